@@ -1,0 +1,1 @@
+"""Arguments, messages and exit codes. Heavy imports happen inside the commands."""

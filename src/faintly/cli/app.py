@@ -1,0 +1,38 @@
+"""The `faintly` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from faintly._version import __version__
+from faintly.cli import formats, maps, movies, pick, rank, review, separate, simulate
+from faintly.errors import FaintlyError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for family in (pick, rank, maps, separate, movies, review, formats, simulate):
+    app.add_typer(family.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"faintly {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and stop.")
+    ] = False,
+) -> None:
+    """Find faint particles in cryo-EM micrographs, and mitochondria in movies of axons."""
+
+
+def main() -> None:
+    """Run the command. A fault that the user can mend is one line, not a traceback."""
+    try:
+        app(prog_name="faintly")
+    except (FaintlyError, OSError) as error:
+        typer.echo(f"faintly: {error}", err=True)
+        sys.exit(2)

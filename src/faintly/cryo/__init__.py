@@ -1,0 +1,1 @@
+"""Algorithms for cryo-EM micrographs. Nothing here touches a file."""

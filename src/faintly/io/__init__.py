@@ -1,0 +1,1 @@
+"""File formats and the run folder. Only this layer swaps axes or origins."""

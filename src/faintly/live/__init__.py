@@ -1,0 +1,1 @@
+"""Algorithms for fluorescence movies. Nothing here touches a file."""

@@ -1,0 +1,1 @@
+"""Frozen dataclasses that the other layers pass to each other."""

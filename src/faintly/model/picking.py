@@ -1,0 +1,60 @@
+"""What a picker is asked to do, and what it finds in one micrograph."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.length import Length
+from faintly.model.micrograph import SmallImage
+
+
+class Reason(IntEnum):
+    """Why a candidate was not kept. Runs store these numbers, so they never change."""
+
+    KEPT = 0
+    LOW_SCORE = 1
+    JUNK = 2
+    EDGE = 3
+    MAX_PICKS = 4
+    NO_PARTICLES = 5
+    UNLIKE_EXAMPLES = 6
+    REVIEWED = 7
+
+    @property
+    def text(self) -> str:
+        return "" if self is Reason.KEPT else self.name.lower().replace("_", " ")
+
+
+@dataclass(frozen=True)
+class PickSettings:
+    """The user's choices. None leaves the choice to the picker."""
+
+    method: str = "auto"
+    diameter: Length | None = None
+    bright: bool = False
+    threshold: float | None = None
+    max_picks: int | None = None
+    overlap: float | None = None
+    filter_scale: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """One micrograph's candidates, best first, in its original pixels.
+
+    `image` is the flattened working copy, with particles bright, a spread near 1 and `diameter_px`
+    shrunk to about 20 pixels. `junk` has its shape. Ranking, the report and the review work from
+    these two, so nothing reads the micrograph again.
+    """
+
+    x: FloatArray
+    y: FloatArray
+    score: FloatArray
+    reason: IntArray
+    diameter_px: float
+    image: SmallImage
+    junk: BoolArray
+
+    @property
+    def kept(self) -> BoolArray:
+        return self.reason == Reason.KEPT

@@ -1,0 +1,1 @@
+"""Runs from inputs to outputs: read, compute, write."""
