@@ -1,0 +1,52 @@
+"""The look of every figure. Figures are built without pyplot, so they need no display."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
+ORANGE, SKY, YELLOW, GREY = "#E69F00", "#56B4E9", "#F0E442", "#666666"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, GREY, YELLOW)
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # a $ in a file's or a condition's name is only a $
+    "text.usetex": False,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "lines.linewidth": 1.2,
+    "legend.frameon": False,
+    "image.cmap": "gray",
+    "savefig.dpi": 300,
+    # Journals edit a figure's text, so it is kept as text.
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "faintly",
+}
+_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@contextmanager
+def figure(width_in: float, height_in: float, *, layout: Any = "constrained") -> Iterator[Figure]:
+    """Yield an empty figure. Draw and `render` it inside the block, where the style holds."""
+    with mpl.rc_context(_STYLE):
+        yield Figure(figsize=(width_in, height_in), layout=layout)
+
+
+def render(drawn: Figure, kind: str = "png", *, dpi: float = 300) -> bytes:
+    """Return a figure as the bytes of a png, svg or pdf file, the same for the same figure."""
+    file = BytesIO()
+    drawn.savefig(file, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
+    return file.getvalue()
