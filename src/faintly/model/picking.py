@@ -1,7 +1,9 @@
 """What a picker is asked to do, and what it finds in one micrograph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+
+import numpy as np
 
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.length import Length
@@ -36,6 +38,29 @@ class PickSettings:
     max_picks: int | None = None
     overlap: float | None = None
     filter_scale: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PickModel:
+    """What was learnt from a sample of the micrographs, and is then applied to each."""
+
+    method: str
+    diameter: Length
+    bright: bool
+    threshold: float
+    templates: FloatArray = field(default_factory=lambda: np.zeros((0, 1, 1), np.float32))
+    found_particles: bool = True
+
+    def summary(self) -> dict[str, object]:
+        """Return what a run records of the model."""
+        return {
+            "method": self.method,
+            "diameter": str(self.diameter),
+            "bright": self.bright,
+            "threshold": self.threshold,
+            "templates": len(self.templates),
+            "found_particles": self.found_particles,
+        }
 
 
 @dataclass(frozen=True, eq=False)

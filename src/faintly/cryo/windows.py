@@ -1,0 +1,21 @@
+"""Square windows around points of a small image."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from faintly.model.arrays import FloatArray, IntArray
+
+
+def windows_at(image: FloatArray, row: IntArray, column: IntArray, size: int) -> FloatArray:
+    """Return (n, size, size) windows with each given pixel at `size // 2`, and zeros outside."""
+    padded = np.pad(image, (size // 2, size - 1 - size // 2))
+    return sliding_window_view(padded, (size, size))[row, column]
+
+
+def cut_windows(image: FloatArray, x: FloatArray, y: FloatArray, size: int) -> FloatArray:
+    """Return (n, size, size) windows with each sub-pixel point at `size // 2`."""
+    x, y = np.clip(x, 0, image.shape[1] - 1), np.clip(y, 0, image.shape[0] - 1)
+    wide = windows_at(image, y.astype(np.intp), x.astype(np.intp), size + 2)[:, 1:, 1:]
+    down, right = ((position % 1).astype(np.float32)[:, None, None] for position in (y, x))
+    rows = wide[:, :-1] + down * np.diff(wide, axis=1)
+    return rows[:, :, :-1] + right * np.diff(rows, axis=2)
