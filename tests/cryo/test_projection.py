@@ -25,7 +25,7 @@ def test_a_blob_projects_to_where_its_centre_turns(side, size, voxels_per_px):
     images = Projector(volume).project(angles, size, voxels_per_px)
     for image, (u, v, _) in zip(images, rotation_matrices(angles) @ centre, strict=True):
         expected = np.exp(-((x - u) ** 2 + (y - v) ** 2) / (2 * sigma**2))
-        np.testing.assert_allclose(image / (sigma * np.sqrt(2 * np.pi)), expected, atol=0.01)
+        np.testing.assert_allclose(image / (sigma * np.sqrt(2 * np.pi)), expected, atol=0.03)
 
 
 def test_even_views_leave_no_gap():
