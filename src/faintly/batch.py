@@ -1,0 +1,165 @@
+"""One function over many inputs, in this process, in local workers or on any executor."""
+
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import Any, Generic, Self, TypeVar
+
+from faintly.core.cores import use_one_thread
+from faintly.errors import InputError, UsageError
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+# Enough to keep a few hundred remote workers busy, and few enough to cancel at once.
+_REMOTE_TASKS_IN_HAND = 1024
+_DIED = "Its worker died, as happens when memory runs out. Try fewer workers (-j)."
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Value]):
+    """The value for the input at `index`, or one line on why there is none."""
+
+    index: int
+    value: Value | None = None
+    error: str | None = None
+
+
+class Workers:
+    """Where work runs: on `executor` if there is one, else in `jobs` local processes.
+
+    Local processes start when first needed and end with the `with` block. One job, or one input,
+    runs in this process. `executor` stays the caller's to shut down.
+    """
+
+    def __init__(self, jobs: int = 1, executor: Executor | None = None) -> None:
+        self.jobs = jobs
+        self._executor = executor
+        self._pool: Executor | None = None
+        self._pool_closers = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop_pool()
+
+    def threads_each(self, count: int) -> int:
+        """Return how many threads each of `count` inputs can use without crowding the others."""
+        return 1 if self._executor else max(1, self.jobs // max(1, count))
+
+    def map(
+        self, function: Callable[[Item], Value], items: Sequence[Item]
+    ) -> Generator[Outcome[Value], None, None]:
+        """Yield an outcome for each item as it finishes. Only a UsageError stops the rest."""
+        waiting = deque(enumerate(items))
+        if self._executor is not None:
+            yield from _spread(self._executor, function, waiting, _REMOTE_TASKS_IN_HAND)
+            yield from (Outcome(index, error="The executor broke down.") for index, _ in waiting)
+        elif self._pool is None and min(self.jobs, len(items)) <= 1:
+            yield from (_attempt(function, *task) for task in waiting)
+        else:
+            yield from self._map_locally(function, waiting)
+
+    def _map_locally(
+        self, function: Callable[[Item], Value], waiting: deque[tuple[int, Item]]
+    ) -> Generator[Outcome[Value], None, None]:
+        in_hand = 2 * self.jobs
+        while waiting:
+            yield from _spread(self._running_pool(), function, waiting, in_hand)
+            # One death breaks the whole pool, so the inputs it held go again singly.
+            for _ in range(min(in_hand, len(waiting))):
+                self._stop_pool()
+                suspect = deque([waiting.popleft()])
+                yield from _spread(self._running_pool(), function, suspect, 1)
+                if suspect:
+                    self._stop_pool()
+                    yield Outcome(suspect[0][0], error=_DIED)
+
+    def _running_pool(self) -> Executor:
+        if self._pool is None:
+            from concurrent.futures import ProcessPoolExecutor
+            from multiprocessing import get_context
+
+            context = get_context("spawn")
+            lifeline, our_end = context.Pipe(duplex=False)
+            self._pool = ProcessPoolExecutor(self.jobs, context, _start_worker, (lifeline,))
+            self._pool_closers.callback(lifeline.close)
+            self._pool_closers.callback(self._pool.shutdown)
+            self._pool_closers.callback(our_end.close)
+        return self._pool
+
+    def _stop_pool(self) -> None:
+        self._pool = None
+        self._pool_closers.close()
+
+
+def _spread(
+    executor: Executor,
+    function: Callable[[Item], Value],
+    waiting: deque[tuple[int, Item]],
+    in_hand: int,
+) -> Iterator[Outcome[Value]]:
+    """Empty `waiting`. If the executor breaks, what it lost goes back to the front."""
+    held: dict[Future[Outcome[Value]], tuple[int, Item]] = {}
+    finished: SimpleQueue[Future[Outcome[Value]]] = SimpleQueue()
+    try:
+        while waiting or held:
+            while waiting and len(held) < in_hand:
+                future = executor.submit(_attempt, function, *waiting[0])
+                held[future] = waiting.popleft()
+                future.add_done_callback(finished.put)
+            future = finished.get()
+            yield _collect(future, held[future][0])
+            del held[future]
+    except BrokenExecutor:
+        waiting.extendleft(reversed(held.values()))
+
+
+def _collect(future: Future[Outcome[Value]], index: int) -> Outcome[Value]:
+    try:
+        return future.result()
+    except (UsageError, BrokenExecutor):
+        raise
+    except Exception as error:  # such as Dask's, for an input that killed several workers
+        return Outcome(index, error=_one_line(error))
+
+
+def _attempt(function: Callable[[Item], Value], index: int, item: Item) -> Outcome[Value]:
+    try:
+        return Outcome(index, function(item))
+    except UsageError:
+        raise
+    except Exception as error:
+        return Outcome(index, error=_one_line(error))
+
+
+def _one_line(error: Exception) -> str:
+    text = " ".join(str(error).splitlines())
+    if isinstance(error, InputError | OSError):
+        return text
+    if isinstance(error, MemoryError):
+        return "There was not enough memory. Try fewer workers (-j)."
+    if os.environ.get("FAINTLY_DEBUG"):
+        raise error
+    return f"Unexpected {type(error).__name__}: {text} (FAINTLY_DEBUG=1 shows where)"
+
+
+def _start_worker(lifeline: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    use_one_thread()
+    threading.Thread(target=_exit_with_parent, args=(lifeline,), daemon=True).start()
+
+
+def _exit_with_parent(lifeline: Any) -> None:
+    """Nothing is ever sent: the pipe closes when the parent stops, however it stops."""
+    try:
+        lifeline.recv()
+    except EOFError:
+        os._exit(0)

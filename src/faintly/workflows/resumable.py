@@ -1,0 +1,246 @@
+"""A run over many inputs that does only what is missing, for pick, extract, detect and track."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, is_dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from faintly._version import __version__
+from faintly.batch import Workers
+from faintly.errors import UsageError
+from faintly.io.run import (
+    DESCRIPTION,
+    FORMAT_VERSION,
+    Entry,
+    Run,
+    as_json,
+    locked,
+    stored_name,
+    write_arrays,
+)
+from faintly.io.stems import assign_stems, digest
+from faintly.model.arrays import AnyArray
+
+_LOG_SUFFIXES = (".log", ".out", ".err")
+
+
+class Named(Protocol):
+    """A frozen dataclass. Its Path fields, at any depth, are the files that it reads."""
+
+    @property
+    def name(self) -> str: ...
+
+
+Source = TypeVar("Source", bound=Named)
+
+
+class Progress(Protocol):
+    def begin(self, stage: str, total: int | None = None) -> None: ...
+
+    def advance(self) -> None: ...
+
+    def note(self, text: str) -> None: ...
+
+    def failed(self, name: str, error: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where one input's own files go (`folder / (stem + suffix)`), and the threads it may use."""
+
+    folder: Path
+    stem: str
+    threads: int = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What to store for one input. `files` are those that the work wrote, relative to the run."""
+
+    arrays: Mapping[str, AnyArray] = field(default_factory=dict)
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    files: Sequence[str] = ()
+
+
+@contextmanager
+def start_run(
+    folder: Path,
+    command: str,
+    settings: Mapping[str, Any],
+    *,
+    overwrite: bool = False,
+    shared_folder: bool = False,
+) -> Iterator[Run]:
+    """Lock a folder, and begin or resume a run in it.
+
+    `settings` are those that change an input's stored result. `shared_folder` allows a folder that
+    already holds other files, as a RELION job's does.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"{folder} is a file. Give a folder with -o.")
+    if not shared_folder:
+        _refuse_foreign(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    fresh = {
+        "program": "faintly",
+        "program_version": __version__,
+        "format_version": FORMAT_VERSION,
+        "command": command,
+        "settings": as_json(settings),
+        "inputs": [],
+    }
+    with locked(folder):
+        resumed = (folder / DESCRIPTION).exists()
+        run = Run.open(folder) if resumed else Run(folder, fresh)
+        run.sweep()
+        changes = _changes(run.description, fresh)
+        has_results = any(entry.error is None for entry in run.journal.values())
+        if changes and has_results and not overwrite:
+            raise UsageError(
+                f"{folder} holds a run with other settings ({'; '.join(changes)}). "
+                "Give another folder with -o, or --overwrite to replace its results."
+            )
+        if resumed and (overwrite or not has_results):
+            run.clear()
+            run.description = fresh
+        run.describe()
+        yield run
+
+
+def _refuse_foreign(folder: Path) -> None:
+    if folder.is_dir() and not (folder / DESCRIPTION).exists():
+        for path in folder.iterdir():
+            if not path.name.startswith(".") and path.suffix not in _LOG_SUFFIXES:
+                raise UsageError(
+                    f"{folder} holds files that faintly did not make, such as {path.name}. "
+                    "Give a new or empty folder with -o."
+                )
+
+
+def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    before, after = ({"command": run["command"], **run["settings"]} for run in (old, new))
+    names = ["command"] if old["command"] != new["command"] else list(before | after)
+    return [
+        f"{name} was {_shown(before.get(name))}, now {_shown(after.get(name))}"
+        for name in names
+        if before.get(name) != after.get(name)
+    ]
+
+
+def _shown(setting: Any) -> str:
+    return "not given" if setting is None else str(setting)
+
+
+def set_inputs(run: Run, sources: Sequence[Named]) -> None:
+    """Make these the inputs that the tables cover. Other inputs' stored results are kept."""
+    names = list(dict.fromkeys(source.name for source in sources))
+    earlier = [entry.name for entry in run.journal.values() if entry.error is None]
+    if earlier and set(earlier).isdisjoint(names):
+        raise UsageError(
+            f"{run.folder} holds a run of other inputs, such as {earlier[0]}. To add to it, name "
+            "those as well. Otherwise give another folder with -o, or --overwrite."
+        )
+    if names != run.description["inputs"]:
+        run.describe(inputs=names)
+
+
+def process(
+    run: Run,
+    sources: Sequence[Source],
+    work: Callable[[Source, Slot], Result],
+    *,
+    workers: Workers,
+    progress: Progress,
+    stage: str = "Working",
+) -> list[Entry]:
+    """Make `sources` the run's inputs, store what is missing or changed, and return that."""
+    set_inputs(run, sources)
+    waiting = outdated(run, sources)
+    if finished := len(run.description["inputs"]) - len(waiting):
+        progress.note(f"Resuming: {finished} already done, {len(waiting)} to do.")
+    progress.begin(stage, len(waiting))
+    return list(work_on(run, waiting, work, workers=workers, progress=progress))
+
+
+def outdated(run: Run, sources: Sequence[Source]) -> list[tuple[Source, str]]:
+    """Return the inputs that have no sound stored result, each with its key."""
+    settings = json.dumps([run.settings, run.description.get("depends_on")], sort_keys=True)
+    waiting = []
+    for source in {source.name: source for source in sources}.values():
+        key = digest(settings + fingerprint(source))
+        entry = run.journal.get(source.name)
+        if entry is None or entry.key != key or not run.is_intact(entry):
+            waiting.append((source, key))
+    return waiting
+
+
+def work_on(
+    run: Run,
+    waiting: Sequence[tuple[Source, str]],
+    work: Callable[[Source, Slot], Result],
+    *,
+    workers: Workers,
+    progress: Progress,
+) -> Iterator[Entry]:
+    """Store a result for each of `waiting`, and yield its entry once that is safe on disk."""
+    stems = {name: entry.stem for name, entry in run.journal.items()}
+    new_names = [source.name for source, _ in waiting if source.name not in stems]
+    stems |= assign_stems(new_names, taken=stems.values())
+    threads = workers.threads_each(len(waiting))
+    tasks = [
+        (_absolute(source), Slot(run.folder, stems[source.name], threads), key)
+        for source, key in waiting
+    ]
+    with closing(workers.map(partial(_work_and_store, work), tasks)) as outcomes:
+        for outcome in outcomes:
+            source, slot, key = tasks[outcome.index]
+            entry = outcome.value or Entry(source.name, slot.stem, key, error=outcome.error)
+            if entry.error is not None:
+                progress.failed(entry.name, entry.error)
+            run.record(entry)
+            progress.advance()
+            yield entry
+
+
+def _work_and_store(
+    work: Callable[[Source, Slot], Result], task: tuple[Source, Slot, str]
+) -> Entry:
+    source, slot, key = task
+    result = work(source, slot)
+    files = list(result.files)
+    if result.arrays:
+        files.append(stored_name(key))
+        write_arrays(slot.folder / files[-1], result.arrays)
+    sizes = {name: (slot.folder / name).stat().st_size for name in files}
+    return Entry(source.name, slot.stem, key, as_json(dict(result.summary)), sizes)
+
+
+def fingerprint(value: Any) -> str:
+    """Describe a value so that a change shows. A file counts by its size and time, not its path."""
+    if isinstance(value, Path):
+        try:
+            status = value.stat()
+        except OSError:
+            return "missing"
+        return f"{status.st_size}@{int(status.st_mtime_ns)}"
+    if isinstance(value, np.ndarray):
+        return value.tobytes().hex()
+    if is_dataclass(value):
+        return fingerprint(list(vars(value).values()))
+    if isinstance(value, tuple | list):
+        return f"({','.join(map(fingerprint, value))})"
+    return str(value)
+
+
+def _absolute(value: Any) -> Any:
+    """Remote workers start in a folder of their own."""
+    if isinstance(value, Path):
+        return value.absolute()
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{name: _absolute(part) for name, part in vars(value).items()})
+    return tuple(map(_absolute, value)) if type(value) is tuple else value
