@@ -1,0 +1,96 @@
+"""Turn what the user named (files, folders, globs, lists, STAR files) into sources."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from faintly.errors import UsageError
+from faintly.io import files
+from faintly.io.relion_micrographs import project_root, read_micrographs_star
+from faintly.model.micrograph import MicrographSource
+from faintly.model.movie import MovieSource
+
+_LISTS = (".txt", ".lst", ".list")
+_MICROGRAPHS = (".mrc", ".map", ".tif", ".tiff", *files.PICTURE, *files.SPIDER, *files.DM)
+# What motion correction and CTF estimation leave beside each micrograph.
+_BY_PRODUCT = re.compile(r"(.+?)(?:_PS|_noDW|_EVN|_ODD|_diag|_ctf)(\.\w+)")
+
+
+def micrograph_sources(
+    inputs: Iterable[str | Path], *, pixel_size_a: float | None = None, allow_empty: bool = False
+) -> list[MicrographSource]:
+    """List each micrograph once, in the order given. A missing file fails when it is read."""
+    found: dict[str, MicrographSource] = {}
+    for name, path in _named(inputs, allow_empty):
+        sources = _micrographs_in(name, path)
+        if not sources and not allow_empty:
+            raise UsageError(f"{name}: holds no micrographs. For subfolders, quote '**/*.mrc'.")
+        for source in sources:
+            found.setdefault(os.path.abspath(source.path), source)  # noqa: PTH100
+    if pixel_size_a is None:
+        return list(found.values())
+    return [replace(source, pixel_size_a=pixel_size_a) for source in found.values()]
+
+
+def movie_sources(inputs: Iterable[str | Path], *, separate: bool = False) -> list[MovieSource]:
+    """List each movie once. With `separate`, numbered single images are a movie each."""
+    from faintly.io import frame_folders
+
+    named = list(_named(inputs, allow_empty=False))
+    if not separate:
+        frame_folders.refuse_loose_frames([path for _, path in named if path.is_file()])
+    found: dict[str, MovieSource] = {}
+    for name, path in named:
+        if path.is_dir() and not frame_folders.is_zarr(path):
+            sources = frame_folders.movies_in(name, path, separate=separate)
+        else:
+            sources = [MovieSource(name, (path,))]
+        for source in sources:
+            found.setdefault(os.path.abspath(source.paths[0]), source)  # noqa: PTH100
+    return list(found.values())
+
+
+def expand_glob(pattern: str) -> list[str]:
+    """Return the names that a quoted glob matches, or the name itself where it is no glob."""
+    if os.path.lexists(pattern) or not re.search(r"[*?[]", pattern):
+        return [pattern]
+    matches = glob.glob(os.path.expanduser(pattern), recursive=True)  # noqa: PTH111, PTH207
+    return sorted(matches, key=lambda name: (files.natural_key(name), name))
+
+
+def _named(inputs: Iterable[str | Path], allow_empty: bool) -> Iterator[tuple[str, Path]]:
+    for given in map(str, inputs):
+        names = expand_glob(given)
+        if names != [given]:  # `*` also matches the logs and tables that lie among the images
+            names = [n for n in names if files.suffix(Path(n)) in files.IMAGE] or names
+        named = [entry for name in names for entry in _listed(name)]
+        if not named and not allow_empty:
+            raise UsageError(f"{given}: names no files.")
+        yield from named
+
+
+def _listed(name: str) -> list[tuple[str, Path]]:
+    path = Path(name)
+    if files.suffix(path) not in _LISTS:
+        return [(name, path)]
+    lines = (line.strip() for line in files.read_text(path).split("\n"))
+    names = [re.sub(r"""^(["'])(.*)\1$""", r"\2", line) for line in lines if line[:1] not in "#"]
+    root = project_root(path, names[0]) if names else Path()
+    return [(name, root / name) for name in names]
+
+
+def _micrographs_in(name: str, path: Path) -> list[MicrographSource]:
+    if files.suffix(path) == ".star":
+        return read_micrographs_star(path)
+    if not path.is_dir():
+        return [MicrographSource(name, path)]
+    images = files.visible_files(path, _MICROGRAPHS)
+    present = {image.name for image in images}
+    return [
+        MicrographSource(os.path.join(name, image.name), image)  # noqa: PTH118
+        for image in images
+        if not ((match := _BY_PRODUCT.fullmatch(image.name)) and match[1] + match[2] in present)
+    ]

@@ -1,0 +1,44 @@
+"""PNG and JPEG, and grey images that are stored as colour."""
+
+from pathlib import Path
+
+import numpy as np
+
+from faintly.io import files, limits
+from faintly.model.arrays import AnyArray
+
+
+def read_picture(path: Path) -> AnyArray:
+    """Return (y, x) grey values or (y, x, 3) colours, as stored: no EXIF rotation is applied."""
+    from PIL import JpegImagePlugin, PngImagePlugin
+
+    files.check_file(path)
+    with files.reading(path, "PNG or JPEG"), path.open("rb") as stream:
+        is_png = stream.read(4) == b"\x89PNG"
+        stream.seek(0)
+        # Image.open would apply Pillow's own size limit, which real micrographs exceed.
+        image = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(stream)
+        limits.check_image(path, image.height, image.width)
+        if is_png and image.mode != "P":
+            from imagecodecs import png_decode  # keeps 16-bit colour, which Pillow cuts to 8
+
+            stream.seek(0)
+            return without_alpha(png_decode(stream.read()))
+        grey_or_rgb = image if image.mode in ("L", "RGB") else image.convert("RGBA")
+        return without_alpha(np.asarray(grey_or_rgb))
+
+
+def without_alpha(pixels: AnyArray) -> AnyArray:
+    if pixels.ndim == 2:
+        return pixels
+    return pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+
+
+def to_grey(pixels: AnyArray) -> AnyArray:
+    """Return grey that was stored as colour unchanged, and the mean of real colours."""
+    if pixels.ndim == 2:
+        return pixels
+    red, green, blue = np.moveaxis(pixels, -1, 0)
+    if np.array_equal(red, green) and np.array_equal(red, blue):
+        return np.ascontiguousarray(red)
+    return (red.astype(np.float32) + green + blue) / 3
