@@ -1,3 +1,144 @@
+"""`faintly pick`."""
+
+import math
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
 import typer
 
+from faintly.cli.options import Jobs, Output, Overwrite, Scheduler, start_workers
+from faintly.cli.progress import show_progress
+from faintly.errors import UsageError
+from faintly.model.length import Length
+
 app = typer.Typer()
+
+RELION_JOB = "RELION job"
+Method = Literal["auto", "doglfc", "doglfc-affinity", "template"]
+_LEARN, _OVERRIDE, _RUN = "What to look for", "Overrides, rarely needed", "Running"
+
+
+def _option(metavar: str | None, text: str, panel: str | None = None, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+@app.command()
+def pick(
+    context: typer.Context,
+    micrographs: Annotated[
+        list[str],
+        typer.Argument(
+            help="Files, folders, quoted globs, a text list or a micrographs STAR file."
+        ),
+    ],
+    output: Output,
+    diameter: Annotated[
+        str | None,
+        _option("LENGTH", "Particle size: 200A, 108px or 180:220A. Left out, it is estimated."),
+    ] = None,
+    pixel_size: Annotated[
+        float | None, _option("ANGSTROMS", "Takes the place of the STAR file's or the header's.")
+    ] = None,
+    bright: Annotated[
+        bool, _option(None, "Particles are lighter than the background (stain).", None, "--bright")
+    ] = False,
+    max_ctf_resolution: Annotated[
+        float | None, _option("ANGSTROMS", "Skip micrographs whose CTF fit is worse than this.")
+    ] = None,
+    method: Annotated[
+        Method, _option(None, "auto learns templates from the micrographs.", _LEARN)
+    ] = "auto",
+    examples: Annotated[
+        Path | None, _option("PICKS", "A few good picks, in any coordinate format.", _LEARN)
+    ] = None,
+    examples_complete: Annotated[
+        bool,
+        _option(
+            None, "The examples' micrographs are fully labelled.", _LEARN, "--examples-complete"
+        ),
+    ] = False,
+    references: Annotated[
+        Path | None, _option("STACK_OR_MAP", "2D images or a map, for --method template.", _LEARN)
+    ] = None,
+    model: Annotated[
+        Path | None, _option("FILE", "Apply the model.json of an earlier run.", _LEARN)
+    ] = None,
+    threshold: Annotated[
+        float | None, _option("SCORE", "The lowest score to keep.", _OVERRIDE)
+    ] = None,
+    max_picks: Annotated[
+        int | None, _option("N", "The most picks to keep in a micrograph.", _OVERRIDE)
+    ] = None,
+    overlap: Annotated[
+        float | None, _option("FRACTION", "How far two picks may overlap.", _OVERRIDE)
+    ] = None,
+    filter_scale: Annotated[
+        float | None, _option("FACTOR", "The width of the DoG filter.", _OVERRIDE)
+    ] = None,
+    watch: Annotated[
+        bool, _option(None, "Pick micrographs as they arrive, until Ctrl-C.", _RUN, "--watch")
+    ] = False,
+    stop_after_idle: Annotated[
+        float | None, _option("SECONDS", "End --watch once nothing arrives for this long.", _RUN)
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Pick particles in cryo-EM micrographs. The same command again does only what is missing."""
+    _check_positive(
+        pixel_size=pixel_size,
+        max_ctf_resolution=max_ctf_resolution,
+        max_picks=max_picks,
+        stop_after_idle=stop_after_idle,
+    )
+    if stop_after_idle is not None and not watch:
+        raise UsageError("--stop-after-idle does not apply without --watch.")
+    size = None if diameter is None else Length.parse(diameter, bare_unit="A")
+    with start_workers(jobs, scheduler) as workers, show_progress() as progress:
+        from faintly.model.picking import PickSettings
+        from faintly.workflows.pick_run import PickRequest, pick_run
+
+        request = PickRequest(
+            inputs=micrographs,
+            folder=output,
+            settings=PickSettings(
+                method, size, bright, threshold, max_picks, overlap, filter_scale
+            ),
+            pixel_size_a=pixel_size,
+            max_ctf_resolution_a=max_ctf_resolution,
+            references=references,
+            model=model,
+            examples=examples,
+            examples_complete=examples_complete,
+            overwrite=overwrite,
+            shared_folder=context.obj == RELION_JOB,
+        )
+        if watch:
+            from faintly.workflows.watching import watch_run
+
+            with _terminating_like_ctrl_c():
+                watch_run(request, workers=workers, progress=progress, idle_limit_s=stop_after_idle)
+        else:
+            pick_run(request, workers=workers, progress=progress)
+
+
+def _check_positive(**options: float | None) -> None:
+    for name, value in options.items():
+        if value is not None and not 0 < value < math.inf:
+            raise UsageError(f"--{name.replace('_', '-')} must be above zero, not {value:g}.")
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    """Being stopped is how watching ends, so `kill` and `scancel` get finished tables too."""
+    stops = (signal.SIGINT, signal.SIGTERM)
+    earlier = [signal.signal(stop, signal.default_int_handler) for stop in stops]
+    try:
+        yield
+    finally:
+        for stop, handler in zip(stops, earlier, strict=True):
+            signal.signal(stop, handler)

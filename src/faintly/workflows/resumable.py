@@ -1,7 +1,7 @@
 """A run over many inputs that does only what is missing, for pick, extract, detect and track."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
@@ -75,11 +75,12 @@ def start_run(
     *,
     overwrite: bool = False,
     shared_folder: bool = False,
+    reads: Iterable[Path] = (),
 ) -> Iterator[Run]:
     """Lock a folder, and begin or resume a run in it.
 
     `settings` are those that change an input's stored result. `shared_folder` allows a folder that
-    already holds other files, as a RELION job's does.
+    already holds other files, as a RELION job's does. `reads` are checked not to be its outputs.
     """
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"{folder} is a file. Give a folder with -o.")
@@ -97,6 +98,7 @@ def start_run(
     with locked(folder):
         resumed = (folder / DESCRIPTION).exists()
         run = Run.open(folder) if resumed else Run(folder, fresh)
+        _refuse_own_outputs(run, reads)
         run.sweep()
         changes = _changes(run.description, fresh)
         has_results = any(entry.error is None for entry in run.journal.values())
@@ -122,6 +124,14 @@ def _refuse_foreign(folder: Path) -> None:
                 )
 
 
+def _refuse_own_outputs(run: Run, reads: Iterable[Path]) -> None:
+    folder = run.folder.resolve()
+    for path in reads if run.made else ():
+        real = path.resolve()
+        if real.is_relative_to(folder) and real.relative_to(folder).as_posix() in run.made:
+            raise UsageError(f"{path} would be replaced by this run. Use a copy, or another -o.")
+
+
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     before, after = ({"command": run["command"], **run["settings"]} for run in (old, new))
     names = ["command"] if old["command"] != new["command"] else list(before | after)
@@ -136,9 +146,10 @@ def _shown(setting: Any) -> str:
     return "not given" if setting is None else str(setting)
 
 
-def set_inputs(run: Run, sources: Sequence[Named]) -> None:
+def set_inputs(run: Run, sources: Sequence[Named], *, add: bool = False) -> None:
     """Make these the inputs that the tables cover. Other inputs' stored results are kept."""
-    names = list(dict.fromkeys(source.name for source in sources))
+    kept = run.description["inputs"] if add else []
+    names = list(dict.fromkeys([*kept, *(source.name for source in sources)]))
     earlier = [entry.name for entry in run.journal.values() if entry.error is None]
     if earlier and set(earlier).isdisjoint(names):
         raise UsageError(

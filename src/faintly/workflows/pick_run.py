@@ -1,0 +1,204 @@
+"""A pick run: learn once, pick what is missing, rank if asked, and write the outputs."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from faintly.batch import Workers
+from faintly.errors import InputError, UsageError
+from faintly.io import files
+from faintly.io.atomic import atomic_path
+from faintly.io.inputs import expand_glob, micrograph_sources
+from faintly.io.pick_model import read_model, write_model
+from faintly.io.pick_run import MODEL, pack_candidates, unranked
+from faintly.io.run import Run
+from faintly.model.micrograph import MicrographSource
+from faintly.model.picking import Candidates, PickModel, PickSettings
+from faintly.workflows import picking
+from faintly.workflows.pick_outputs import PICKS, write_outputs
+from faintly.workflows.resumable import Progress, Result, Slot, process, set_inputs, start_run
+
+if TYPE_CHECKING:
+    from faintly.model.marks import Marks
+
+
+@dataclass(frozen=True)
+class PickRequest:
+    """Everything that `faintly pick` is asked for, but how to spread the work."""
+
+    inputs: Sequence[str]
+    folder: Path
+    settings: PickSettings
+    pixel_size_a: float | None = None
+    max_ctf_resolution_a: float | None = None
+    references: Path | None = None
+    model: Path | None = None
+    examples: Path | None = None
+    examples_complete: bool = False
+    overwrite: bool = False
+    shared_folder: bool = False
+
+    @property
+    def ranks(self) -> bool:
+        return self.examples is not None or self.settings.method == "doglfc-affinity"
+
+
+def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> None:
+    """Pick a set of micrographs into a run folder, or finish doing so."""
+    given_model = check_request(request)
+    found = micrograph_sources(request.inputs, pixel_size_a=request.pixel_size_a)
+    sources, skipped = split_by_ctf_fit(found, request.max_ctf_resolution_a)
+    if not sources:
+        raise UsageError("Every micrograph's CTF fit is worse than --max-ctf-resolution.")
+    marks = _read_marks(request, sources)
+    with start_pick_run(request) as run:
+        set_inputs(run, sources)
+        run.describe(skipped=skipped)
+        model = stored_model(run, progress)
+        if model is None:
+            progress.begin("Learning")
+            model = given_model or picking.learn(sources, request.settings, request.references)
+            model = fix_model(run, model, progress)
+        work = picker(model, request.settings)
+        process(run, sources, work, workers=workers, progress=progress, stage="Picking")
+        if request.ranks and run.done and "ranking" not in run.description:
+            from faintly.workflows.pick_ranking import rank_run
+
+            rank_run(run, marks, settings=request.settings, progress=progress)
+        finish(run, request, progress)
+
+
+def check_request(request: PickRequest) -> PickModel | None:
+    """Refuse a wrong call before anything is touched, and return the model that was given."""
+    references, model = request.references is not None, request.model is not None
+    picking.check_settings(request.settings, references=references, model=model)
+    if request.examples_complete and request.examples is None:
+        raise UsageError("--examples-complete does not apply without --examples.")
+    for path in filter(None, (request.references, request.examples)):
+        if not any(map(os.path.exists, expand_glob(str(path)))):
+            raise UsageError(f"{path}: no such file.")
+    return None if request.model is None else read_model(request.model)
+
+
+def split_by_ctf_fit(
+    sources: Sequence[MicrographSource], limit_a: float | None
+) -> tuple[list[MicrographSource], dict[str, str]]:
+    """Return the micrographs to pick, and why each of the others is skipped."""
+    if limit_a is None:
+        return list(sources), {}
+    fits_a = {s.name: s.ctf_resolution_a for s in sources if s.ctf_resolution_a is not None}
+    if sources and not fits_a:
+        raise UsageError(
+            "--max-ctf-resolution needs the CTF fits, and these micrographs have none. "
+            "Give a STAR file with rlnCtfMaxResolution, such as micrographs_ctf.star."
+        )
+    poor = sorted(name for name, fit_a in fits_a.items() if fit_a > limit_a)
+    skipped = {name: f"the CTF fits only to {fits_a[name]:.1f} A" for name in poor}
+    return [source for source in sources if source.name not in skipped], skipped
+
+
+@contextmanager
+def start_pick_run(request: PickRequest) -> Iterator[Run]:
+    reads = [*map(Path, request.inputs), request.references, request.examples]
+    with start_run(
+        request.folder,
+        "pick",
+        _settings(request),
+        overwrite=request.overwrite,
+        shared_folder=request.shared_folder,
+        reads=filter(None, reads),
+    ) as run:
+        one_star = len(request.inputs) == 1 and files.suffix(Path(request.inputs[0])) == ".star"
+        listing = request.inputs[0] if one_star else None
+        run.describe(project=_project(run.folder), micrographs_star=listing)
+        yield run
+
+
+def _settings(request: PickRequest) -> dict[str, Any]:
+    return vars(request.settings) | {
+        "pixel_size_a": request.pixel_size_a,
+        "max_ctf_resolution_a": request.max_ctf_resolution_a,
+        "references": _identity(request.references),
+        "model": _identity(request.model),
+        "examples": _identity(request.examples),
+        "examples_complete": request.examples_complete,
+    }
+
+
+def _identity(path: Path | None) -> str | None:
+    """Name a file by its contents too, so that a changed file is a changed setting."""
+    if path is None or not path.is_file():
+        return None if path is None else path.as_posix()
+    with path.open("rb") as file:
+        return f"{path.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
+
+
+def _project(folder: Path) -> str:
+    """Locate the working folder from a run inside it, so that the two can move together."""
+    folder, here = folder.resolve(), Path.cwd()
+    inside = folder.is_relative_to(here)
+    return "../" * len(folder.relative_to(here).parts) if inside else here.as_posix()
+
+
+def stored_model(run: Run, progress: Progress) -> PickModel | None:
+    """Return the model that a run has fixed, if it has one."""
+    if "depends_on" not in run.description or not (run.folder / MODEL).exists():
+        return None
+    model = read_model(run.folder / MODEL)
+    progress.note("Keeping the model that this run began with; --overwrite learns again.")
+    progress.note(picking.describe(model))
+    return model
+
+
+def fix_model(run: Run, model: PickModel, progress: Progress) -> PickModel:
+    """Save a model as the run's, and return it as read back, as a resumed run will have it."""
+    path = run.output(MODEL)
+    with atomic_path(path) as unfinished:
+        write_model(unfinished, model)
+    run.describe(model=model.summary(), depends_on=_identity(path))
+    progress.note(picking.describe(model))
+    return read_model(path)
+
+
+def picker(model: PickModel, settings: PickSettings) -> Callable[[MicrographSource, Slot], Result]:
+    return partial(_pick, model=model, settings=settings)
+
+
+def _pick(source: MicrographSource, _: Slot, *, model: PickModel, settings: PickSettings) -> Result:
+    return stored_candidates(source, picking.pick_one(source, model, settings))
+
+
+def stored_candidates(source: MicrographSource, candidates: Candidates) -> Result:
+    if not set(source.name).isdisjoint("\n\r\a"):
+        raise InputError("A STAR file cannot hold a name with a line break. Rename the file.")
+    return Result(*pack_candidates(source, candidates))
+
+
+def finish(run: Run, request: PickRequest, progress: Progress) -> None:
+    """Bring an earlier ranking up to date, write the outputs, and say what was found."""
+    if "ranking" in run.description and unranked(run):
+        from faintly.workflows.pick_ranking import rank_additions
+
+        rank_additions(run, progress)
+    progress.begin("Writing")
+    counts = write_outputs(run)
+    total, failed = sum(counts.values()), len(run.entries) - len(counts)
+    others = {"failed": failed, "skipped for a poor CTF fit": len(run.description["skipped"])}
+    rest = "".join(f", {count} {what}" for what, count in others.items() if count)
+    found = f"{total:,} picks" if total else "No particles found"
+    micrographs = f"{len(counts):,} micrograph{'s' * (len(counts) != 1)}"
+    if counts:
+        progress.note(f"{found} in {micrographs}{rest}: {request.folder / PICKS}")
+
+
+def _read_marks(request: PickRequest, sources: Sequence[MicrographSource]) -> "dict[str, Marks]":
+    if request.examples is None:
+        return {}
+    from faintly.workflows.ranking import read_examples
+
+    return read_examples(request.examples, sources, complete=request.examples_complete)
