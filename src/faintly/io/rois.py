@@ -1,0 +1,106 @@
+"""ImageJ selections, as .roi files and RoiSet.zip.
+
+For lines and points, ImageJ's whole numbers are the centres of pixels, as ours are.
+"""
+
+import io
+import logging
+import re
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
+
+from faintly.errors import InputError
+from faintly.io import files, limits
+from faintly.model.arrays import FloatArray
+
+logging.getLogger("roifile").addHandler(logging.NullHandler())
+
+_LINES = (ROI_TYPE.LINE, ROI_TYPE.POLYLINE, ROI_TYPE.FREELINE)
+_TRACK_NAME = re.compile(r"track-(.+)")
+
+
+def read_lines(path: Path | str) -> dict[str, FloatArray]:
+    """Return each straight, segmented or freehand line as (n, 2) x and y, in the order drawn."""
+    path, lines = Path(path), dict[str, FloatArray]()
+    for name, roi, points in _read(path, _LINES, "a line. Draw axons with a line tool"):
+        if len(np.unique(points, axis=0)) < 2:
+            raise InputError(f"{path}: the line {name} has no length.")
+        lines[f"{name}-{len(lines) + 1}" if name in lines else name] = (
+            _spline(points) if roi.options & ROI_OPTIONS.SPLINE_FIT else points
+        )
+    return lines
+
+
+def read_points(path: Path) -> pd.DataFrame:
+    """Return point selections, with their frames, and their tracks where named `track-N`."""
+    tables = []
+    for name, roi, points in _read(path, (ROI_TYPE.POINT,), "a point. Use the multi-point tool"):
+        table = pd.DataFrame(points, columns=["x", "y"])
+        table["frame"] = roi.t_position or roi.position or roi.z_position
+        if roi.counter_positions is not None and roi.counter_positions.any():
+            table["frame"] = roi.counter_positions.astype(int)
+        named = _TRACK_NAME.fullmatch(name)
+        tables.append(table.assign(track=named[1] if named else ""))
+    table = pd.concat(tables, ignore_index=True)
+    if not table["frame"].any():
+        return table[["x", "y"]]
+    table["frame"] = (table["frame"] - 1).clip(lower=0)
+    return table if (table["track"] != "").all() else table.drop(columns="track")
+
+
+def track_rois(tracks: pd.DataFrame) -> bytes:
+    """Return a RoiSet.zip with a multi-point selection for each track, each point on its frame."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for track, rows in tracks.groupby("track"):
+            points = rows[["x", "y"]].to_numpy(np.float32)
+            roi = ImagejRoi.frompoints(points, name=f"track-{track}")
+            roi.roitype, roi.version = ROI_TYPE.POINT, 227
+            roi.counters = np.zeros(len(rows), np.uint8)
+            roi.counter_positions = rows["frame"].to_numpy(np.uint32) + 1
+            archive.writestr(zipfile.ZipInfo(f"{roi.name}.roi"), roi.tobytes())
+    return content.getvalue()
+
+
+def _read(
+    path: Path, kinds: tuple[ROI_TYPE, ...], wanted: str
+) -> list[tuple[str, ImagejRoi, FloatArray]]:
+    limits.check_count(path, files.check_file(path), limits.MAX_PACKED_BYTES, "bytes")
+    selections = []
+    with files.reading(path, "ImageJ selections"):
+        for stem, content in _members(path):
+            roi = ImagejRoi.frombytes(content)
+            name = roi.name or stem
+            if roi.roitype not in kinds:
+                raise InputError(f"{path}: {name} is a {roi.roitype.name.lower()}, not {wanted}.")
+            points = np.array(roi.coordinates(), dtype=np.float32)
+            if not (np.abs(points) < 2 * limits.MAX_SIDE_PX).all():
+                raise InputError(f"{path}: {name} has points far outside any image.")
+            selections.append((name, roi, points.astype(np.float64)))
+    if not selections:
+        raise InputError(f"{path}: holds no ImageJ selections.")
+    return selections
+
+
+def _members(path: Path) -> list[tuple[str, bytes]]:
+    if path.suffix.lower() != ".zip":
+        return [(path.stem, path.read_bytes())]
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        limits.check_count(path, unpacked, limits.MAX_PACKED_BYTES, "bytes once unzipped")
+        names = (name for name in archive.namelist() if name.lower().endswith(".roi"))
+        return [(Path(n).stem, archive.read(n)) for n in names if not Path(n).name.startswith(".")]
+
+
+def _spline(knots: FloatArray) -> FloatArray:
+    """Follow the curve that Fit Spline shows: the file stores only its knots."""
+    from scipy.interpolate import CubicSpline
+
+    knots = knots[np.r_[True, np.diff(knots, axis=0).any(axis=1)]]
+    steps = np.hypot(*np.diff(knots, axis=0).T)
+    along = np.r_[0, np.cumsum(np.sqrt(steps))]
+    samples = np.linspace(0, along[-1], max(len(knots), int(steps.sum() / 2)))
+    return CubicSpline(along, knots, bc_type="natural")(samples)

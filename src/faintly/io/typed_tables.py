@@ -1,0 +1,182 @@
+"""One reader for the tables that people type or export: CSV with any separator, and xlsx."""
+
+import csv
+import io
+import re
+import unicodedata
+import warnings
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from faintly.errors import InputError
+from faintly.io import files, limits
+from faintly.io.tables import unguarded
+
+WORKBOOKS = (".xlsx", ".xlsm")
+_SEPARATORS = ",\t;| "
+_TITLE_LINES = 100
+_SPARE_COLUMNS = 2  # for separators that trail a row
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "na": "", "n/a": "", "nan": ""}
+_GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+
+
+def read_table(
+    path: Path | str,
+    *,
+    required: Collection[str] = (),
+    numbers: Collection[str] = (),
+    aliases: Mapping[str, Collection[str]] = {},
+) -> pd.DataFrame:
+    """Read the table whose header has the `required` columns, below any title.
+
+    Column names come back in lower_snake_case, with `aliases` resolved. Columns in `numbers` are
+    floats, NaN where empty; the others are text. The index is the line's number in the file.
+    """
+    path = Path(path)
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx or CSV.")
+    sheets = _sheets(path) if path.suffix.lower() in WORKBOOKS else [files.read_text(path)]
+    headers = [(text, _header(text, required, aliases)) for text in sheets]
+    found = [(text, header) for text, header in headers if header]
+    if not found:
+        first = next((line for text in sheets for line in io.StringIO(text) if line.strip()), "")
+        raise InputError(
+            f"{path}: needs a header row with the columns {', '.join(required)}, "
+            + (f"but begins {first.strip()[:60]!r}." if first else "but is empty.")
+        )
+    if len(found) > 1:
+        raise InputError(f"{path}: has {len(found)} sheets that could be meant. Save one as CSV.")
+    text, (line, separator, names) = found[0]
+    for name in {*required, *numbers, *aliases}:
+        if names.count(name) > 1:
+            raise InputError(f"{path}: has two columns named {name}. Rename or remove one.")
+    table = _rows(text, line, separator, names, numbers, path)
+    _to_numbers(table, [name for name in table if name in numbers], separator, path)
+    return table
+
+
+def column_name(text: str) -> str:
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
+
+
+def _sheets(path: Path) -> list[str]:
+    """Return each visible sheet as CSV, so that one parser serves both."""
+    import openpyxl
+
+    files.check_file(path)
+    with files.reading(path, "a workbook"), warnings.catch_warnings(action="ignore"):
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        limits.check_count(path, unpacked, limits.MAX_PACKED_BYTES, "bytes once unzipped")
+        with path.open("rb") as file:
+            texts = []
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # the stated size may be wrong, or vast
+                csv.writer(text := io.StringIO(), lineterminator="\n").writerows(sheet.values)
+                texts += [text.getvalue()] if sheet.sheet_state == "visible" else []
+    return texts
+
+
+def _header(
+    text: str, required: Collection[str], aliases: Mapping[str, Collection[str]]
+) -> tuple[int, str, list[str]] | None:
+    """Return the header's line number, its separator and its column names."""
+    for number, line in enumerate(text[: 2**17 - 1].split("\n")[:_TITLE_LINES], 1):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            names = [column_name(cell) for cell in cells]
+            for name, others in aliases.items():
+                if name not in names and (other := next((o for o in others if o in names), None)):
+                    names[names.index(other)] = name
+            if set(required) <= set(names) and sum(map(bool, names)) > (len(required) != 1):
+                # Under the wrong separator, a space would still split the words of a title.
+                if separator != " " or not re.search(r"[,;|\t]", line):
+                    return number, separator, names
+    return None
+
+
+def _rows(
+    text: str, line: int, separator: str, names: list[str], numbers: Collection[str], path: Path
+) -> pd.DataFrame:
+    width = len(names) + _SPARE_COLUMNS
+    header, _, body = text.split("\n", line - 1)[-1].partition("\n")
+    body = f"\n{body}\n".replace(f"\n{header}\n", "\n\n")[1:]  # where tables were joined
+    body = re.sub(r"(?m)^#[^\n,;|\t]*$", "", body) if "#" in body else body
+    try:
+        table = pd.read_csv(
+            io.BytesIO((separator.join(map(str, range(width))) + "\n\n" + body).encode()),
+            sep=separator,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+            dtype={str(i): "category" for i, name in enumerate(names) if name not in numbers},
+        )
+    except pd.errors.ParserError as error:
+        at = re.search(r"in line (\d+)", str(error))
+        if at is None:
+            raise InputError(f"{path}: a quotation mark is never closed.") from error
+        raise _too_wide(path, int(at[1]) + line - 2) from error
+    table.index += line
+    spare = table.iloc[:, len(names) :].notna().any(axis=1)
+    if spare.any():
+        raise _too_wide(path, spare.idxmax())
+    table = table.iloc[:, : len(names)].set_axis(names, axis=1).dropna(how="all")
+    table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")].copy()
+    for name in table.columns.difference(list(numbers)):
+        clean = [unguarded(value.strip()) for value in table[name].cat.categories]
+        table[name] = pd.Series(np.array([*clean, ""], object)[table[name].cat.codes], table.index)
+    return table
+
+
+def _too_wide(path: Path, line: object) -> InputError:
+    return InputError(
+        f"{path}: line {line} has more cells than the header. "
+        "Put quotes round any value that holds the separator."
+    )
+
+
+def _to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Path) -> None:
+    typed = {
+        name: _plain(table[name])
+        for name in names
+        if not pd.api.types.is_numeric_dtype(table[name])
+    }
+    decimal, grouping = ",." if typed and _decimal_comma(typed, separator, path) else ".,"
+    for name, texts in typed.items():
+        grouped = texts.str.fullmatch(_GROUPED % re.escape(grouping) + rf"(?:\{decimal}\d*)?")
+        plain = texts.mask(grouped, texts.str.replace(grouping, "")).str.replace(decimal, ".")
+        values = pd.to_numeric(plain, errors="coerce")
+        wrong = values.isna() & (plain != "")
+        if wrong.any():
+            line = wrong.idxmax()
+            value = str(table[name][line])[:40]
+            raise InputError(f"{path}: line {line}: {name} is {value!r}, which is not a number.")
+        table[name] = values
+    table[names] = table[names].astype(np.float64)
+
+
+def _plain(column: "pd.Series[str]") -> "pd.Series[str]":
+    texts = column.astype(object).fillna("").astype(str).str.normalize("NFKC").str.lower()
+    texts = texts.str.replace(r"^\s+|\s+$|^'|(?<=\d)[ '’](?=\d{3}(?:\D|$))", "", regex=True)
+    return texts.str.replace("−", "-").map(lambda text: _WORDS.get(text, text)).astype(str)
+
+
+def _decimal_comma(typed: Mapping[str, "pd.Series[str]"], separator: str, path: Path) -> bool:
+    texts = pd.concat(list(typed.values()))
+    texts = texts[texts.str.fullmatch(r"[-+]?[\d.]*,[\d.,]*(?:e[-+]?\d+)?")]
+    if not texts.str.fullmatch(_GROUPED % "," + r"(?:\.\d*)?").all():
+        return True
+    if texts.empty or texts.str.contains(".", regex=False).any():
+        return False
+    if separator == ";":  # which spreadsheets use only where the comma is the decimal mark
+        return True
+    raise InputError(
+        f"{path}: line {texts.index[0]}: the comma in {texts.iloc[0]} may mark decimals or "
+        "thousands. Write numbers with a decimal point and no thousands separator."
+    )
