@@ -7,11 +7,11 @@ from .io.movies import read_movie as read_movie
 from .workflows.comparison import compare as compare
 from .workflows.evaluation import evaluate as evaluate
 from .workflows.extraction import extract as extract
+from .workflows.maps import fsc as fsc
 from .workflows.measuring import kymograph as kymograph
 from .workflows.measuring import transport as transport
 from .workflows.picking import pick as pick
 from .workflows.ranking import rank as rank
-from .workflows.reconstruction import fsc as fsc
 from .workflows.reconstruction import reconstruct as reconstruct
 from .workflows.separation import separate as separate
 from .workflows.tracking import detect as detect

@@ -8,19 +8,29 @@ from itertools import product
 
 import numpy as np
 
-from faintly.model.arrays import ComplexArray, FloatArray
+from faintly.model.arrays import BoolArray, ComplexArray, FloatArray
 
-_PADDING = 2
-_SAMPLES_AT_ONCE = 50_000
+PADDING = 2
+_SAMPLES_AT_ONCE = 16_000
 
 
 def rotation_matrices(angles_deg: FloatArray) -> FloatArray:
     """Return (n, 3, 3) matrices that take a point (x, y, z) of the map to the image's frame."""
     rot, tilt, psi = np.radians(np.reshape(angles_deg, (-1, 3))).T
-    return _turn(psi, 0, 1) @ _turn(tilt, 2, 0) @ _turn(rot, 0, 1)
+    return turn(psi, 0, 1) @ turn(tilt, 2, 0) @ turn(rot, 0, 1)
 
 
-def _turn(angle: FloatArray, first: int, second: int) -> FloatArray:
+def euler_angles(rotations: FloatArray) -> FloatArray:
+    """Return the (n, 3) angles of (n, 3, 3) matrices: the inverse of `rotation_matrices`."""
+    rot = np.arctan2(rotations[:, 2, 1], rotations[:, 2, 0])
+    tilt = np.arctan2(np.hypot(rotations[:, 2, 0], rotations[:, 2, 1]), rotations[:, 2, 2])
+    # Taking psi from what is left stays right at the poles, where rot is arbitrary.
+    left = rotations @ (turn(tilt, 2, 0) @ turn(rot, 0, 1)).transpose(0, 2, 1)
+    return np.degrees(np.column_stack([rot, tilt, np.arctan2(left[:, 0, 1], left[:, 0, 0])]))
+
+
+def turn(angle: FloatArray, first: int, second: int) -> FloatArray:
+    """Return (n, 3, 3) rotations, by angles in radians, in the plane of two axes."""
     matrices = np.tile(np.eye(3), (len(angle), 1, 1))
     matrices[:, first, first] = matrices[:, second, second] = np.cos(angle)
     matrices[:, first, second] = np.sin(angle)
@@ -57,7 +67,7 @@ class Projector:
 
     def __init__(self, volume: FloatArray) -> None:
         self.size = len(volume)
-        side = _PADDING * self.size
+        side = PADDING * self.size
         padded = np.zeros((side,) * 3, np.float32)
         at = np.arange(self.size) - self.size // 2
         padded[np.ix_(at, at, at)] = volume / interpolation_falloff(self.size, side)
@@ -66,17 +76,12 @@ class Projector:
     def slices(self, angles_deg: FloatArray, size: int, voxels_per_px: float = 1.0) -> ComplexArray:
         """Return the `rfft2` of each view, as an image of `size` centred on pixel [0, 0]."""
         y, x = np.meshgrid(np.fft.fftfreq(size), np.fft.rfftfreq(size), indexing="ij")
-        side = len(self._spectrum)
-        plane = np.stack([x, y]) * side / voxels_per_px
-        inside = (np.hypot(*plane) < side // 2 - 1) & (np.hypot(x, y) < 0.5)
-        points = plane[:, inside].astype(np.float32)
-        axes = rotation_matrices(angles_deg)[:, :2].transpose(2, 0, 1).astype(np.float32)
-        slices = np.zeros((axes.shape[1], *x.shape), np.complex64)
-        step = max(1, _SAMPLES_AT_ONCE // points.shape[1])
-        for start in range(0, len(slices), step):
-            some = slice(start, start + step)
-            slices[some, inside] = self._sample(axes[:, some] @ points)
-        return slices / np.float32(voxels_per_px**2)
+        plane = np.stack([x, y]) / voxels_per_px
+        inside = self.holds(plane) & (np.hypot(x, y) < 0.5)
+        slices = np.zeros((np.size(angles_deg) // 3, *x.shape), np.complex64)
+        slices[:, inside] = self.sample(rotation_matrices(angles_deg), plane[:, inside])
+        slices /= voxels_per_px**2
+        return slices
 
     def project(
         self, angles_deg: FloatArray, size: int | None = None, voxels_per_px: float = 1.0
@@ -86,7 +91,21 @@ class Projector:
         images = np.fft.irfft2(self.slices(angles_deg, size, voxels_per_px), (size, size))
         return np.fft.fftshift(images, axes=(1, 2))
 
-    def _sample(self, points: FloatArray) -> ComplexArray:
+    def holds(self, points: FloatArray) -> BoolArray:
+        """Mark the points, rows of x and of y in cycles per voxel, that `sample` can take."""
+        return np.hypot(*points) < 0.5 - 1 / len(self._spectrum)
+
+    def sample(self, rotations: FloatArray, points: FloatArray) -> ComplexArray:
+        """Return the (n, m) transforms of n views at m points, given in cycles per voxel."""
+        points = (points * len(self._spectrum)).astype(np.float32)
+        axes = rotations[:, :2].transpose(2, 0, 1).astype(np.float32)
+        values = np.empty((len(rotations), points.shape[1]), np.complex64)
+        step = max(1, _SAMPLES_AT_ONCE // max(1, points.shape[1]))
+        for start in range(0, len(values), step):
+            values[start : start + step] = self._interpolate(axes[:, start : start + step] @ points)
+        return values
+
+    def _interpolate(self, points: FloatArray) -> ComplexArray:
         """Interpolate at (x, y, z) points. Only x ≥ 0 is stored: the rest is its conjugate."""
         side, _, width = self._spectrum.shape
         sign = np.copysign(np.float32(1), points[0])

@@ -7,7 +7,7 @@ from faintly.errors import InputError
 from faintly.io import star
 from faintly.model.micrograph import Ctf, MicrographSource
 
-_CTF_COLUMNS = {
+CTF_COLUMNS = {
     "defocus_u_a": "rlnDefocusU",
     "defocus_v_a": "rlnDefocusV",
     "angle_deg": "rlnDefocusAngle",
@@ -29,7 +29,7 @@ _OTHER_COLUMNS = (
 def read_micrographs_star(path: Path) -> list[MicrographSource]:
     blocks = star.read_star(path)
     block = star.with_optics(blocks, _micrographs(blocks, path), path)
-    wanted = [name for name in (*_CTF_COLUMNS.values(), *_OTHER_COLUMNS) if name in block]
+    wanted = [name for name in (*CTF_COLUMNS.values(), *_OTHER_COLUMNS) if name in block]
     columns = {name: star.numbers(block, name, path).tolist() for name in wanted}
     names = block["rlnMicrographName"]
     root = project_root(path, names[0]) if names else Path()
@@ -60,7 +60,7 @@ def _micrographs(blocks: dict[str, star.Block], path: Path) -> star.Block:
 
 def _source(name: str, path: Path, row: dict[str, float]) -> MicrographSource:
     row = {column: value for column, value in row.items() if math.isfinite(value)}
-    ctf = {field: row[column] for field, column in _CTF_COLUMNS.items() if column in row}
+    ctf = {field: row[column] for field, column in CTF_COLUMNS.items() if column in row}
     return MicrographSource(
         name=name,
         path=path,

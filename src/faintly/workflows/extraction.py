@@ -1,0 +1,216 @@
+"""Cut the picked particles out of their micrographs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from faintly.batch import Workers
+from faintly.cryo.extraction import extract_particles
+from faintly.errors import InputError, UsageError
+from faintly.io.atomic import atomic_path
+from faintly.io.micrographs import read_micrograph
+from faintly.io.mrc import write_mrc
+from faintly.io.particle_writing import Extracted, listed_optics, particles_star_parts
+from faintly.io.pick_model import read_model
+from faintly.io.pick_run import MODEL, load_source, project_of
+from faintly.io.relion_axes import relion_view, relion_y
+from faintly.io.run import Run
+from faintly.model.arrays import AnyArray, FloatArray
+from faintly.model.micrograph import MicrographSource
+from faintly.workflows.maps import SMALLEST_BOX_PX, check_pixel_size
+from faintly.workflows.pick_outputs import final_picks
+from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Image = AnyArray | str | PathLike[str]
+PARTICLES = "particles.star"
+
+
+@dataclass(frozen=True, eq=False)
+class _Picked:
+    """A micrograph, with rows of x, y and score as RELION sees them."""
+
+    name: str
+    source: MicrographSource
+    shape: tuple[int, ...]
+    picks: FloatArray
+
+
+def extract(
+    images: Image | Sequence[Image],
+    picks: "pd.DataFrame | AnyArray",
+    *,
+    box_px: int,
+    scale_to_px: int | None = None,
+    bright: bool = False,
+) -> FloatArray:
+    """Return (n, size, size) normalised windows with white particles, one for each kept pick.
+
+    `images` is what `pick` was given, and `picks` its table. For one image, rows of x, y will do.
+    """
+    size_px = _checked_size(box_px, scale_to_px)
+    single = isinstance(images, str | PathLike) or (
+        isinstance(images, np.ndarray) and images.ndim == 2
+    )
+    listed: list[Any] = [images] if single else list(images)  # type: ignore[arg-type]
+    owner, xy = _kept_picks(picks, listed)
+    particles = np.empty((len(xy), size_px, size_px), np.float32)
+    for index in np.unique(owner):
+        image, own = listed[index], owner == index
+        stored = isinstance(image, str | PathLike)
+        pixels = read_micrograph(image).pixels if stored else np.asarray(image)
+        name = str(image) if stored else f"image {index}"
+        particles[own] = _windows(name, pixels, xy[own], box_px, size_px, bright)
+    return particles
+
+
+def _kept_picks(picks: Any, images: Sequence[Any]) -> tuple[AnyArray, FloatArray]:
+    """Return each kept pick's place among the images, and its x and y."""
+    from faintly.io.names import match_names
+
+    if not hasattr(picks, "columns"):
+        xy, names = np.asarray(picks, float).reshape(-1, 2), None
+    elif not {"x", "y"} <= set(picks.columns):
+        raise UsageError("The picks need columns x and y.")
+    else:
+        kept = picks[picks["kept"] != 0] if "kept" in picks else picks
+        xy, names = kept[["x", "y"]].to_numpy(float), kept.get("micrograph")
+    if len(images) == 1 and (names is None or names.nunique() <= 1):
+        return np.zeros(len(xy), np.intp), xy
+    if names is None:
+        raise UsageError("With several images, the picks need a column micrograph.")
+    places = {str(m if isinstance(m, str | PathLike) else i): i for i, m in enumerate(images)}
+    matched = match_names(list(map(str, names.unique())), list(places))
+    if unknown := set(map(str, names.unique())) - matched.keys():
+        raise UsageError(f"The picks name {min(unknown)}, which is not among the images.")
+    return np.array([places[matched[str(name)]] for name in names], np.intp), xy
+
+
+def _checked_size(box_px: int, scale_to_px: int | None) -> int:
+    size_px = box_px if scale_to_px is None else scale_to_px
+    for option, value in (("--box", box_px), ("--scale-to", size_px)):
+        if value < SMALLEST_BOX_PX or value % 2:
+            raise UsageError(
+                f"{option} {value} must be even, as RELION needs, and {SMALLEST_BOX_PX} or more."
+            )
+    if size_px > box_px:
+        raise UsageError(f"--scale-to {size_px} is more than --box {box_px}. It can only shrink.")
+    return size_px
+
+
+def _windows(
+    name: str, pixels: AnyArray, xy: FloatArray, box_px: int, size_px: int, bright: bool
+) -> FloatArray:
+    if pixels.ndim != 2:
+        raise InputError(f"{name}: has shape {pixels.shape}, but a micrograph is (y, x).")
+    height, width = pixels.shape
+    if box_px > min(height, width):
+        raise InputError(f"{name}: a box of {box_px} px does not fit in {width} x {height} px.")
+    for x, y in xy[~((xy > -1) & (xy < [width + 1, height + 1])).all(axis=1)][:1]:
+        raise InputError(f"{name}: the pick at {x:g}, {y:g} is outside its {width} x {height} px.")
+    return extract_particles(pixels, *xy.T, box_px=box_px, size_px=size_px, invert=not bright)
+
+
+def extract_run(
+    picked: Path,
+    folder: Path,
+    *,
+    box_px: int,
+    scale_to_px: int | None,
+    pixel_size_a: float | None,
+    overwrite: bool,
+    workers: Workers,
+    progress: Progress,
+) -> None:
+    """Write a stack of particles for each micrograph of a pick run, and particles.star."""
+    size_px = _checked_size(box_px, scale_to_px)
+    check_pixel_size(pixel_size_a)
+    picks = Run.open(picked, "pick")
+    if folder.resolve() == picked.resolve():
+        raise UsageError(f"{folder} is the pick run itself. Give another folder with -o.")
+    sources = list(_picked(picks))
+    if not sources:
+        raise UsageError(f"{picked} has no kept picks to extract.")
+    model = picks.folder / MODEL
+    bright = read_model(model).bright if model.exists() else picks.settings["bright"]
+    settings: dict[str, Any] = {
+        "box_px": box_px,
+        "size_px": size_px,
+        "pixel_size_a": pixel_size_a,
+        "bright": bright,
+    }
+    with start_run(folder, "extract", settings, overwrite=overwrite) as run:
+        run.describe(picks=picked)
+        work = partial(_extract, **settings)
+        process(run, sources, work, workers=workers, progress=progress, stage="Extracting")
+        wanted = {source.name for source in sources}
+        run.remove(name for e in run.journal.values() if e.name not in wanted for name in e.sizes)
+        _write_table(run, folder, {s.name: s for s in sources}, picks, progress)
+
+
+def _picked(run: Run) -> Iterator[_Picked]:
+    for entry, picks in final_picks(run):
+        order = np.argsort(-picks.score, kind="stable")
+        order, shape = order[picks.kept[order]], tuple(entry.summary["shape"])
+        rows = np.column_stack([picks.x, relion_y(picks.y, entry.name, shape[0]), picks.score])
+        # Rounded as in the run's STAR files, so that RELION truncates to the same pixel.
+        rows = np.round(rows[order].astype(np.float64) * [100, 100, 1e4]) / [100, 100, 1e4]
+        if len(rows):
+            yield _Picked(entry.name, load_source(entry, run), shape, rows)
+
+
+def _extract(
+    picked: _Picked,
+    slot: Slot,
+    *,
+    box_px: int,
+    size_px: int,
+    pixel_size_a: float | None,
+    bright: bool,
+) -> Result:
+    micrograph = read_micrograph(picked.source.path)
+    if micrograph.pixels.shape != picked.shape:
+        raise InputError(f"{picked.name}: has changed size since it was picked. Pick it again.")
+    pixels = relion_view(micrograph.pixels, picked.name)
+    particles = _windows(picked.name, pixels, picked.picks[:, :2], box_px, size_px, bright)
+    pixel_size_a = pixel_size_a or picked.source.pixel_size_a or micrograph.pixel_size_a
+    with atomic_path(slot.folder / f"{slot.stem}.mrcs") as path:
+        write_mrc(path, particles, pixel_size_a and pixel_size_a * box_px / size_px, stack=True)
+    summary = {"particles": len(particles), "pixel_size_a": pixel_size_a}
+    return Result(summary=summary, files=[f"{slot.stem}.mrcs"])
+
+
+def _write_table(
+    run: Run, folder: Path, sources: Mapping[str, _Picked], picks: Run, progress: Progress
+) -> None:
+    stacks = [
+        Extracted(
+            sources[entry.name].source,
+            (folder / f"{entry.stem}.mrcs").as_posix(),
+            entry.summary["pixel_size_a"],
+            sources[entry.name].picks,
+        )
+        for entry in run.done
+    ]
+    if not stacks:
+        run.remove([PARTICLES])
+        return
+    listing = picks.description.get("micrographs_star")
+    optics = listed_optics(project_of(picks) / listing) if listing else {}
+    box_px, size_px = run.settings["box_px"], run.settings["size_px"]
+    with atomic_path(run.output(PARTICLES)) as path, path.open("wb") as file:
+        for text in particles_star_parts(stacks, optics, box_px=box_px, size_px=size_px):
+            file.write(text.encode(errors="surrogateescape"))
+    count = sum(len(stack.picks) for stack in stacks)
+    progress.note(f"{count:,} particles of {size_px} px: {folder / PARTICLES}")
+    if not all(stack.pixel_size_a for stack in stacks):
+        progress.note("The pixel size is unknown, and RELION needs it: give --pixel-size.")
+    elif not all(stack.source.ctf for stack in stacks):
+        progress.note("They have no CTF. For one, pick from a STAR file that gives the defocus.")
