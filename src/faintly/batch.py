@@ -6,9 +6,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
 from faintly.core.cores import use_one_thread
@@ -115,11 +115,18 @@ def _spread(
                 future = executor.submit(_attempt, function, *waiting[0])
                 held[future] = waiting.popleft()
                 future.add_done_callback(finished.put)
-            future = finished.get()
+            future = _next(finished)
             yield _collect(future, held[future][0])
             del held[future]
     except BrokenExecutor:
         waiting.extendleft(reversed(held.values()))
+
+
+def _next(queue: SimpleQueue[Value]) -> Value:
+    """Wait in short spells: an endless wait is deaf to Ctrl-C on Windows, and to RELION's abort."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.2)
 
 
 def _collect(future: Future[Outcome[Value]], index: int) -> Outcome[Value]:

@@ -121,7 +121,9 @@ def pick(
             from faintly.workflows.watching import watch_run
 
             with _terminating_like_ctrl_c():
-                watch_run(request, workers=workers, progress=progress, idle_limit_s=stop_after_idle)
+                progress.failures &= watch_run(
+                    request, workers=workers, progress=progress, idle_limit_s=stop_after_idle
+                )
         else:
             pick_run(request, workers=workers, progress=progress)
 

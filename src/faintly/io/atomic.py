@@ -4,15 +4,19 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 PARTIAL_PREFIX = ".faintly-partial-"
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a hidden path with the same suffix, which becomes `path` if the block succeeds."""
+def atomic_path(path: Path, *, suffix: str | None = None) -> Iterator[Path]:
+    """Yield a hidden path, which becomes `path` if the block succeeds.
+
+    It has the same suffix unless one is given, since some libraries choose their format by it.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(PARTIAL_PREFIX + os.urandom(6).hex() + path.suffix)
+    partial = path.with_name(PARTIAL_PREFIX + os.urandom(6).hex() + (suffix or path.suffix))
     try:
         yield partial
         partial.replace(path)
@@ -24,9 +28,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
         raise
 
 
+@contextmanager
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
+    """Yield an open file, which no search by suffix can find until it is whole."""
+    with atomic_path(path, suffix=".tmp") as partial, partial.open("wb") as file:
+        yield file
+
+
 def write_bytes(path: Path, content: bytes) -> None:
-    with atomic_path(path) as partial:
-        partial.write_bytes(content)
+    with atomic_file(path) as file:
+        file.write(content)
 
 
 def write_text(path: Path, text: str) -> None:

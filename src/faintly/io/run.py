@@ -17,7 +17,7 @@ import numpy as np
 
 from faintly._version import __version__
 from faintly.errors import InputError, UsageError
-from faintly.io.atomic import PARTIAL_PREFIX, atomic_path, write_text
+from faintly.io.atomic import PARTIAL_PREFIX, atomic_file, write_text
 from faintly.model.arrays import AnyArray
 
 FORMAT_VERSION = 1
@@ -47,8 +47,8 @@ def stored_name(key: str) -> str:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, AnyArray]) -> None:
-    with atomic_path(path) as partial:
-        np.savez(partial, **arrays)  # type: ignore[arg-type]
+    with atomic_file(path) as file:
+        np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 class Run:
@@ -58,6 +58,8 @@ class Run:
         self.folder = folder.absolute()
         self.description = description
         self.journal: dict[str, Entry] = {}
+        # An input that goes missing for a while must not cost its result.
+        self.last_good: dict[str, Entry] = {}
         self.made: set[str] = set()
         self._read_journal()
 
@@ -121,11 +123,16 @@ class Run:
     def record(self, entry: Entry) -> None:
         """Put an input's result in the journal, in place of any earlier one."""
         self._append(vars(entry))
-        stale = self.journal.get(entry.name)
+        stale = self.last_good.get(entry.name)
+        self._remember(entry)
+        if stale is not None and entry.error is None:
+            self.remove(stale.sizes.keys() - entry.sizes.keys())
+
+    def _remember(self, entry: Entry) -> None:
         self.journal[entry.name] = entry
         self.made.update(entry.sizes)
-        if stale is not None:
-            self.remove(stale.sizes.keys() - entry.sizes.keys())
+        if entry.error is None:
+            self.last_good[entry.name] = entry
 
     def is_intact(self, entry: Entry) -> bool:
         """Tell whether a finished input's files are all still there, at their full size."""
@@ -133,7 +140,7 @@ class Run:
             sizes = {name: (self.folder / name).stat().st_size for name in entry.sizes}
         except FileNotFoundError:
             return False
-        return entry.error is None and sizes == entry.sizes
+        return sizes == entry.sizes
 
     def output(self, name: str) -> Path:
         """Return the path for an output (`tracks.csv`, `kymographs/a.tif`), and note it as ours."""
@@ -172,6 +179,7 @@ class Run:
             stored.unlink()
         (self.folder / _JOURNAL).unlink(missing_ok=True)
         self.journal.clear()
+        self.last_good.clear()
 
     def sweep(self) -> None:
         """Remove the half-written files that a killed run left."""
@@ -198,8 +206,8 @@ class Run:
             except ValueError:  # cut short by a kill or a full disk
                 continue
             if "key" in line:
-                self.journal[line["name"]] = Entry(**line)
-            self.made.update(line.get("made", ()), line.get("sizes", ()))
+                self._remember(Entry(**line))
+            self.made.update(line.get("made", ()))
             self.made.difference_update(line.get("removed", ()))
         names = [*self.made, *(entry.stem for entry in self.journal.values())]
         if any(map(_leaves_folder, names)):

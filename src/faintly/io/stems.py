@@ -8,6 +8,8 @@ from pathlib import PureWindowsPath
 _RELION_JOB = re.compile(r"^.*?[^/]+/job\d{3,}/")
 _FORBIDDEN = re.compile(r'[<>:"|?*\x00-\x1f]')
 _LONGEST_PART_BYTES = 200
+# Its coordinates would be coords_suffix_autopick.star, which RELION 3.1 has another use for.
+_RESERVED = {"coords_suffix"}
 
 
 def assign_stems(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
@@ -16,7 +18,7 @@ def assign_stems(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, s
     This is where RELION looks: the input's path, less any `JobType/jobNNN/`. Inputs that would
     share a stem, also on a disk that ignores case, are told apart by a hash of their name.
     """
-    used = {stem.casefold() for stem in taken}
+    used = {stem.casefold() for stem in taken} | _RESERVED
     stems = {}
     for name in sorted(names):
         stem = _plain_stem(name)

@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from faintly.io.atomic import atomic_path, write_text
+from faintly.io.atomic import atomic_file, write_text
 from faintly.io.files import natural_key
 from faintly.io.pick_run import Picks, project_of, ranked_picks
 from faintly.io.relion_axes import relion_y
@@ -62,7 +62,14 @@ def write_outputs(run: Run) -> dict[str, int]:
     listed = set(run.description["inputs"])
     gone = (e for e in list(run.journal.values()) if e.error is not None or e.name not in listed)
     run.remove(entry.stem + _SUFFIX for entry in gone)
+    written = {"picks": fingerprint(run.folder / PICKS), "rows": rows}
+    write_text(run.output(_WRITTEN), json.dumps(written))
     return {name: row.kept for name, row in rows.items()}
+
+
+def outputs_are_whole(run: Run) -> bool:
+    """Tell whether the last writing of the outputs reached its end."""
+    return (run.folder / _WRITTEN).exists()
 
 
 def write_coordinates(run: Run, entry: Entry, picks: Picks) -> None:
@@ -83,7 +90,7 @@ def write_coordinates(run: Run, entry: Entry, picks: Picks) -> None:
 def _write_picks(run: Run, done: list[Entry]) -> dict[str, _Rows]:
     """Write picks.csv and the STAR files. Formatting is slow, so unchanged rows are copied."""
     path, earlier, rows = run.output(PICKS), _take_written(run), {}
-    with atomic_path(path) as partial, partial.open("wb") as new, ExitStack() as closers:
+    with atomic_file(path) as new, ExitStack() as closers:
         old = closers.enter_context(path.open("rb")) if earlier else None
         new.write(_HEADER)
         for entry, picks in final_picks(run, done):
@@ -96,7 +103,6 @@ def _write_picks(run: Run, done: list[Entry]) -> dict[str, _Rows]:
             kept = int(np.count_nonzero(picks.kept))
             rows[entry.name] = _Rows(state, new.tell(), len(text), kept, len(picks.x))
             new.write(text)
-    write_text(run.output(_WRITTEN), json.dumps({"picks": fingerprint(path), "rows": rows}))
     return rows
 
 

@@ -158,7 +158,7 @@ def stored_model(run: Run, progress: Progress) -> PickModel | None:
 def fix_model(run: Run, model: PickModel, progress: Progress) -> PickModel:
     """Save a model as the run's, and return it as read back, as a resumed run will have it."""
     path = run.output(MODEL)
-    with atomic_path(path) as unfinished:
+    with atomic_path(path, suffix=".tmp") as unfinished:
         write_model(unfinished, model)
     run.describe(model=model.summary(), depends_on=_identity(path))
     progress.note(picking.describe(model))

@@ -20,6 +20,7 @@ from faintly.io.run import (
     Run,
     as_json,
     locked,
+    read_description,
     stored_name,
     write_arrays,
 )
@@ -101,21 +102,23 @@ def start_run(
         _refuse_own_outputs(run, reads)
         run.sweep()
         changes = _changes(run.description, fresh)
-        has_results = any(entry.error is None for entry in run.journal.values())
-        if changes and has_results and not overwrite:
+        if changes and run.last_good and not overwrite:
             raise UsageError(
                 f"{folder} holds a run with other settings ({'; '.join(changes)}). "
                 "Give another folder with -o, or --overwrite to replace its results."
             )
-        if resumed and (overwrite or not has_results):
+        if resumed and (overwrite or not run.last_good):
             run.clear()
             run.description = fresh
         run.describe()
         yield run
+        run.sweep()
 
 
 def _refuse_foreign(folder: Path) -> None:
-    if folder.is_dir() and not (folder / DESCRIPTION).exists():
+    if (folder / DESCRIPTION).exists():
+        read_description(folder)
+    elif folder.is_dir():
         for path in folder.iterdir():
             if not path.name.startswith(".") and path.suffix not in _LOG_SUFFIXES:
                 raise UsageError(
@@ -150,11 +153,10 @@ def set_inputs(run: Run, sources: Sequence[Named], *, add: bool = False) -> None
     """Make these the inputs that the tables cover. Other inputs' stored results are kept."""
     kept = run.description["inputs"] if add else []
     names = list(dict.fromkeys([*kept, *(source.name for source in sources)]))
-    earlier = [entry.name for entry in run.journal.values() if entry.error is None]
-    if earlier and set(earlier).isdisjoint(names):
+    if run.last_good and run.last_good.keys().isdisjoint(names):
         raise UsageError(
-            f"{run.folder} holds a run of other inputs, such as {earlier[0]}. To add to it, name "
-            "those as well. Otherwise give another folder with -o, or --overwrite."
+            f"{run.folder} holds a run of other inputs, such as {min(run.last_good)}. To add to "
+            "it, name those as well. Otherwise give another folder with -o, or --overwrite."
         )
     if names != run.description["inputs"]:
         run.describe(inputs=names)
@@ -184,9 +186,11 @@ def outdated(run: Run, sources: Sequence[Source]) -> list[tuple[Source, str]]:
     waiting = []
     for source in {source.name: source for source in sources}.values():
         key = digest(settings + fingerprint(source))
-        entry = run.journal.get(source.name)
+        entry = run.last_good.get(source.name)
         if entry is None or entry.key != key or not run.is_intact(entry):
             waiting.append((source, key))
+        elif run.journal[source.name].error is not None:  # it is back, unchanged
+            run.record(entry)
     return waiting
 
 

@@ -1,5 +1,6 @@
 """Pick micrographs as they arrive."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -130,8 +131,8 @@ class _Tables:
 
 def watch_run(
     request: PickRequest, *, workers: Workers, progress: Progress, idle_limit_s: float | None = None
-) -> None:
-    """Follow the inputs until interrupted, or until nothing has changed for `idle_limit_s`."""
+) -> set[str]:
+    """Follow the inputs until interrupted or idle, and return those that never became usable."""
     if request.ranks:
         raise UsageError(
             "--examples and --method doglfc-affinity rank a whole set, so they do not apply with "
@@ -157,14 +158,15 @@ def watch_run(
                 tables.refresh()
         run.describe(skipped=arrivals.skipped)
         pick_run.finish(run, request, progress)
+        return {entry.name for entry in run.entries if entry.error is not None}
 
 
 def _batches(
     arrivals: Arrivals, first: list[MicrographSource], idle_limit_s: float | None
 ) -> Iterator[list[MicrographSource]]:
     yield first
-    while idle_limit_s is None or arrivals.idle_s < idle_limit_s:
-        yield arrivals.poll()
+    while (ready := arrivals.poll()) or arrivals.idle_s < (idle_limit_s or math.inf):
+        yield ready
         time.sleep(_POLL_S)
     # Whatever is still incomplete is tried, so that it is named.
     yield [file.source for file in arrivals.files.values() if file.handled != file.stamp]

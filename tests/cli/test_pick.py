@@ -1,0 +1,196 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import planted
+import pytest
+import starfile
+from planted import DOGLFC, assert_at, outputs, rows
+
+from faintly.io.pick_run import load_candidates, load_source
+from faintly.io.run import Run
+from faintly.io.star import read_star
+from faintly.model.length import Length
+from faintly.model.picking import PickSettings
+from faintly.workflows import picking
+
+
+@pytest.fixture(autouse=True)
+def _in_project(tmp_path, monkeypatch):
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+
+
+@pytest.fixture
+def pick(cli):
+    return lambda *arguments, to="run": cli("pick", *DOGLFC, "-j", 1, "-o", to, *arguments)
+
+
+def assert_picked(name, places=planted.PLACES):
+    kept = [r for r in rows("run/picks.csv") if r["micrograph"] == name and r["kept"] == "1"]
+    assert_at([row["x"] for row in kept], [row["y"] for row in kept], places)
+    return kept
+
+
+def test_tables_and_star_files_agree_with_the_planted_places(pick):
+    names = planted.write_many(2)
+    assert pick("mics").returncode == 0
+    assert list(rows("run/picks.csv")[0]) == ["micrograph", "x", "y", "score", "kept", "reason"]
+    assert all((row["kept"] == "1") == (row["reason"] == "") for row in rows("run/picks.csv"))
+    index = starfile.read("run/autopick.star", always_dict=True)["coordinate_files"]
+    for name, row, listed in zip(names, rows("run/micrographs.csv"), index.values, strict=True):
+        kept = assert_picked(str(Path(name)))
+        assert (row["picks"], row["status"]) == (str(len(kept)), "ok")
+        assert list(listed) == [str(Path(name)), f"run/{name[:-4]}_autopick.star"]
+        star = starfile.read(listed[1])
+        assert star.rlnCoordinateX.tolist() == [float(row["x"]) for row in kept]
+        assert star.rlnAutopickFigureOfMerit.tolist() == [float(row["score"]) for row in kept]
+    description = json.loads(Path("run/run.json").read_text())
+    assert (description["format_version"], description["settings"]["diameter"]) == (1, "24px")
+
+
+def test_awkward_paths_get_separate_results_inside_the_run(pick):
+    names = ["a/x/m.mrc", "b/x/m.mrc", "../mics/m.mrc", "grid 1/m 1.mrc", "é/50%,#1.mrc"]
+    names += ["MotionCorr/job002/m.mrc", "MotionCorr/job003/m.mrc", "coords_suffix.mrc"]
+    places = {name: planted.PLACES + 5 * index for index, name in enumerate(names)}
+    for name in names:
+        planted.write(name, places=places[name])
+    assert pick(*names).returncode == 0
+    index = read_star("run/autopick.star")["coordinate_files"]
+    assert sorted(index["rlnMicrographName"]) == sorted(names)
+    for name, file in zip(*index.values(), strict=True):
+        assert Path(file).resolve().is_relative_to(Path("run").resolve())
+        [star] = read_star(file).values()
+        assert_at(star["rlnCoordinateX"], star["rlnCoordinateY"], places[name])
+        assert_picked(name, places[name])
+
+
+def test_order_and_workers_change_nothing(pick):
+    names = planted.write_many(5)
+    pick(*names, to="one")
+    assert pick(*reversed(names), "-j", 2, to="two").returncode == 0
+    assert outputs("one") == outputs("two")
+
+
+def test_bad_files_are_named_and_the_rest_finish(pick):
+    names = planted.write_many(4)
+    whole = Path(names[1]).read_bytes()
+    Path(names[1]).write_bytes(whole[:9000])
+    Path(names[2]).write_bytes(b"")
+    Path(names[3]).unlink()
+    done = pick(*names)
+    assert done.returncode == 1
+    lines = done.stderr.splitlines()
+    assert all(Path(name).name in line for name, line in zip(names[1:], lines, strict=True))
+    assert [row["status"][:6] for row in rows("run/micrographs.csv")] == ["ok"] + ["failed"] * 3
+    Path(names[1]).write_bytes(whole)
+    assert pick(*names[:2]).returncode == 0
+    assert_picked(names[1])
+
+
+def test_a_micrograph_with_no_picks_gives_empty_files_that_read_back(pick):
+    done = pick(planted.write("m.mrc"), "--threshold", 1000)
+    assert (done.returncode, "No particles found" in done.stdout) == (0, True)
+    assert read_star("run/m_autopick.star")[""]["rlnCoordinateX"] == []
+    assert rows("run/micrographs.csv")[0]["picks"] == "0"
+
+
+def test_a_run_grown_and_changed_in_steps_equals_one_made_at_once(pick):
+    names = planted.write_many(5)
+    pick(*names[1:])
+    untouched = Path("run/mics/m2_autopick.star").stat().st_mtime_ns
+    planted.write(names[1], places=planted.PLACES + 9)
+    Path("run/mics/m3_autopick.star").unlink()
+    assert "2 already done, 2 to do" in pick(*names[:4]).stdout
+    pick(*names[:4], to="whole")
+    assert outputs("run") == outputs("whole")
+    assert Path("run/mics/m2_autopick.star").stat().st_mtime_ns == untouched
+    Path("run/picks.csv").write_text("saved from a spreadsheet")
+    pick(*names[:4])
+    assert outputs("run") == outputs("whole")
+
+
+def test_the_model_is_learnt_once_until_the_user_asks_again(pick, monkeypatch):
+    names, samples, learn = planted.write_many(3), [], picking.learn
+    monkeypatch.setattr(picking, "learn", lambda s, *rest: samples.append(s) or learn(s, *rest))
+    pick(*names[:2])
+    pick(*names)
+    pick(*names, "--overwrite")
+    assert list(map(len, samples)) == [2, 3]
+
+
+def test_a_saved_model_gives_the_same_picks(pick, cli):
+    planted.write_many(2)
+    pick("mics")
+    assert cli("pick", "mics", "--model", "run/model.json", "-o", "again", "-j", 1).returncode == 0
+    assert outputs("run") == outputs("again")
+
+
+def test_micrographs_with_a_poor_ctf_fit_are_skipped_on_request(pick):
+    names = planted.write_many(3)
+    planted.write_list("ctf.star", names, fits_a=[3.0, 9.5, 6.0])
+    assert pick("ctf.star", "--max-ctf-resolution", 6).returncode == 0
+    statuses = {row["micrograph"]: row["status"] for row in rows("run/micrographs.csv")}
+    assert [statuses[name] for name in names] == ["ok", "skipped: the CTF fits only to 9.5 A", "ok"]
+    assert {row["micrograph"] for row in rows("run/picks.csv")} == {names[0], names[2]}
+    assert Path("run/coords_suffix_autopick.star").read_text() == "ctf.star\n"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        ("--examples-complete",),
+        ("--references", "m.mrc"),
+        ("--examples", "absent.csv"),
+        ("--model", "m.mrc"),
+        ("--max-ctf-resolution", 6),
+        ("--stop-after-idle", 1),
+        ("--scheduler", "tcp://127.0.0.1:1"),
+        ("--watch", "--examples", "m.mrc"),
+        ("--pixel-size", 0),
+        ("--pixel-size", "nan"),
+        ("--max-picks", -1),
+        ("--threshold", "nan"),
+        ("--diameter", "big"),
+    ],
+    ids=lambda wrong: " ".join(map(str, wrong)),
+)
+def test_a_wrong_call_is_one_line_and_makes_nothing(pick, wrong):
+    done = pick(planted.write("m.mrc"), *wrong)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert not Path("run").exists()
+
+
+def test_stored_candidates_are_those_that_were_picked(pick):
+    pick(planted.write_list("ctf.star", [planted.write("m.mrc")]))
+    run = Run.open(Path("run"), "pick")
+    source, stored = load_source(run.done[0]), load_candidates(run, run.done[0])
+    settings = PickSettings("doglfc", Length(24, 24, "px"))
+    fresh = picking.pick_one(source, picking.learn([source], settings), settings)
+    assert (source.ctf.defocus_u_a, source.pixel_size_a) == (15000, 2)
+    for column in ("x", "y", "score", "reason", "junk"):
+        np.testing.assert_allclose(getattr(stored, column), getattr(fresh, column), rtol=1e-6)
+    np.testing.assert_allclose(stored.image.pixels, fresh.image.pixels.clip(-7.94, 7.94), atol=0.04)
+
+
+def test_a_project_that_has_moved_resumes_and_finds_its_micrographs(pick, tmp_path, monkeypatch):
+    planted.write_many(2)
+    pick("mics")
+    monkeypatch.chdir(tmp_path)
+    shutil.move("project", "moved")
+    run = Run.open(Path("moved/run"))
+    assert load_source(run.done[0], run).path.samefile("moved/mics/m0.mrc")
+    monkeypatch.chdir("moved")
+    assert "2 already done, 0 to do" in pick("mics").stdout
+
+
+def test_picking_loads_no_library_that_it_can_do_without():
+    planted.write("m.mrc")
+    command = [sys.executable, "-X", "importtime", "-m", "faintly", "pick", "m.mrc", *DOGLFC]
+    done = subprocess.run([*command, "-o", "run"], capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "numpy" in loaded
+    assert loaded.isdisjoint({"pandas", "starfile", "numba", "matplotlib", "rich", "dask"})

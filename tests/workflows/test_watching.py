@@ -1,0 +1,126 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import planted
+import pytest
+from planted import DOGLFC, outputs, rows, wait_for
+
+from faintly.batch import Workers
+from faintly.cli.progress import Console
+from faintly.model.length import Length
+from faintly.model.picking import PickSettings
+from faintly.workflows import picking, watching
+from faintly.workflows.pick_run import PickRequest
+
+
+@pytest.fixture(autouse=True)
+def _in_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(watching, "_POLL_S", 0.01)
+
+
+@pytest.fixture
+def watch(monkeypatch):
+    """Watch in a thread for the length of a block, whose end is Ctrl-C."""
+    poll, stop = watching.Arrivals.poll, []
+
+    def poll_until_stopped(arrivals):
+        if stop:
+            raise KeyboardInterrupt
+        return poll(arrivals)
+
+    @contextmanager
+    def watching_for(given):
+        stop.clear()
+        request = PickRequest([given], Path("run"), PickSettings("doglfc", Length(24, 24, "px")))
+        with ThreadPoolExecutor(1) as thread:
+            ended = thread.submit(
+                watching.watch_run, request, workers=Workers(), progress=Console()
+            )
+            try:
+                yield
+            finally:
+                stop.append(True)
+            assert ended.result() == set()
+
+    monkeypatch.setattr(watching.Arrivals, "poll", poll_until_stopped)
+    return watching_for
+
+
+def wait_for_table(count):
+    table = Path("run/micrographs.csv")
+    wait_for(lambda: table.exists() and len(rows(table)) == count)
+
+
+def test_a_file_is_picked_once_it_is_complete_and_never_called_failed(watch, cli, capsys):
+    whole = Path(planted.write("whole.mrc")).read_bytes()
+    with watch("mics"):
+        wait_for(Path("run/run.json").exists)
+        Path("mics").mkdir()
+        Path("mics/slow.mrc").write_bytes(whole[:50_000])
+        planted.write("mics/quick.mrc")
+        wait_for_table(1)
+        assert not Path("run/mics/slow_autopick.star").exists()
+        Path("mics/slow.mrc").write_bytes(whole)
+        wait_for_table(2)
+    assert capsys.readouterr().err == ""
+    cli("pick", "mics", *DOGLFC, "--model", "run/model.json", "-o", "batch", "-j", 1)
+    assert outputs("run") == outputs("batch")
+
+
+def test_a_growing_star_file_is_followed_across_a_restart(watch):
+    names = planted.write_many(4)
+    with watch("ctf.star"):
+        planted.write_list("ctf.star", names[:1])
+        wait_for_table(1)
+        first, model = rows("run/picks.csv"), Path("run/model.json").read_bytes()
+        Path("ctf.star").write_text("data_optics\nloop_\n_rlnOpt")
+        planted.write_list("ctf.star", names[:2])
+        wait_for_table(2)
+    with watch("ctf.star"):
+        planted.write_list("ctf.star", names)
+        wait_for_table(4)
+    assert rows("run/picks.csv")[: len(first)] == first
+    assert Path("run/model.json").read_bytes() == model
+
+
+def test_a_file_that_is_filled_in_later_is_picked_again(watch):
+    def best_x():
+        return float(rows("run/picks.csv")[0]["x"])
+
+    planted.write("mics/m.mrc", places=[[60, 60]])
+    with watch("mics"):
+        wait_for_table(1)
+        assert best_x() == pytest.approx(60, abs=2)
+        planted.write("mics/m.mrc", places=[[160, 60]])
+        wait_for(lambda: abs(best_x() - 160) < 2)
+
+
+def test_empty_first_micrographs_do_not_fix_a_model_that_finds_nothing(watch, monkeypatch):
+    samples, learn = [], picking.learn
+
+    def nothing_at_first(sources, *rest):
+        samples.append(len(sources))
+        return replace(learn(sources, *rest), found_particles=len(sources) > 2)
+
+    monkeypatch.setattr(picking, "learn", nothing_at_first)
+    monkeypatch.setattr(picking, "sample_size", lambda _: 2)
+    planted.write_many(2)
+    with watch("mics"):
+        wait_for(lambda: samples)
+        assert not Path("run/model.json").exists()
+        planted.write_many(2, "later")
+        for index in range(2):
+            Path(f"later/m{index}.mrc").rename(f"mics/later{index}.mrc")
+        wait_for_table(4)
+    assert samples == [2, 4]
+
+
+def test_an_idle_watch_ends_and_names_what_never_became_complete(cli):
+    planted.write_many(2)
+    Path("mics/m1.mrc").write_bytes(Path("mics/m1.mrc").read_bytes()[:5000])
+    done = cli("pick", "mics", *DOGLFC, "-o", "run", "--watch", "--stop-after-idle", 0.2, "-j", 1)
+    assert (done.returncode, "m1.mrc" in done.stderr) == (1, True)
+    assert [row["status"][:6] for row in rows("run/micrographs.csv")] == ["ok", "failed"]
