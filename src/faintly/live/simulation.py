@@ -1,6 +1,7 @@
 """Simulated movies of axons, with exact truth."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,15 @@ _MANY_PHOTONS = 30
 class SimulatedFrames:
     """A (t, y, x) uint16 stack that is drawn as it is sliced, each frame the same every time."""
 
-    def __init__(self, scene: Scene, objects: pd.DataFrame, glow: FloatArray) -> None:
-        self._scene, self._objects, self._glow = scene, objects, glow
+    def __init__(self, scene: Scene, objects: pd.DataFrame, axons: list[FloatArray]) -> None:
+        self._scene, self._objects, self._axons = scene, objects, axons
         self._starts = np.searchsorted(objects["frame"], np.arange(scene.frames + 1))
         self._corners = -scene.drift_px - scene.world_px[0]
         self.shape = (scene.frames, *scene.shape)
+
+    @cached_property
+    def _glow(self) -> FloatArray:
+        return _glow(self._scene, self._axons, np.random.default_rng([self._scene.seed, 3]))
 
     def __getitem__(self, frames: slice, /) -> AnyArray:
         wanted = range(*frames.indices(self.shape[0]))
@@ -79,7 +84,7 @@ def simulate_movie(scene: Scene) -> SimulatedMovie:
     truth = objects[scene.in_field(objects[["x", "y"]].to_numpy())].reset_index(drop=True)
     truth["track"] = pd.factorize(truth["track"])[0]
     truth["length_px"] = _imaged_length(truth.pop("rod_px").to_numpy(), scene.width_px)
-    frames = SimulatedFrames(scene, objects, _glow(scene, axons, rng))
+    frames = SimulatedFrames(scene, objects, axons)
     return SimulatedMovie(frames, truth, [line[scene.in_field(line)] for line in axons])
 
 

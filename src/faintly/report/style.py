@@ -1,12 +1,16 @@
 """The look of every figure. Figures are built without pyplot, so they need no display."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
-from matplotlib.figure import Figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
@@ -18,7 +22,7 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
-    "font.size": 8,
+    "font.size": 7.5,
     "axes.titlesize": 8,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
@@ -41,6 +45,8 @@ _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}
 @contextmanager
 def figure(width_in: float, height_in: float, *, layout: Any = "constrained") -> Iterator[Figure]:
     """Yield an empty figure. Draw and `render` it inside the block, where the style holds."""
+    from matplotlib.figure import Figure
+
     with mpl.rc_context(_STYLE):
         yield Figure(figsize=(width_in, height_in), layout=layout)
 

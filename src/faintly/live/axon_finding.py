@@ -1,0 +1,156 @@
+"""Find axons' centre lines: follow the clues while they last, then join pieces across the gaps."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from faintly.live.axon_clues import Clues, mover_clues, ridge_clues
+from faintly.live.axons import arc_lengths, evenly, nearest_axons
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.transport import Axon
+
+# Distances are in widths of an object.
+REACH = 3.0
+_STEP = 3.0
+_LONGEST_GAP = 40.0
+_SHORTEST_AXON = 10.0
+_LEAST_COSINE = 0.8
+
+
+def find_axons(
+    points: FloatArray, bounds: IntArray, image: FloatArray | None, *, width_px: float
+) -> list[Axon]:
+    """Return the lines that hold tracks, given as in `place_tracks`, with no direction.
+
+    `image` is the movie's average, where there is one.
+    """
+    if not len(points):
+        return []
+    sources = [mover_clues(points, bounds, width_px)]
+    if image is not None:
+        sources.append(ridge_clues(image, width_px))
+    places, along = (np.concatenate(parts) for parts in zip(*sources, strict=True))
+    pieces = _follow_all(Clues(places / width_px, along))
+    centres = np.add.reduceat(points, bounds[:-1]) / np.diff(bounds)[:, None]
+    lasting = np.diff(bounds) >= min(5, np.diff(bounds).max())
+    pieces = _join(pieces + _lone_objects(centres[lasting] / width_px, pieces))
+    field = _field(points, image, width_px)
+    long = [piece * width_px for piece in pieces if arc_lengths(piece)[-1] >= _SHORTEST_AXON]
+    lines = sorted((_finish(line, field, width_px) for line in long), key=lambda p: p[:, 1].mean())
+    axons = [Axon("", line, drawn=False) for line in lines if len(line) > 1]
+    owner, _ = nearest_axons(points, bounds, axons, REACH * width_px)
+    used = np.unique(owner[owner >= 0])
+    return [Axon(str(n), axons[k].points, drawn=False) for n, k in enumerate(used, start=1)]
+
+
+def _follow_all(clues: Clues) -> list[FloatArray]:
+    """Trace pieces of line, each from the best supported clue that no other piece has claimed."""
+    tree = KDTree(clues.points)
+    free = np.ones(len(clues.points), bool)
+    support = tree.query_ball_point(clues.points, _STEP / 2, return_length=True)
+    pieces = []
+    for seed in np.argsort(-support, kind="stable"):
+        if not free[seed]:
+            continue
+        start, heading = clues.points[seed], clues.along[seed]
+        ahead = _follow(clues, tree, free, start, heading)
+        behind = _follow(clues, tree, free, start, -heading)
+        free[seed] = False
+        if len(ahead) + len(behind) > 3:
+            pieces.append(np.array(behind[::-1] + ahead))
+    return pieces
+
+
+def _follow(
+    clues: Clues, tree: KDTree, free: BoolArray, node: FloatArray, heading: FloatArray
+) -> list[FloatArray]:
+    """Walk one way along the free clues that agree with the heading, claiming them."""
+    nodes: list[FloatArray] = []
+    tip, misses = node, 0
+    while misses < 2:
+        normal = np.array([-heading[1], heading[0]])
+        near = np.array(tree.query_ball_point(node + heading * _STEP / 2, _STEP / 2 + REACH), int)
+        offset, cosine = clues.points[near] - node, clues.along[near] @ heading
+        ahead, aside = offset @ heading, offset @ normal
+        ours = free[near] & (ahead > -1) & (ahead <= _STEP) & (np.abs(cosine) > _LEAST_COSINE)
+        free[near[ours & (np.abs(aside) < 0.8 * REACH)]] = False
+        ours &= (np.abs(aside) < 0.5 * REACH) & (ahead >= 0)
+        if not ours.any():
+            node, misses = node + heading * _STEP, misses + 1
+            continue
+        middle = node + offset[ours].mean(axis=0)
+        turned = cosine[ours] @ clues.along[near[ours]] / ours.sum() + 0.3 * heading
+        heading = turned / np.hypot(*turned)
+        tip = middle + heading * (ahead[ours].max() - ahead[ours].mean())
+        node, misses = middle + heading * (_STEP - ahead[ours].mean()), 0
+        nodes.append(middle)
+    return [*nodes, tip] if nodes else []
+
+
+def _lone_objects(centres: FloatArray, pieces: list[FloatArray]) -> list[FloatArray]:
+    """Return, as pieces of one point, the objects that lie on no piece."""
+    if pieces and len(centres):
+        lines = KDTree(np.concatenate([evenly(piece) for piece in pieces]))
+        centres = centres[lines.query(centres)[0] > 0.8 * REACH]
+    twins = KDTree(centres).query_pairs(0.8 * REACH, output_type="ndarray")
+    return list(np.delete(centres, twins[:, 1], axis=0)[:, None])
+
+
+def _join(pieces: list[FloatArray]) -> list[FloatArray]:
+    """Join ends that point at each other, in rounds, each end to the one that suits it best."""
+    while len(pieces) > 1 and len(pairs := _facing_ends(pieces)):
+        joined, used = [], set[int]()
+        for one, other in pairs:
+            if not used & {one // 2, other // 2}:
+                used |= {one // 2, other // 2}
+                # End 2k is piece k's start, and end 2k + 1 its finish.
+                head, tail = pieces[one // 2], pieces[other // 2]
+                head, tail = head if one % 2 else head[::-1], tail[::-1] if other % 2 else tail
+                overlap = np.argmin(np.hypot(*(tail - head[-1]).T))
+                joined.append(np.concatenate([head, tail[overlap:]]))
+        pieces = joined + [piece for k, piece in enumerate(pieces) if k not in used]
+    return pieces
+
+
+def _facing_ends(pieces: list[FloatArray]) -> IntArray:
+    ends = np.array([piece[end] for piece in pieces for end in (0, -1)])
+    outward = np.array([_outward(line) for piece in pieces for line in (piece, piece[::-1])])
+    pairs = KDTree(ends).query_pairs(_LONGEST_GAP, output_type="ndarray")
+    gap = ends[pairs[:, 1]] - ends[pairs[:, 0]]
+    length, facing = np.hypot(*gap.T), outward[pairs] * [[1], [-1]]
+    ahead = (facing * gap[:, None]).sum(axis=2)
+    aside = np.abs(facing[..., 0] * gap[:, None, 1] - facing[..., 1] * gap[:, None, 0])
+    known = facing.any(axis=2)
+    fits = (ahead.min(axis=1) > -1) & (aside.max(axis=1) < 0.6 * REACH + 0.2 * length)
+    fits &= known.any(axis=1) & (pairs[:, 0] // 2 != pairs[:, 1] // 2)
+    fits &= ~known.all(axis=1) | (facing.prod(axis=1).sum(axis=1) > _LEAST_COSINE)
+    pairs = pairs[fits][np.argsort((length + 8 * aside.max(axis=1))[fits], kind="stable")]
+    best = np.zeros(len(ends), int)
+    found, first = np.unique(pairs, return_index=True)
+    best[found] = first // 2
+    return pairs[(best[pairs] == np.arange(len(pairs))[:, None]).all(axis=1)]
+
+
+def _outward(piece: FloatArray) -> FloatArray:
+    """Return the way in which a piece points beyond its start, or zero for a single point."""
+    inner = piece[min(np.searchsorted(arc_lengths(piece), 4 * _STEP), len(piece) - 1)]
+    return (piece[0] - inner) / max(np.hypot(*(piece[0] - inner)), 1e-9)
+
+
+def _field(points: FloatArray, image: FloatArray | None, width_px: float) -> FloatArray:
+    """Return the lowest and highest x and y that the movie shows."""
+    if image is None:
+        return np.array([points.min(axis=0) - width_px, points.max(axis=0) + width_px])
+    corners = np.concatenate([points, [[-0.5, -0.5], np.array(image.shape[::-1]) - 0.5]])
+    return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+
+def _finish(line: FloatArray, field: FloatArray, width_px: float) -> FloatArray:
+    """Smooth a line, run it on past its last clues, and make it run rightwards or downwards."""
+    line = evenly(line, smooth_px=2.5 * width_px)
+    back = min(int(_STEP * width_px), len(line) - 1)
+    beyond = [2 * line[0] - line[back], 2 * line[-1] - line[-1 - back]]
+    line = evenly(np.vstack([beyond[0], line, beyond[1]]))
+    inside = np.flatnonzero(((line >= field[0]) & (line <= field[1])).all(axis=1))
+    line = line[inside[0] : inside[-1] + 1] if len(inside) else line[:1]
+    chord = line[-1] - line[0]
+    return line if chord[np.abs(chord).argmax()] > 0 else line[::-1]

@@ -1,0 +1,99 @@
+"""Cut the fitted paths of motile tracks into runs and pauses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faintly.errors import InputError
+from faintly.live.paths import Paths, bounds_of
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from faintly.model.transport import Definitions
+
+# A move counts only if it is this many times the track's noise, and at least a pixel.
+_NOISE_MULTIPLE = 4.0
+_LEAST_MOVE_PX = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """Each track's span and whether it is motile; then one entry for each run or pause."""
+
+    span_px: FloatArray
+    motile: BoolArray
+    track: IntArray
+    knots: IntArray
+    """The first and last knot, (n, 2)."""
+    sign: IntArray
+    """1 for a run along the axon's line, -1 for one against it, and 0 for a pause."""
+    px: FloatArray
+    frames: IntArray
+    seconds: FloatArray
+    cut_by: AnyArray
+    reverses: BoolArray
+
+
+def cut_segments(paths: Paths, definitions: Definitions) -> Segments:
+    """Apply thresholds that `Definitions.for_calibration` has filled in."""
+    assert definitions.motile
+    assert definitions.reversal
+    pixel_um = paths.recording.pixel_size_um
+    bounds = bounds_of(paths.knot_track)
+    span_px = np.maximum.reduceat(paths.knot_px, bounds[:-1])
+    span_px -= np.minimum.reduceat(paths.knot_px, bounds[:-1])
+    motile = span_px >= definitions.motile.to_px(pixel_um, "um")[0]
+
+    first = np.flatnonzero((np.diff(paths.knot_track) == 0) & motile[paths.knot_track[1:]])
+    knots = np.column_stack([first, first + 1])
+    knots, sign = _merge(paths, knots, _piece_signs(paths, knots, definitions))
+    knots, sign = _merge(paths, knots, sign * _clear_of_noise(paths, knots))
+    lasting = _change(paths.knot_frame, knots) >= definitions.min_frames
+    knots, sign = knots[lasting], sign[lasting]
+
+    track, px = paths.knot_track[knots[:, 0]], np.abs(_change(paths.knot_px, knots))
+    long = np.flatnonzero((sign != 0) & (px >= definitions.reversal.to_px(pixel_um, "um")[0]))
+    reverses = np.zeros(len(sign), bool)
+    reverses[long[1:]] = (np.diff(track[long]) == 0) & (np.diff(sign[long]) != 0)
+    at_end = knots == np.column_stack([bounds[track], bounds[track + 1] - 1])
+    why = np.where(at_end, paths.ends[track], "")
+    cut_by = np.where(why[:, 1] != "", why[:, 1], why[:, 0])
+    frames, seconds = _change(paths.knot_frame, knots), _change(knot_times_s(paths), knots)
+    return Segments(span_px, motile, track, knots, sign, px, frames, seconds, cut_by, reverses)
+
+
+def knot_times_s(paths: Paths) -> FloatArray:
+    """Return the time of each knot, or NaN where the movie has no times."""
+    times_s = paths.recording.times_s
+    return np.full(len(paths.knot_frame), np.nan) if times_s is None else times_s[paths.knot_frame]
+
+
+def _piece_signs(paths: Paths, knots: IntArray, definitions: Definitions) -> IntArray:
+    move_px, pause = _change(paths.knot_px, knots), definitions.pause
+    if pause is None:
+        moving = _clear_of_noise(paths, knots)
+    elif pause.unit == "px":
+        moving = np.abs(move_px) >= pause.low * _change(paths.knot_frame, knots)
+    elif paths.recording.times_s is None or paths.recording.pixel_size_um is None:
+        raise InputError(
+            f"A pause under {pause.low:g} µm/s needs the pixel size and the interval. "
+            "Give --pixel-size and --interval, or a speed such as 0.5px/frame."
+        )
+    else:
+        move_um = np.abs(move_px) * paths.recording.pixel_size_um
+        moving = move_um >= pause.low * _change(knot_times_s(paths), knots)
+    return np.sign(move_px).astype(int) * moving
+
+
+def _clear_of_noise(paths: Paths, knots: IntArray) -> BoolArray:
+    noise_px = paths.noise_px[paths.knot_track[knots[:, 0]]]
+    least_px = np.maximum(_NOISE_MULTIPLE * noise_px, _LEAST_MOVE_PX)
+    return np.abs(_change(paths.knot_px, knots)) > least_px
+
+
+def _merge(paths: Paths, knots: IntArray, sign: IntArray) -> tuple[IntArray, IntArray]:
+    """Make one segment of each track's neighbouring pieces of one sign."""
+    bounds = bounds_of(3 * paths.knot_track[knots[:, 0]] + sign)
+    return np.column_stack([knots[bounds[:-1], 0], knots[bounds[1:] - 1, 1]]), sign[bounds[:-1]]
+
+
+def _change(values: AnyArray, knots: IntArray) -> AnyArray:
+    return values[knots[:, 1]] - values[knots[:, 0]]
