@@ -39,7 +39,7 @@ def pick(*options):
 
 
 def stored(folder="run"):
-    return len(list(Path(folder, "stored").glob("[!.]*.npz")))
+    return len(list(Path(folder, "stored").glob("*.arrays")))
 
 
 @pytest.mark.parametrize("method", ["auto", "doglfc-affinity"])

@@ -55,7 +55,7 @@ def test_resuming_does_only_what_is_missing_or_changed(sources):
     sources[2] = replace(sources[2], factor=10)
     assert go(sources) == ["1.txt", "2.txt", "3.txt"]
     assert values() == [0, 11, 20, 3]
-    assert len(list(Path("run/stored").glob("*.npz"))) == 4
+    assert len(list(Path("run/stored").glob("*.arrays"))) == 4
 
 
 def test_a_stored_result_that_is_lost_or_cut_short_is_made_again(sources):
@@ -118,7 +118,7 @@ def test_overwriting_keeps_corrections_and_the_users_own_files(sources):
             run.output("tables/mine.csv")
     assert [path.read_text() for path in mine] == ["mine", "mine"]
     assert not Path("run/tables/all.csv").exists()
-    assert not list(Path("run").rglob("*.npz"))
+    assert not list(Path("run").rglob("*.arrays"))
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "run.json"])
@@ -173,7 +173,7 @@ def test_an_interrupted_run_keeps_what_is_finished(sources):
 
     with pytest.raises(KeyboardInterrupt):
         go(sources, interrupted)
-    Path("run/stored", PARTIAL_PREFIX + "left.npz").touch()
+    Path("run/stored", PARTIAL_PREFIX + "left.arrays").touch()
     assert go(sources) == ["2.txt", "3.txt"]
     assert not list(Path("run").rglob(PARTIAL_PREFIX + "*"))
 

@@ -102,7 +102,7 @@ def store_ranking(
 ) -> None:
     """Replace the ranking, or add to it. The candidates as first picked are kept apart from it."""
     path = run.output(_RANKING)
-    with atomic_path(path) as partial:
+    with atomic_path(path, suffix=".tmp") as partial:
         if keep_earlier and path.exists():
             shutil.copyfile(path, partial)
         with ZipFile(partial, "a") as archive:

@@ -6,7 +6,7 @@ so that a run can resume, and so that nothing else in the folder is ever replace
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +17,8 @@ import numpy as np
 
 from faintly._version import __version__
 from faintly.errors import InputError, UsageError
-from faintly.io.atomic import PARTIAL_PREFIX, atomic_file, write_text
+from faintly.io.arrays import read_arrays
+from faintly.io.atomic import PARTIAL_PREFIX, write_text
 from faintly.model.arrays import AnyArray
 
 FORMAT_VERSION = 1
@@ -43,12 +44,7 @@ class Entry:
 
 
 def stored_name(key: str) -> str:
-    return f"{STORE}/{key}.npz"
-
-
-def write_arrays(path: Path, arrays: Mapping[str, AnyArray]) -> None:
-    with atomic_file(path) as file:
-        np.savez(file, **arrays)  # type: ignore[arg-type]
+    return f"{STORE}/{key}.arrays"
 
 
 class Run:
@@ -102,13 +98,10 @@ class Run:
 
     def arrays(self, entry: Entry, *names: str) -> dict[str, AnyArray]:
         """Load an input's stored arrays: those named, or all."""
-        from zipfile import BadZipFile
-
         path = self.folder / stored_name(entry.key)
         try:
-            with path.open("rb") as file, np.load(file) as stored:
-                return {name: stored[name] for name in names or stored.files}
-        except (BadZipFile, EOFError, ValueError) as error:
+            return read_arrays(path, names)
+        except ValueError as error:
             raise InputError(
                 f"{path}, the stored result for {entry.name}, is damaged. "
                 "Delete that file and run the command that made it again."
@@ -175,7 +168,7 @@ class Run:
     def clear(self) -> None:
         """Remove everything computed. Corrections and the user's own files stay."""
         self.remove(set(self.made))
-        for stored in (self.folder / STORE).glob("*.npz"):
+        for stored in (self.folder / STORE).glob("*.arrays"):
             stored.unlink()
         (self.folder / _JOURNAL).unlink(missing_ok=True)
         self.journal.clear()

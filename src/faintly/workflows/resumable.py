@@ -13,6 +13,7 @@ import numpy as np
 from faintly._version import __version__
 from faintly.batch import Workers
 from faintly.errors import UsageError
+from faintly.io.arrays import write_arrays
 from faintly.io.run import (
     DESCRIPTION,
     FORMAT_VERSION,
@@ -22,7 +23,6 @@ from faintly.io.run import (
     locked,
     read_description,
     stored_name,
-    write_arrays,
 )
 from faintly.io.stems import assign_stems, digest
 from faintly.model.arrays import AnyArray
