@@ -1,140 +1,199 @@
-"""Tracks as fitted paths along their axons: all that does not depend on a threshold."""
+"""Stretches of steady motion among candidate spots, of which most may be noise.
 
-from dataclasses import dataclass, replace
+Every spot keeps its best history of standing, of running and of being about to turn, each with
+a Kalman state, so a faint object is followed on the evidence of its whole path. Scores are logs
+of the odds against clutter. The best paths are then cut wherever their motion changes, since
+that is where two objects are confused; `linking` joins the pieces.
+"""
+
+import math
 
 import numpy as np
-import pandas as pd
 
-from faintly.live.axon_finding import REACH
-from faintly.live.axons import evenly, orient, place_tracks, visible_length_px
-from faintly.live.piecewise import fit_pieces
-from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
-from faintly.model.transport import Axon, Definitions, Recording
+from faintly.core.jit import kernel
+from faintly.live.spots import Size
+from faintly.model.arrays import AnyArray, FloatArray
 
-_USUAL_WIDTH_PX = 4.0
-_BRIDGED_WEIGHT = 1e-3
-
-
-@dataclass(frozen=True, eq=False)
-class Paths:
-    """One movie's measured tracks, and the knots of their fits in order of track and time."""
-
-    recording: Recording
-    axons: list[Axon]
-    axon_px: FloatArray
-    positions: dict[str, AnyArray]
-    """axon, distance_px and fitted_px, for each row of the tracks."""
-    track: AnyArray
-    axon: IntArray
-    directed: BoolArray
-    frames_present: FloatArray
-    length_px: FloatArray
-    noise_px: FloatArray
-    ends: AnyArray
-    """Why each track starts and stops: "movie", "field" or "lost"."""
-    knot_track: IntArray
-    knot_frame: IntArray
-    knot_px: FloatArray
+LEAST_SCORE = 2.4
+_STAND, _RUN, _TURN = 0, 1, 2
+_LONGEST_GAP = 5
+_STAY, _STOP, _TURNING = math.log(0.93), math.log(0.04), math.log(0.04)
+# No history is surer than this, or a bright object's would take over its faint neighbours.
+_SUREST = 14.0
+_LEAST_PATH = 5.0
+_OTHER_OBJECTS_PER_SIGMA2 = 2e-3
+_STATE = np.dtype(
+    [
+        *((name, "f4") for name in ("x", "y", "vx", "vy", "pp", "pv", "vv", "light", "level")),
+        *((name, "f4") for name in ("count", "odds", "total")),
+        ("parent", "i8"),
+    ]
+)
 
 
-def bounds_of(labels: AnyArray) -> IntArray:
-    """Return where each stretch of equal labels starts, and where the last one ends."""
-    return np.flatnonzero(np.concatenate([[True], labels[1:] != labels[:-1], [len(labels) > 0]]))
+def position_variance(spots: AnyArray, size: Size) -> FloatArray:
+    """Return the variance of each spot's position along either axis, in square pixels."""
+    length = np.clip(spots["length"], size.width_px, None)
+    return (size.filter_px**2 + (length / 2.6) ** 2) * (1.6 / spots["score"] ** 2 + 0.006)
 
 
-def steady_points(tracks: pd.DataFrame) -> FloatArray:
-    """Return x and y with the drift taken out, where the table has them."""
-    corrected = {"x_corrected", "y_corrected"} <= set(tracks.columns)
-    names = ("x_corrected", "y_corrected") if corrected else ("x", "y")
-    return np.column_stack([tracks[name].to_numpy(float) for name in names])
+def clutter(scores: FloatArray, size: Size) -> tuple[FloatArray, FloatArray]:
+    """Return the logs of two densities, a pixel and a unit of log score: noise's and all peaks'."""
+    z = np.minimum(scores, 8).astype(float)
+    noise = 0.04 / size.filter_px**2 * z * (z * z - 1) * np.exp(-z * z / 2)
+    return np.log(noise), np.log(noise + _OTHER_OBJECTS_PER_SIGMA2 / size.filter_px**2)
 
 
-def object_width_px(tracks: pd.DataFrame) -> float:
-    """Return the objects' typical width, which sets the scale for axons and kymographs."""
-    widths = _optional(tracks, "width_px")
-    widths = widths[widths > 0]
-    return max(float(np.median(widths)), 2.5) if len(widths) else _USUAL_WIDTH_PX
+def find_pieces(spots: AnyArray, size: Size, max_step_px: float) -> FloatArray:
+    """Number the pieces in `spots`, which are sorted by frame and then y, from 0.
+
+    Return each spot's share of the evidence that its path is no accident of the noise.
+    """
+    noise, crowd = clutter(spots["score"], size)
+    variance = position_variance(spots, size).astype(float)
+    surprise = np.minimum(crowd - noise, 5.0)
+    evidence = np.where(spots["score"] > 4.2, surprise, 0.0)
+    pieces = 0
+    # The second round frees the paths that lost a spot to a better one.
+    for _ in range(2):
+        free = np.flatnonzero(spots["piece"] < 0)
+        some = spots[free]
+        if len(some) < 2:
+            break
+        starts = np.searchsorted(some["frame"], np.arange(some["frame"][-1] + _LONGEST_GAP + 2))
+        states = np.zeros(3 * len(some), _STATE)
+        _extend(some, starts, variance[free], crowd[free], size.sigma_px, max_step_px, states)
+        total = states["total"].astype(float)
+        ends = np.flatnonzero(total > _LEAST_PATH)
+        ends = ends[np.argsort(-total[ends], kind="stable")]
+        gains = np.zeros(len(some))
+        pieces = _trace(some, states, ends, pieces, gains)
+        taken = some["piece"] >= 0
+        spots["piece"][free] = some["piece"]
+        evidence[free[taken]] = (gains + surprise[free])[taken]
+    return evidence
 
 
-def fit_paths(
-    tracks: pd.DataFrame,
-    axons: list[Axon],
-    recording: Recording,
-    *,
-    soma: str | None,
-    definitions: Definitions,
-) -> Paths:
-    """Put tracks, sorted by track and frame, on their axons and fit them."""
-    axons = [orient(axon, soma) for axon in axons]
-    axons = [replace(axon, points=evenly(axon.points)) for axon in axons]
-    reach_px = REACH * object_width_px(tracks)
-    if definitions.reach:
-        reach_px = definitions.reach.to_px(recording.pixel_size_um, "um")[0]
-    labels, all_frames = tracks["track"].to_numpy(), tracks["frame"].to_numpy(np.int64)
-    all_bounds = bounds_of(labels)
-    places = place_tracks(steady_points(tracks), all_bounds, axons, reach_px=reach_px, soma=soma)
+@kernel
+def _extend(
+    spots: AnyArray,
+    starts: AnyArray,
+    variance: FloatArray,
+    crowd: FloatArray,
+    sigma: float,
+    max_step: float,
+    states: AnyArray,
+) -> None:
+    """Offer each spot's histories to the spots of the next frames, which keep the best."""
+    for index in range(len(states)):
+        states[index].odds, states[index].parent = -1e9, -1
+    for index in range(len(spots)):
+        _begin_turn(spots[index], variance[index], max_step, states, 3 * index)
+        for source in range(3 * index, 3 * index + 3):
+            state, mode = states[source], source % 3
+            if state.odds < 0:
+                continue
+            miss = math.log(0.04 + 0.9 / (1 + math.exp(1.7 * (state.level - LEAST_SCORE - 0.3))))
+            speed2 = state.vx**2 + state.vy**2
+            for gap in range(1, (2 if mode == _TURN else _LONGEST_GAP) + 1):
+                cost = (gap - 1) * max(miss, -2.5)
+                if state.odds + cost < -2.5:
+                    break
+                for after in range(2):
+                    if mode == _STAND and after == _RUN:
+                        continue
+                    prior = _STAY if mode == after else _STOP if mode == _RUN else -0.7
+                    # A run that stops does so at some time within the step.
+                    share = gap if after == _RUN else 0.3 * gap if mode == _RUN else 0.0
+                    push = (0.12 * sigma) ** 2 + 0.002 * speed2 if after == _RUN else 0.0
+                    pp = state.pp + 2 * share * state.pv + share**2 * state.vv + push * gap**3 / 3
+                    pp += gap * (0.1 * sigma) ** 2 + (0.0 if after == _RUN else share**2 * speed2)
+                    x, y = state.x + share * state.vx, state.y + share * state.vy
+                    reach = min(3.5 * math.sqrt(pp + 0.8 * sigma**2), gap * max_step + 2 * sigma)
+                    frame = spots[index].frame + gap
+                    first, last = starts[frame], starts[frame + 1]
+                    while first < last:
+                        middle = (first + last) // 2
+                        first, last = (
+                            (middle + 1, last) if spots[middle].y < y - reach else (first, middle)
+                        )
+                    for other in range(first, starts[frame + 1]):
+                        spot = spots[other]
+                        if spot.y > y + reach:
+                            break
+                        if abs(spot.x - x) > reach:
+                            continue
+                        step2 = (spot.x - spots[index].x) ** 2 + (spot.y - spots[index].y) ** 2
+                        if step2 > (gap * max_step) ** 2:
+                            continue
+                        spread = pp + variance[other]
+                        off = ((spot.x - x) ** 2 + (spot.y - y) ** 2) / spread
+                        wobble = (1 + 1 / state.count) * (1 / state.level**2 + 0.015)
+                        unlike = math.log(spot.height) - state.light
+                        gain = prior + cost - crowd[other] - 6 * math.log(1 + off / 10)
+                        gain -= math.log(2 * math.pi * spread * math.sqrt(2.3 * math.pi * wobble))
+                        gain -= 2.5 * math.log(1 + unlike**2 / (4 * wobble))
+                        target = states[3 * other + after]
+                        odds = min(state.odds, _SUREST) + gain
+                        if odds <= target.odds:
+                            continue
+                        pv = (
+                            state.pv + share * state.vv + push * gap**2 / 2
+                            if after == _RUN
+                            else 0.0
+                        )
+                        target.x = x + pp / spread * (spot.x - x)
+                        target.y = y + pp / spread * (spot.y - y)
+                        target.vx = after * state.vx + pv / spread * (spot.x - x)
+                        target.vy = after * state.vy + pv / spread * (spot.y - y)
+                        target.pp, target.pv = pp * (1 - pp / spread), pv * (1 - pp / spread)
+                        target.vv = after * (state.vv + push * gap) - pv * pv / spread
+                        target.count = min(state.count + 1, 8)
+                        target.light = state.light + unlike / target.count
+                        target.level = state.level + (spot.score - state.level) / target.count
+                        target.odds, target.total, target.parent = odds, state.total + gain, source
 
-    rows = np.flatnonzero(~np.isnan(places.distance_px))
-    bounds, frame = bounds_of(labels[rows]), all_frames[rows]
-    measured = np.searchsorted(all_bounds, rows[bounds[:-1]], side="right") - 1
-    track = np.repeat(np.arange(len(measured)), np.diff(bounds))
-    time = frame.astype(float) if recording.times_s is None else recording.times_s[frame]
-    weight = np.where(_optional(tracks, "bridged")[rows] == 1, _BRIDGED_WEIGHT, 1.0)
-    distance_px = places.distance_px[rows]
-    fit = fit_pieces(frame, time, distance_px, weight, bounds, min_frames=definitions.min_frames)
 
-    fitted_px = np.full(len(tracks), np.nan)
-    if len(rows):
-        in_turn = time + track * (np.ptp(time) + 1)
-        fitted_px[rows] = np.interp(in_turn, in_turn[fit.rows], fit.distance_px)
-    # Other trackers leave no rows in a gap, but the object is there all the same.
-    until_next = np.diff(all_frames, append=0)
-    until_next[all_bounds[1:] - 1] = 1
-    end_rows = rows[np.column_stack([bounds[:-1], bounds[1:] - 1])]
-    return Paths(
-        recording,
-        axons,
-        np.array([visible_length_px(axon.points, recording) for axon in axons]),
-        {
-            "axon": axon_names(axons, np.repeat(places.axon, np.diff(all_bounds))),
-            "distance_px": places.distance_px,
-            "fitted_px": fitted_px,
-        },
-        track=labels[rows[bounds[:-1]]],
-        axon=places.axon[measured],
-        directed=places.directed[measured],
-        frames_present=np.bincount(track, until_next[rows]),
-        length_px=pd.Series(_optional(tracks, "length_px")[rows]).groupby(track).median().values,
-        noise_px=fit.noise_px,
-        ends=_ends(tracks, end_rows, all_bounds, measured, recording, reach_px),
-        knot_track=track[fit.rows],
-        knot_frame=frame[fit.rows],
-        knot_px=fit.distance_px,
-    )
+@kernel
+def _begin_turn(
+    spot: AnyArray, variance: float, max_step: float, states: AnyArray, at: int
+) -> None:
+    """Give a spot a history with an unknown velocity: its best one, or else none at all."""
+    turn = states[at + _TURN]
+    turn.x, turn.y, turn.pp, turn.vv = spot.x, spot.y, variance, (0.35 * max_step) ** 2
+    turn.light, turn.level, turn.count, turn.odds = math.log(spot.height), spot.score, 1, 0
+    for source in range(at, at + 2):
+        state = states[source]
+        if min(state.odds, _SUREST) + _TURNING > turn.odds:
+            turn.light, turn.level, turn.count = state.light, state.level, state.count
+            turn.odds, turn.total = min(state.odds, _SUREST) + _TURNING, state.total + _TURNING
+            turn.parent = source
 
 
-def axon_names(axons: list[Axon], indices: IntArray) -> AnyArray:
-    """Return the name for each index, and an empty one for no axon."""
-    return np.array([*(axon.name for axon in axons), ""], dtype=object)[indices]
-
-
-def _ends(
-    tracks: pd.DataFrame,
-    end_rows: IntArray,
-    all_bounds: IntArray,
-    measured: IntArray,
-    recording: Recording,
-    margin_px: float,
-) -> AnyArray:
-    # A track that goes on beyond its last measured row has left the line that was drawn.
-    left = end_rows != np.column_stack([all_bounds[measured], all_bounds[measured + 1] - 1])
-    if recording.shape is not None:
-        for name, size in zip("yx", recording.shape, strict=True):
-            place = tracks[name].to_numpy(float)[end_rows]
-            left |= (place < margin_px) | (place > size - 1 - margin_px)
-    at_limit = tracks["frame"].to_numpy()[end_rows] == [0, recording.frames - 1]
-    return np.select([at_limit, left], ["movie", "field"], "lost")
-
-
-def _optional(tracks: pd.DataFrame, name: str) -> FloatArray:
-    return tracks[name].to_numpy(float) if name in tracks else np.full(len(tracks), np.nan)
+@kernel
+def _trace(
+    spots: AnyArray, states: AnyArray, ends: AnyArray, pieces: int, gains: FloatArray
+) -> int:
+    """Follow the histories back, best first, each as far as it is free and adds to the odds."""
+    for end in ends:
+        at, first, lowest = end, end, states[end].total
+        while at >= 0 and spots[at // 3].piece < 0:
+            if states[at].total <= lowest:
+                first, lowest = at, states[at].total
+            at = states[at].parent
+        if states[end].total - lowest < _LEAST_PATH:
+            continue
+        at = end
+        while at != first:
+            before = states[at].parent
+            gains[at // 3] += states[at].total - states[before].total
+            if spots[at // 3].piece < 0:
+                spots[at // 3].piece = pieces
+            steady = before % 3 == at % 3 or (before % 3 == _TURN and states[before].parent < 0)
+            if before // 3 != at // 3:
+                pieces += not steady or spots[at // 3].frame - spots[before // 3].frame > 3
+            at = before
+        if spots[first // 3].piece < 0:
+            spots[first // 3].piece = pieces
+        pieces += 1
+    return pieces

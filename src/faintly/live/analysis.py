@@ -1,0 +1,124 @@
+"""One movie from pixels to spots and tracks, a window of frames at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from faintly.live.average import Average, average
+from faintly.live.background import fit_background
+from faintly.live.detection import find_candidates
+from faintly.live.filters import blur
+from faintly.live.paths import find_pieces
+from faintly.live.rpca import robust_pca
+from faintly.live.single import find_in_image
+from faintly.live.sizing import FEWEST_FRAMES, estimate_max_step
+from faintly.live.spots import SPOT, Size
+from faintly.live.threads import Map
+from faintly.live.wavelets import iuwt_spots, sef_spots
+from faintly.live.window import Window
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+
+_WINDOW_FRAMES = 100
+_WINDOW_PIXELS = 2**28
+_OVERLAP_FRAMES = 3
+_DETECTORS = {"auto": find_in_image, "iuwt": iuwt_spots, "rpca-iuwt": iuwt_spots, "sef": sef_spots}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to treat a movie. Lengths are in the pixels of the windows, which may be binned."""
+
+    method: str
+    size: Size
+    threshold: float | None
+    max_step_px: float | None
+    link: bool
+
+
+class Seen(NamedTuple):
+    """What one window holds. Positions are drift-corrected, and frames count from its first."""
+
+    spots: AnyArray
+    evidence: FloatArray
+    blank: BoolArray
+    fading: FloatArray
+    max_step_px: float
+    average: Average
+    background: Callable[[int], FloatArray]
+
+
+def spans(frames: int, pixels: int) -> list[tuple[range, range]]:
+    """Return the frames that each window reads, and those that it answers for."""
+    longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS // pixels, 20))
+    edges = np.linspace(0, frames, -(-frames // longest) + 1).astype(int).tolist()
+    return [
+        (
+            range(max(start - _OVERLAP_FRAMES, 0), min(stop + _OVERLAP_FRAMES, frames)),
+            range(start, stop),
+        )
+        for start, stop in zip(edges, edges[1:], strict=False)
+    ]
+
+
+def look(window: Window, plan: Plan, run: Map) -> Seen:
+    """Find a window's spots, and the pieces of steady motion among them."""
+    steady = average(window, run)
+    if plan.method != "auto" or len(window.frames) < FEWEST_FRAMES:
+        return _look_frame_by_frame(window, steady, plan, run)
+    background = fit_background(window, steady, plan.size, run)
+    moving, fixed, blank = find_candidates(window, background, plan.size, run)
+    if plan.threshold:
+        moving, fixed = (part[part["score"] > plan.threshold] for part in (moving, fixed))
+    max_step = plan.max_step_px or estimate_max_step(moving, plan.size)
+    evidence = find_pieces(moving, plan.size, max_step)
+    useful = _near_paths(moving, evidence, plan.size)
+    fixed["piece"] += moving["piece"].max(initial=0) + 1
+    return Seen(
+        np.concatenate([moving[useful], fixed]),
+        np.concatenate([evidence[useful], np.full(len(fixed), 10.0)]),
+        blank,
+        background.fading,
+        max_step,
+        steady,
+        partial(background.of_frame, window),
+    )
+
+
+def _near_paths(spots: AnyArray, evidence: FloatArray, size: Size) -> BoolArray:
+    """Mark the spots that a track might yet want: the rest is noise, and there is much of it."""
+    used = (spots["piece"] >= 0) | (evidence > 0)
+    if not used.any():
+        return used
+    row, column = (((spots[axis] - spots[axis].min()) / size.width_px).astype(int) for axis in "yx")
+    visited = np.zeros((row.max() + 1, column.max() + 1), np.float32)
+    visited[row[used], column[used]] = 1
+    return blur(visited, 0.5)[row, column] > 0
+
+
+def _look_frame_by_frame(window: Window, steady: Average, plan: Plan, run: Map) -> Seen:
+    images, blank = window.frames, np.ptp(window.frames, axis=(1, 2)) == 0
+    levels = images.mean(axis=(1, 2), dtype=float)
+
+    def background(frame: int) -> FloatArray:
+        return blur(window.frames[frame], 6 * plan.size.filter_px)
+
+    if plan.method == "rpca-iuwt":
+        low_rank, images = robust_pca(images.copy(), run=run)
+        background = low_rank.__getitem__
+
+    def find(frame: int) -> AnyArray:
+        spots = _DETECTORS[plan.method](images[frame], plan.size, plan.threshold)
+        spots["x"] -= window.drift_px[frame, 0]
+        spots["y"] -= window.drift_px[frame, 1]
+        spots["frame"] = frame
+        return spots[np.argsort(spots["y"], kind="stable")]
+
+    spots = np.concatenate([np.zeros(0, SPOT), *run(find, np.flatnonzero(~blank))])
+    max_step = plan.max_step_px or estimate_max_step(spots, plan.size)
+    if plan.link:
+        find_pieces(spots, plan.size, max_step)
+    fading = np.ones_like(levels)
+    return Seen(spots, np.full(len(spots), 12.0), blank, fading, max_step, steady, background)

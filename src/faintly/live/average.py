@@ -1,0 +1,135 @@
+"""What stays the same in a window of frames: each pixel's robust mean over time, and its noise."""
+
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from faintly.core.jit import kernel
+from faintly.live.filters import blur
+from faintly.live.threads import Map
+from faintly.live.window import Window
+from faintly.model.arrays import FloatArray, IntArray
+
+_COLUMNS = 96
+_BAND_ROWS = 64
+
+
+class Average(NamedTuple):
+    """Images on the window's canvas."""
+
+    mean: FloatArray
+    steady: FloatArray  # the mean of the middle half of a pixel's values, so without movers
+    noise: FloatArray  # one frame's standard deviation
+    count: FloatArray  # how many frames cover the pixel
+
+
+def average(window: Window, run: Map = map) -> Average:
+    """Fit each frame as a multiple of the mean, which allows for bleaching, and trim the rest."""
+    total, count = np.zeros((2, *window.canvas_shape), np.float32)
+    for index, frame in enumerate(window.frames):
+        total[window.place(index)] += frame
+    for first, frames in zip(*_distinct(window.corners), strict=True):
+        count[window.place(first)] += frames
+    mean = _filled(total / np.maximum(count, 1), count > 0)
+    fits = np.array([_fit(frame, mean[window.place(t)]) for t, frame in enumerate(window.frames)])
+    middle, deviation = np.zeros_like(mean), np.zeros_like(mean)
+    band = partial(_trim_band, window, mean, fits.astype(np.float32), middle, deviation)
+    list(run(band, range(0, len(mean), _BAND_ROWS)))
+    # Each pixel's own spread holds the photon noise and the camera's alike.
+    weight = np.maximum(count - 3, 1e-3)
+    noise = blur(deviation * weight, 2.5) / blur(weight, 2.5)
+    floor = max(2e-3 * float(np.ptp(mean)), 0.2 * float(noise.mean()), 1e-20)
+    noise = np.maximum(_filled(noise, count > 3), np.float32(floor))
+    return Average(mean, mean + middle, noise, np.maximum(count, 1))
+
+
+def _distinct(corners: IntArray) -> tuple[IntArray, IntArray]:
+    return np.unique(corners, axis=0, return_index=True, return_counts=True)[1:]
+
+
+def _filled(image: FloatArray, known: np.ndarray) -> FloatArray:
+    """Fill the corners of a canvas, which no frame covers, from the nearest pixel in the row."""
+    for row in np.flatnonzero(known.any(axis=1) & ~known.all(axis=1)):
+        columns = np.flatnonzero(known[row])
+        image[row] = np.interp(np.arange(image.shape[1]), columns, image[row, columns])
+    rows = np.flatnonzero(known.any(axis=1))
+    return image[np.arange(len(image)).clip(rows[0], rows[-1])] if len(rows) else image
+
+
+def _fit(frame: FloatArray, mean: FloatArray) -> tuple[float, float]:
+    step = max(round(np.sqrt(frame.size / 20_000)), 1)
+    some, base = frame[::step, ::step].ravel(), mean[::step, ::step].ravel()
+    level, base_level = some.mean(), base.mean()
+    base = base - base_level
+    slope = (some - level) @ base / max(base @ base, 1e-30)
+    return slope, level - slope * base_level
+
+
+@lru_cache(maxsize=8)
+def _sorting_network(count: int) -> IntArray:
+    """Return the pairs that Batcher's merge exchange compares, in order."""
+    pairs: list[tuple[int, int]] = []
+    top = 1 << max(count - 1, 1).bit_length() - 1
+    for p in (top >> shift for shift in range(top.bit_length())):
+        q, r, d = top, 0, p
+        while d:
+            pairs += [(i, i + d) for i in range(count - d) if i & p == r]
+            q, r, d = q >> 1, p, q - p
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _trim_band(
+    window: Window, mean: FloatArray, fits: FloatArray, middle: FloatArray, low: FloatArray, y: int
+) -> None:
+    values = np.empty((len(fits), _COLUMNS), np.float32)
+    rows, network = (y, min(y + _BAND_ROWS, len(mean))), _sorting_network(len(fits))
+    _trim(window.frames, window.corners, mean, fits, network, rows, values, middle, low)
+
+
+@kernel
+def _trim(
+    frames: FloatArray,
+    corners: IntArray,
+    mean: FloatArray,
+    fits: FloatArray,
+    network: IntArray,
+    rows: tuple[int, int],
+    values: FloatArray,
+    middle: FloatArray,
+    deviation: FloatArray,
+) -> None:
+    """Sort many pixels' residuals side by side, which a fixed network does in vector registers."""
+    length, height, width = frames.shape
+    unseen = np.float32(3e38)
+    for y in range(rows[0], rows[1]):
+        for start in range(0, mean.shape[1], _COLUMNS):
+            stop = min(start + _COLUMNS, mean.shape[1])
+            for t in range(length):
+                left, row = corners[t, 0], y - corners[t, 1]
+                first, last = max(start, left), min(stop, left + width)
+                for i in range(_COLUMNS):
+                    values[t, i] = unseen
+                if 0 <= row < height and first < last:
+                    source, base = frames[t, row, first - left :], mean[y, first:]
+                    out, slope, level = values[t, first - start :], fits[t, 0], fits[t, 1]
+                    for i in range(last - first):
+                        out[i] = source[i] - (slope * base[i] + level)
+            for k in range(len(network)):
+                one, two = values[network[k, 0]], values[network[k, 1]]
+                for i in range(_COLUMNS):
+                    a, b = one[i], two[i]
+                    one[i], two[i] = a if a < b else b, b if a < b else a
+            for i in range(stop - start):
+                count = length
+                while count and values[count - 1, i] == unseen:
+                    count -= 1
+                quarter, centre, lower = max((count + 1) // 4, 1), np.float32(0), np.float32(0)
+                if count > 2:
+                    for t in range(quarter):
+                        lower += values[t, i]
+                    for t in range(quarter, count - quarter):
+                        centre += values[t, i]
+                    middle[y, start + i] = centre / (count - 2 * quarter)
+                    # Objects only add light, so the lowest quarter shows the noise alone.
+                    deviation[y, start + i] = (middle[y, start + i] - lower / quarter) / 1.25

@@ -1,0 +1,109 @@
+"""Estimate how large a movie's objects are, and how far they move in a frame."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from faintly.core.fourier import sum_blocks
+from faintly.live.average import average
+from faintly.live.filters import band_pass, local_spread
+from faintly.live.single import find_in_image
+from faintly.live.spots import Size, find_spots
+from faintly.live.still import find_still
+from faintly.live.window import Window
+from faintly.model.arrays import AnyArray, FloatArray
+
+FEWEST_FRAMES = 6  # to tell what stays from what moves
+_FIRST_GUESS = Size(3.2, 6.0)
+_CROP_PX = 448
+_WIDEST_PX = 5.5  # wider objects are looked for in binned frames
+
+
+def binning_for(size: Size) -> int:
+    return 1 if size.width_px <= _WIDEST_PX else round(size.width_px / 3.3)
+
+
+def estimate_size(window: Window, length_px: float | None = None) -> Size:
+    """Measure the clearest objects of a few frames, at the finest binning that shows them well."""
+    surveys: list[tuple[float, Size]] = []
+    for binning in (1, 2, 4, 8):
+        if binning > 1 and min(window.frames.shape[1:]) < 24 * binning:
+            break
+        evidence, size = _survey(_cropped(window, binning))
+        surveys.append((evidence, Size(size.width_px * binning, size.length_px * binning)))
+        fits = length_px is None or length_px < 12 * surveys[-1][1].width_px
+        if evidence > 40 and size.width_px < _WIDEST_PX and fits:
+            break
+    best = max(evidence for evidence, _ in surveys)
+    size = [size for evidence, size in surveys if evidence >= 0.5 * best][-1 if best > 8 else 0]
+    if length_px is None:
+        return size
+    return Size(float(np.clip(size.width_px, length_px / 12, length_px)), length_px)
+
+
+def _cropped(window: Window, binning: int) -> Window:
+    """Return the frames' busiest part, binned."""
+    frames = window.frames
+    busy = np.abs(band_pass(sum_blocks(frames[len(frames) // 2], 2 * binning), 1.0)) ** 2
+    corner = []
+    for axis in (1, 0):
+        running = np.concatenate([[0], np.cumsum(busy.sum(axis=axis, dtype=float))])
+        span = min(_CROP_PX // 2, len(running) - 1)
+        corner.append(2 * binning * int((running[span:] - running[: len(running) - span]).argmax()))
+    frames = frames[:, corner[0] :, corner[1] :][:, : _CROP_PX * binning, : _CROP_PX * binning]
+    if binning > 1:
+        frames = np.array([sum_blocks(frame, binning) for frame in frames])
+    return Window(np.ascontiguousarray(frames), window.drift_px / binning)
+
+
+def _survey(window: Window) -> tuple[float, Size]:
+    """Return how much there is to see, and its size, measured twice to shed the first guess."""
+    size, frames = _FIRST_GUESS, window.frames
+    steady = average(window) if len(frames) >= FEWEST_FRAMES else None
+    for _ in range(3):
+        if steady is None:
+            spots = find_in_image(frames[len(frames) // 2], size)
+        else:
+            found = [find_still(steady.steady, steady.noise / np.sqrt(steady.count), size).spots]
+            found[0]["score"] /= np.sqrt(len(frames)) / 2
+            for index in (1, len(frames) - 2):
+                moving = frames[index] - steady.steady[window.place(index)]
+                moving -= np.median(moving[::4, ::4])
+                response = band_pass(moving, size.filter_px)
+                found.append(
+                    find_spots(moving, response, local_spread(response, size.filter_px), size, 5)
+                )
+            spots = np.concatenate(found)
+        spots = spots[np.isfinite(spots["angle"])]
+        weight = np.minimum(spots["score"] - 3, 12).clip(0)
+        if weight.sum() < 4:
+            return 0.0, size
+        width, length = (_weighted_median(spots[name], weight) for name in ("width", "length"))
+        guess, size = size, Size(max(min(width, length), 1.9), max(width, length, 1.9))
+        if np.abs(np.log(np.divide(size, guess))).max() < 0.3:
+            break
+    return float(weight.sum()), size
+
+
+def _weighted_median(values: FloatArray, weight: FloatArray) -> float:
+    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))
+
+
+def estimate_max_step(spots: AnyArray, size: Size) -> float:
+    """Return a search range: well beyond the fastest steady steps among the clear spots."""
+    least = 2.8 * size.width_px
+    clear = spots[spots["score"] > 4.5]
+    if len(clear) < 4:
+        return least
+    points = np.column_stack([clear["x"], clear["y"], clear["frame"] * 1e4])
+    tree, later = KDTree(points), np.array([0, 0, 1e4])
+    distance, index = tree.query(points + later, k=3, distance_upper_bound=8 * least)
+    first, rank = np.nonzero(np.isfinite(distance))
+    step, length = points[index[first, rank]] - points[first], distance[first, rank]
+    steady = np.ones(len(first), bool)
+    for ahead in (2, 3, -1):
+        error = tree.query(points[first] + ahead * step, distance_upper_bound=8 * least)[0]
+        steady &= error < size.sigma_px + 0.1 * length
+    # Objects that wander have no steady steps, but their nearest successors show their range.
+    wandering = 3 * np.median(length[rank == 0]) if 2 * (rank == 0).sum() > len(clear) else 0
+    fastest = np.quantile(length[steady], 0.98) if steady.sum() >= 3 else 0
+    return float(max(least, 1.5 * fastest, min(wandering, 3 * least)))

@@ -1,0 +1,203 @@
+"""From the peaks of a response map to objects, each with a centre, a size and a brightness."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from faintly.core.jit import kernel
+from faintly.core.peaks import find_peaks
+from faintly.live.filters import FWHM_PER_SIGMA
+from faintly.model.arrays import AnyArray, FloatArray
+
+# `score` is `height`, the response at the peak, in noise deviations. Sizes are full widths at
+# half maximum, in pixels, and `angle` is in radians. `piece` names a stretch of steady motion.
+_MEASURES = ("x", "y", "score", "height", "length", "width", "angle", "brightness")
+SPOT = np.dtype([*((name, "f4") for name in _MEASURES), ("frame", "i4"), ("piece", "i4")])
+# Below this score, a spot's own shape is mostly noise.
+_SHAPE_SCORE = 3.3
+_MOST_PIXELS = 4096
+
+
+class Size(NamedTuple):
+    """A typical object's full widths at half maximum."""
+
+    width_px: float
+    length_px: float
+
+    @property
+    def sigma_px(self) -> float:
+        """The Gaussian that matches an object's width."""
+        return max(self.width_px / FWHM_PER_SIGMA, 0.8)
+
+    @property
+    def filter_px(self) -> float:
+        """The round Gaussian that best tells an object from noise."""
+        return self.sigma_px * min(math.sqrt(self.length_px / self.width_px), 1.35)
+
+    @property
+    def dip(self) -> float:
+        """How deep a dip parts two objects, as a share of their height. Long ones are beaded."""
+        return min(max(0.15 * (self.length_px / self.width_px - 1.3), 0.02), 0.3)
+
+
+def find_spots(
+    image: FloatArray, response: FloatArray, noise: FloatArray, size: Size, threshold: float
+) -> AnyArray:
+    """Return the objects in an image without background, best first, as an array of `SPOT`.
+
+    `response` is the filtered image, and `noise` maps the response's standard deviation.
+    """
+    peaks = find_peaks(response, threshold=noise * np.float32(threshold))
+    spots = np.zeros(len(peaks.x), SPOT)
+    spots["x"], spots["y"], spots["height"], spots["piece"] = peaks.x, peaks.y, peaks.score, -1
+    spots["score"] = peaks.score / noise[peaks.row, peaks.column]
+    spots["length"], spots["width"], spots["angle"] = size.length_px, size.width_px, np.nan
+    spots["brightness"] = np.nan
+    image, response = (np.require(part, np.float32, ["C", "W"]) for part in (image, response))
+    seen, queue = np.zeros(response.size, np.uint8), np.empty(_MOST_PIXELS, np.int64)
+    _measure(image, response, peaks.row, peaks.column, size.dip, seen, queue, spots)
+    # A hot pixel or a cosmic ray is sharper than anything that came through the lens.
+    sharp = (spots["length"] < 1.45) & (spots["width"] < 1.45)
+    return spots[(spots["score"] > 0) & ~sharp]
+
+
+def pixel_of(spots: AnyArray, shape: tuple[int, ...]) -> tuple[AnyArray, ...]:
+    """Return the row and the column nearest to each spot."""
+    return tuple(
+        np.rint(spots[axis]).astype(int).clip(0, length - 1)
+        for axis, length in zip("yx", shape, strict=True)
+    )
+
+
+@kernel
+def _measure(
+    image: FloatArray,
+    response: FloatArray,
+    rows: AnyArray,
+    columns: AnyArray,
+    dip: float,
+    seen: AnyArray,
+    queue: AnyArray,
+    spots: AnyArray,
+) -> None:
+    """Fill in each spot's shape, or zero its score if it is only a bump on a higher one."""
+    for index in range(len(spots)):
+        spot = spots[index]
+        top = np.float64(spot.height)
+        fall = min(max(dip, 1.7 / spot.score), 0.5) * top
+        if _flood(response, rows[index], columns[index], top - fall, seen, queue) < 0:
+            spot.score = 0
+            continue
+        if spot.score < _SHAPE_SCORE:
+            continue
+        count = _flood(response, rows[index], columns[index], 0.6 * top, seen, queue)
+        angle = _long_axis(response, 0.6 * top, queue, abs(count))
+        x, y, cos, sin = np.float64(spot.x), np.float64(spot.y), math.cos(angle), math.sin(angle)
+        ahead = _reach(response, x, y, cos, sin, top, fall)
+        behind = _reach(response, x, y, -cos, -sin, top, fall)
+        # A rod's top is flat, so its ends place it better than its peak does.
+        if count > 0 or ahead + behind > 2 * spot.length:
+            x, y = x + cos * (ahead - behind) / 2, y + sin * (ahead - behind) / 2
+        along = (ahead + behind) / 2
+        left = _reach(response, x, y, -sin, cos, top, fall)
+        across = max((left + _reach(response, x, y, sin, -cos, top, fall)) / 2, 1.0)
+        spot.length, _ = _half_width(image, x, y, cos, sin, along, across)
+        spot.width, height = _half_width(image, x, y, -sin, cos, across, along)
+        spot.x, spot.y, spot.angle, spot.brightness = x, y, angle, height
+
+
+@kernel
+def _flood(
+    response: FloatArray, row: int, column: int, level: float, seen: AnyArray, queue: AnyArray
+) -> int:
+    """List a peak's pixels above `level`. The count is negative if they reach a higher pixel."""
+    height, width = response.shape
+    top, count, done, sign = response[row, column], 1, 0, 1
+    queue[0] = row * width + column
+    seen[queue[0]] = 1
+    while done < count < len(queue) - 8 and sign > 0:
+        y, x = queue[done] // width, queue[done] % width
+        done += 1
+        for j in range(max(y - 1, 0), min(y + 2, height)):
+            for i in range(max(x - 1, 0), min(x + 2, width)):
+                if response[j, i] > level and not seen[j * width + i]:
+                    if response[j, i] > top or (response[j, i] == top and j * width + i < queue[0]):
+                        sign = -1
+                    seen[j * width + i], queue[count] = 1, j * width + i
+                    count += 1
+    for k in range(count):
+        seen[queue[k]] = 0
+    return sign * count
+
+
+@kernel
+def _long_axis(response: FloatArray, level: float, pixels: AnyArray, count: int) -> float:
+    width = response.shape[1]
+    total = sx = sy = xx = yy = xy = 0.0
+    for k in range(count):
+        y, x = pixels[k] // width, pixels[k] % width
+        weight = response[y, x] - level
+        total, sx, sy = total + weight, sx + weight * x, sy + weight * y
+        xx, yy, xy = xx + weight * x * x, yy + weight * y * y, xy + weight * x * y
+    return 0.5 * math.atan2(2 * (xy - sx * sy / total), xx - yy - (sx * sx - sy * sy) / total)
+
+
+@kernel
+def _at(image: FloatArray, x: float, y: float) -> float:
+    height, width = image.shape
+    x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
+    i, j = int(x), int(y)
+    right, below = min(i + 1, width - 1), min(j + 1, height - 1)
+    upper = image[j, i] + (x - i) * (image[j, right] - image[j, i])
+    lower = image[below, i] + (x - i) * (image[below, right] - image[below, i])
+    return upper + (y - j) * (lower - upper)
+
+
+@kernel
+def _reach(
+    response: FloatArray, x: float, y: float, dx: float, dy: float, top: float, fall: float
+) -> float:
+    """Walk from a peak to half its height, to the dip before another object, or to the border."""
+    height, width = response.shape
+    lowest, lowest_at, before = top, 0.5, top
+    for step in range(1, 200):
+        if not (-1 < x + step * dx < width and -1 < y + step * dy < height):
+            return step - 0.5
+        value = _at(response, x + step * dx, y + step * dy)
+        if value < 0.45 * top:
+            return step - (0.45 * top - value) / (before - value)
+        if value < lowest:
+            lowest, lowest_at = value, step
+        elif value > lowest + fall:
+            break
+        before = value
+    return lowest_at
+
+
+@kernel
+def _half_width(
+    image: FloatArray, x: float, y: float, dx: float, dy: float, reach: float, breadth: float
+) -> tuple[float, float]:
+    """Return the full width at half maximum of the unfiltered profile, and its height.
+
+    The width is the length of the profile that lies above half, which noise does not shorten as
+    it does the distance to the first crossing.
+    """
+    lanes = int(0.45 * breadth)
+    middle = int(0.2 * reach)
+    top = 0.0
+    for lane in range(-lanes, lanes + 1):
+        for step in range(-middle, middle + 1):
+            top += _at(image, x + step * dx - lane * dy, y + step * dy + lane * dx)
+    top /= 2 * middle + 1
+    steps = int(1.4 * reach + 1.5)
+    above, before = 0.0, 0.0
+    for step in range(-steps, steps + 1):
+        value = -0.5 * top
+        for lane in range(-lanes, lanes + 1):
+            value += _at(image, x + step * dx - lane * dy, y + step * dy + lane * dx)
+        if step > -steps and max(value, before) > 0:
+            above += (max(value, 0.0) + max(before, 0.0)) / (abs(value) + abs(before))
+        before = value
+    return max(above, 1.0), top / (2 * lanes + 1)

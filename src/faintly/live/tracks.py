@@ -1,0 +1,55 @@
+"""Finish the tracks: drop ghosts, bridge gaps, and lay them out as tables."""
+
+import numpy as np
+import pandas as pd
+
+from faintly.live.linking import Cover, Scope, between, places
+from faintly.live.paths import LEAST_SCORE
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+
+
+def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
+    """Fill each track's gaps along straight lines, with a score of NaN.
+
+    Also mark the rows that stand for an object: the seen, the hidden and the too faint to see.
+    """
+    last = np.where(np.diff(tracks["piece"]) == 0, tracks["frame"][1:], 0)
+    pair, frame, share = between(tracks["frame"][:-1], last)
+    if not len(pair):
+        return tracks, np.ones(len(tracks), bool)
+    one, two = tracks[pair], tracks[pair + 1]
+    added = one.copy()
+    for axis in "xy":
+        added[axis] += share * (two[axis] - one[axis])
+    added["frame"] = frame
+    light = np.log(np.minimum(one["height"], two["height"]))
+    there = Cover(tracks, scope).hides(places(added), frame, one["length"], light)
+    usual = np.bincount(tracks["piece"], tracks["score"]) / np.bincount(tracks["piece"])
+    there |= usual[added["piece"]] < 3 * LEAST_SCORE
+    for name in ("score", "length", "width", "angle", "brightness"):
+        added[name] = np.nan
+    present = np.insert(np.ones(len(tracks), bool), pair + 1, there & ~scope.blank[frame])
+    return np.insert(tracks, pair + 1, added), present
+
+
+def table(spots: AnyArray, drift_px: FloatArray, binning: int) -> pd.DataFrame:
+    """Lay out spots in the movie's own pixels. `drift_px` is in those too."""
+    x, y = (spots[axis].astype(float) * binning + (binning - 1) / 2 for axis in "xy")
+    measured = np.where(np.isfinite(spots["angle"]), float(binning), np.nan)
+    drift = drift_px[spots["frame"]]
+    return pd.DataFrame(
+        {
+            "track": spots["piece"].astype(int),
+            "frame": spots["frame"].astype(int),
+            "x": x + drift[:, 0],
+            "y": y + drift[:, 1],
+            "score": spots["score"].astype(float),
+            "length_px": spots["length"] * measured,
+            "width_px": spots["width"] * measured,
+            "orientation_deg": np.degrees(spots["angle"], dtype=float),
+            "brightness": spots["brightness"].astype(float),
+            "x_corrected": x,
+            "y_corrected": y,
+            "bridged": np.isnan(spots["score"]).astype(int),
+        }
+    )

@@ -1,0 +1,54 @@
+"""A run of frames held in memory, with the drift that places each on one shared canvas."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from faintly.core.fourier import sum_blocks
+from faintly.model.arrays import FloatArray, IntArray
+from faintly.model.movie import Frames
+
+_CHUNK_PIXELS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """`frames` is (t, y, x) float32. `drift_px` is (t, 2), as x and y."""
+
+    frames: FloatArray
+    drift_px: FloatArray
+
+    @cached_property
+    def origin(self) -> IntArray:
+        """Where on the canvas a drift-corrected position of (0, 0) lies."""
+        return np.rint(self.drift_px).astype(int).max(axis=0)
+
+    @cached_property
+    def corners(self) -> IntArray:
+        """Where on the canvas each frame's first pixel lies, to the nearest pixel, as x and y."""
+        return self.origin - np.rint(self.drift_px).astype(int)
+
+    @cached_property
+    def canvas_shape(self) -> tuple[int, int]:
+        right, down = self.corners.max(axis=0).tolist()
+        return self.frames.shape[1] + down, self.frames.shape[2] + right
+
+    def place(self, frame: int) -> tuple[slice, slice]:
+        """Return the part of the canvas that a frame covers."""
+        (x, y), (height, width) = self.corners[frame], self.frames.shape[1:]
+        return slice(y, y + height), slice(x, x + width)
+
+
+def read_frames(frames: Frames, start: int, stop: int, binning: int = 1) -> FloatArray:
+    """Read frames as float32 means of square blocks. A value that is not finite is filled in."""
+    _, height, width = frames.shape
+    result = np.empty((stop - start, height // binning, width // binning), np.float32)
+    step = max(_CHUNK_PIXELS // (height * width), 1)
+    for first in range(start, stop, step):
+        for index, raw in enumerate(frames[first : min(first + step, stop)], first - start):
+            frame = result[index]
+            frame[:] = raw if binning == 1 else sum_blocks(raw, binning) / binning**2
+            if raw.dtype.kind == "f" and not (finite := np.isfinite(frame)).all():
+                frame[~finite] = np.median(frame[finite]) if finite.any() else 0
+    return result

@@ -1,0 +1,76 @@
+"""Robust PCA alone: a movie as a background and a foreground."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from faintly.errors import InputError, UsageError
+from faintly.io.movies import read_movie
+from faintly.live.rpca import robust_pca
+from faintly.live.threads import Map, threads
+from faintly.live.window import read_frames
+from faintly.model.arrays import AnyArray
+from faintly.model.movie import Frames, Movie
+from faintly.model.tracking import Parts
+
+MovieLike = Movie | AnyArray | str | Path
+
+# The work grows with the square of a window's length.
+_WINDOW_FRAMES = 300
+_WINDOW_PIXELS = 2**28
+
+
+def as_movie(movie: MovieLike, channel: str | int | None = None) -> Movie:
+    """Accept a path, a (t, y, x) or (y, x) array, or what `read_movie` returns."""
+    if isinstance(movie, str | Path):
+        return read_movie(movie, channel=channel)
+    if channel is not None:
+        raise UsageError("A channel can be chosen only when a file is read.")
+    if isinstance(movie, Movie):
+        return movie
+    # Anything that is sliced like an array, such as a memory map, is left where it is.
+    lazy = hasattr(movie, "shape") and len(movie.shape) == 3
+    frames = movie if lazy else np.asarray(movie)
+    frames = frames[None] if len(frames.shape) == 2 else frames
+    if len(frames.shape) != 3 or not all(frames.shape):
+        raise InputError(f"A movie has the axes (t, y, x), but this has the shape {frames.shape}.")
+    if (kind := np.asarray(frames[:1]).dtype).kind not in "biuf":
+        raise InputError(f"A movie holds real numbers, but this holds {kind}.")
+    return Movie(frames)
+
+
+def separate(
+    movie: MovieLike,
+    *,
+    sparsity: float | None = None,
+    channel: str | int | None = None,
+    workers: int = 1,
+) -> Parts:
+    """Split a movie into a low-rank `background` and a sparse `foreground`, both float32.
+
+    `sparsity` is λ, by default one over the root of a frame's number of pixels. A higher one
+    leaves less in the foreground. A long movie is split a window of frames at a time.
+    """
+    frames = as_movie(movie, channel).frames
+    with threads(workers) as run:
+        windows = list(split_windows(frames, sparsity, run))
+    return (
+        windows[0] if len(windows) == 1 else Parts(*map(np.concatenate, zip(*windows, strict=True)))
+    )
+
+
+def split_windows(frames: Frames, sparsity: float | None, run: Map) -> Iterator[Parts]:
+    """Check the request at once, and return an iterator over the windows' parts."""
+    count, height, width = frames.shape
+    if sparsity is not None and not 0 < sparsity < math.inf:
+        raise UsageError(f"Lambda must be a number above zero, not {sparsity:g}.")
+    if count < 2:
+        raise InputError("One frame cannot be split into what stays and what changes.")
+    longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS // (height * width), 20))
+    edges = np.linspace(0, count, -(-count // longest) + 1).astype(int).tolist()
+    return (
+        robust_pca(read_frames(frames, start, stop), sparsity=sparsity, run=run)
+        for start, stop in zip(edges, edges[1:], strict=False)
+    )
