@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from faintly.core.jit import kernel
 from faintly.live.axon_clues import Clues, mover_clues, ridge_clues
 from faintly.live.axons import arc_lengths, evenly, nearest_axons
-from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.arrays import BoolArray, ComplexArray, FloatArray, IntArray
 from faintly.model.transport import Axon
 
 # Distances are in widths of an object.
@@ -44,46 +45,62 @@ def find_axons(
 
 def _follow_all(clues: Clues) -> list[FloatArray]:
     """Trace pieces of line, each from the best supported clue that no other piece has claimed."""
-    tree = KDTree(clues.points)
-    free = np.ones(len(clues.points), bool)
-    support = tree.query_ball_point(clues.points, _STEP / 2, return_length=True)
+    order = np.argsort(clues.points[:, 0])
+    places, along = (values[order] @ [1, 1j] for values in clues)
+    cells = np.unique_all(clues.points[order] // 2 @ [1, 1j])
+    free, nodes = np.ones(len(places), bool), np.empty(len(places) + 1, complex)
     pieces = []
-    for seed in np.argsort(-support, kind="stable"):
-        if not free[seed]:
-            continue
-        start, heading = clues.points[seed], clues.along[seed]
-        ahead = _follow(clues, tree, free, start, heading)
-        behind = _follow(clues, tree, free, start, -heading)
-        free[seed] = False
-        if len(ahead) + len(behind) > 3:
-            pieces.append(np.array(behind[::-1] + ahead))
+    for seed in np.argsort(-cells.counts[cells.inverse_indices], kind="stable"):
+        if free[seed]:
+            ahead, behind = (
+                nodes[: _follow(places, along, free, seed, way, nodes)].copy() for way in (1, -1)
+            )
+            free[seed] = False
+            if len(piece := np.concatenate([behind[::-1], ahead])) > 3:
+                pieces.append(np.column_stack([piece.real, piece.imag]))
     return pieces
 
 
+@kernel
 def _follow(
-    clues: Clues, tree: KDTree, free: BoolArray, node: FloatArray, heading: FloatArray
-) -> list[FloatArray]:
-    """Walk one way along the free clues that agree with the heading, claiming them."""
-    nodes: list[FloatArray] = []
-    tip, misses = node, 0
+    places: ComplexArray,
+    along: ComplexArray,
+    free: BoolArray,
+    seed: int,
+    way: int,
+    nodes: ComplexArray,
+) -> int:
+    """Walk along the free clues that agree with the heading, claiming them. Count the `nodes`.
+
+    Points are x + iy, sorted by x, so dividing by the heading gives (ahead, aside).
+    """
+    node, heading = places[seed], way * along[seed]
+    count, misses, first = 0, 0, seed
     while misses < 2:
-        normal = np.array([-heading[1], heading[0]])
-        near = np.array(tree.query_ball_point(node + heading * _STEP / 2, _STEP / 2 + REACH), int)
-        offset, cosine = clues.points[near] - node, clues.along[near] @ heading
-        ahead, aside = offset @ heading, offset @ normal
-        ours = free[near] & (ahead > -1) & (ahead <= _STEP) & (np.abs(cosine) > _LEAST_COSINE)
-        free[near[ours & (np.abs(aside) < 0.8 * REACH)]] = False
-        ours &= (np.abs(aside) < 0.5 * REACH) & (ahead >= 0)
-        if not ours.any():
+        while first > 0 and places[first].real > node.real - _STEP - REACH:
+            first -= 1
+        total, turned, used, farthest = 0j, 0j, 0, 0.0
+        for k in range(first, len(places)):
+            if places[k].real < node.real - _STEP - REACH:
+                first = k
+            elif places[k].real > node.real + _STEP + REACH:
+                break
+            offset = (places[k] - node) * heading.conjugate()
+            cosine = (along[k] * heading.conjugate()).real
+            if free[k] and -1 < offset.real <= _STEP and abs(cosine) > _LEAST_COSINE:
+                free[k] = abs(offset.imag) >= 0.8 * REACH
+                if abs(offset.imag) < 0.5 * REACH and offset.real >= 0:
+                    total, turned, used = total + offset, turned + cosine * along[k], used + 1
+                    farthest = max(farthest, offset.real)
+        if used == 0:
             node, misses = node + heading * _STEP, misses + 1
             continue
-        middle = node + offset[ours].mean(axis=0)
-        turned = cosine[ours] @ clues.along[near[ours]] / ours.sum() + 0.3 * heading
-        heading = turned / np.hypot(*turned)
-        tip = middle + heading * (ahead[ours].max() - ahead[ours].mean())
-        node, misses = middle + heading * (_STEP - ahead[ours].mean()), 0
-        nodes.append(middle)
-    return [*nodes, tip] if nodes else []
+        middle, gone = node + heading * total / used, total.real / used
+        heading = turned / used + 0.3 * heading
+        heading /= abs(heading)
+        nodes[count], nodes[count + 1] = middle, middle + heading * (farthest - gone)
+        node, count, misses = middle + heading * (_STEP - gone), count + 1, 0
+    return count + 1 if count else 0
 
 
 def _lone_objects(centres: FloatArray, pieces: list[FloatArray]) -> list[FloatArray]:
@@ -132,7 +149,7 @@ def _facing_ends(pieces: list[FloatArray]) -> IntArray:
 
 def _outward(piece: FloatArray) -> FloatArray:
     """Return the way in which a piece points beyond its start, or zero for a single point."""
-    inner = piece[min(np.searchsorted(arc_lengths(piece), 4 * _STEP), len(piece) - 1)]
+    inner = piece[min(int(np.searchsorted(arc_lengths(piece), 4 * _STEP)), len(piece) - 1)]
     return (piece[0] - inner) / max(np.hypot(*(piece[0] - inner)), 1e-9)
 
 

@@ -97,16 +97,21 @@ def nearest_axons(
     track = np.repeat(np.arange(count), np.diff(bounds))
     owner, distance = np.full(count, NO_AXON), np.full(len(points), np.nan)
     best = np.zeros(count)
+    low, high = (extreme.reduceat(points, bounds[:-1]) for extreme in (np.minimum, np.maximum))
     for index, axon in enumerate(axons):
-        along, aside = _project(points, axon.points, reach_px)
+        apart = np.maximum(low - axon.points.max(axis=0), axon.points.min(axis=0) - high)
+        rows = np.flatnonzero((apart <= reach_px).all(axis=1)[track])
+        along, aside = _project(points[rows], axon.points, reach_px)
         beside = (along >= -0.5) & (along <= len(axon.points) - 0.5) | (not axon.drawn)
-        near = beside & (aside <= reach_px)
+        near, whose = beside & (aside <= reach_px), track[rows]
         # A track that only crosses the line has most of its positions far to either side.
-        share = np.bincount(track, near, count) / np.bincount(track, beside, count).clip(1)
-        closeness = np.bincount(track[near], 1.01 - aside[near] / reach_px, count)
+        share = np.bincount(whose, near, count) / np.bincount(whose, beside, count).clip(1)
+        closeness = np.bincount(whose[near], 1.01 - aside[near] / reach_px, count)
         wins = (share >= (0.5 if axon.drawn else 0.8)) & (closeness > best)
         owner[wins], best[wins] = index, closeness[wins]
-        distance[wins[track]] = np.where(beside, along, np.nan)[wins[track]]
+        distance[rows[wins[whose]]] = np.where(beside & np.isfinite(aside), along, np.nan)[
+            wins[whose]
+        ]
     return owner, distance
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faintly.errors import InputError
-from faintly.live.paths import Paths, bounds_of
+from faintly.live.axon_paths import Paths, bounds_of
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.transport import Definitions
 
@@ -43,7 +43,7 @@ def cut_segments(paths: Paths, definitions: Definitions) -> Segments:
     motile = span_px >= definitions.motile.to_px(pixel_um, "um")[0]
 
     first = np.flatnonzero((np.diff(paths.knot_track) == 0) & motile[paths.knot_track[1:]])
-    knots = np.column_stack([first, first + 1])
+    knots: IntArray = np.column_stack([first, first + 1])
     knots, sign = _merge(paths, knots, _piece_signs(paths, knots, definitions))
     knots, sign = _merge(paths, knots, sign * _clear_of_noise(paths, knots))
     lasting = _change(paths.knot_frame, knots) >= definitions.min_frames

@@ -95,7 +95,7 @@ def _covariance_of_means(pairs: FloatArray, variances: FloatArray, n_a: int, n_b
     count = pairs.shape[1]
     if not _is_paired(count, n_a, n_b) or not np.ptp(pairs, axis=1).all():
         return 0.0
-    return np.corrcoef(pairs)[0, 1] * count * np.sqrt(variances.prod() / (n_a * n_b))
+    return np.asarray(np.corrcoef(pairs))[0, 1] * count * np.sqrt(variances.prod() / (n_a * n_b))
 
 
 def _test(

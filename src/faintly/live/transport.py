@@ -6,7 +6,7 @@ An unknown pixel size or time is NaN, which leaves the columns in µm and second
 
 import numpy as np
 
-from faintly.live.paths import Paths, axon_names, bounds_of
+from faintly.live.axon_paths import Paths, axon_names, bounds_of
 from faintly.live.segments import Segments, knot_times_s
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
 
@@ -119,7 +119,7 @@ def tally(paths: Paths, segments: Segments) -> Columns:
     return tallies
 
 
-def _speed_changes(paths: Paths, times: AnyArray) -> FloatArray:
+def _speed_changes(paths: Paths, times: AnyArray) -> AnyArray:
     """Sum the sizes of the changes in fitted velocity at each track's knots."""
     velocity = _ratio(np.diff(paths.knot_px), np.diff(times))
     inner = paths.knot_track[2:] == paths.knot_track[:-2]

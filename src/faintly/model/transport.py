@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from faintly.errors import UsageError
 from faintly.model.length import Length
@@ -83,7 +83,7 @@ class Definitions:
         lengths = [_one_length(typed) for typed in (motile, pause, reversal, reach)]
         return cls(lengths[0], lengths[1], lengths[2], lengths[3], min_frames or cls.min_frames)
 
-    def as_typed(self) -> dict[str, str | int | None]:
+    def as_typed(self) -> dict[str, Any]:
         """Return what `parse` turns back into these definitions."""
         return {k: str(v) if isinstance(v, Length) else v for k, v in vars(self).items()}
 

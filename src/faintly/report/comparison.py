@@ -29,7 +29,11 @@ def comparison_figure(result: Comparison, kinds: tuple[str, ...] = KINDS) -> dic
         for index, measure in enumerate(measures):
             axes = figure.add_subplot(down, across, index + 1)
             _panel(axes, result, measure)
-            letter = {"xytext": (-32, 4), "textcoords": "offset points", "weight": "bold"}
+            letter: dict[str, Any] = {
+                "xytext": (-32, 4),
+                "textcoords": "offset points",
+                "weight": "bold",
+            }
             axes.annotate(
                 ascii_lowercase[index], (0, 1), xycoords="axes fraction", size=10, **letter
             )
@@ -108,7 +112,7 @@ def _panel(axes: Axes, result: Comparison, measure: Measure) -> None:
     axes.set_xticks(np.arange(len(names)), names, rotation=0 if len(names) < 7 else 90)
     axes.set(xlim=(-0.45, len(names) - 0.45), ylim=(-0.02 * top, top))
     axes.set_ylabel(measure.label + (f" ({measure.unit})" if measure.unit else ""))
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, top)
+    ticks = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, top))
     axes.set_yticks(ticks[ticks <= min(top, 1 if "fraction" in column else top)])
 
 
@@ -147,7 +151,7 @@ def _brackets(axes: Axes, result: Comparison, column: str, highest: float) -> fl
 
 def _forest(axes: Axes, table: pd.DataFrame) -> None:
     y = -(np.arange(len(table)) + 0.5 * pd.factorize(table["motile"])[0])
-    colours = np.where(table["used"], style.VERMILION, "black")
+    colours = np.where(table["used"], style.VERMILION, "black").tolist()
     axes.axvline(0, color="0.7", lw=0.6, zorder=0)
     axes.hlines(y, table["difference_low"], table["difference_high"], colours, lw=0.8, zorder=1)
     fills = np.where(table["significant"], colours, "white")
@@ -167,7 +171,8 @@ def _key(unit: str) -> list[Line2D]:
 
 
 def _marker(label: str, **look: Any) -> Line2D:
-    return Line2D([], [], ls="", label=label, **{"marker": "o", "ms": 4} | look)
+    look = {"marker": "o", "ms": 4, **look}
+    return Line2D([], [], ls="", label=label, **look)
 
 
 def _rendered(figure: Any, kinds: tuple[str, ...]) -> dict[str, bytes]:

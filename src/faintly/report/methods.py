@@ -98,9 +98,10 @@ def _definitions(result: Comparison) -> str:
     reach = f"Objects within {spell(used.reach)} of an axon belonged to it. " if used.reach else ""
     return (
         f"{reach}Each track's distance along its axon was fitted with straight segments of at "
-        f"least {used.min_frames} frames. A track was motile if it spanned {spell(used.motile)} or more, "
-        "and the motile fraction is the share of the objects in a frame that were motile, averaged "
-        f"over frames. A motile track paused where it {pause}; a run is one-way movement between "
+        f"least {used.min_frames} frames. A track was motile if it spanned "
+        f"{spell(used.motile)} or more, and the motile fraction is the share of the objects in a "
+        "frame that were motile, averaged over frames. "
+        f"A motile track paused where it {pause}; a run is one-way movement between "
         "pauses or reversals, and a reversal is two opposite runs of "
         f"{spell(used.reversal)} or more. Speeds were measured during runs and weighted by time. "
         "Run lengths include runs cut off by the field or the movie, and so are lower bounds. Flux "

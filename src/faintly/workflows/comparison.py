@@ -12,7 +12,7 @@ import pandas as pd
 from faintly.errors import InputError, UsageError
 from faintly.io.run import Run
 from faintly.io.samples import match_samples, read_samples
-from faintly.live.paths import Paths
+from faintly.live.axon_paths import Paths
 from faintly.live.segments import cut_segments
 from faintly.live.statistics import contrast, half_interval, holm
 from faintly.live.transport import Columns, movie_table, tally, track_table
@@ -155,7 +155,7 @@ def _fit(movies: Iterable[TrackedMovie], given: Definitions) -> tuple[list[Paths
 
 
 def _measures(paths: list[Paths], primary: Sequence[str] | None, notes: list[str]) -> list[Measure]:
-    known = [movie.directed.any() for movie in paths if len(movie.track)]
+    known = [bool(movie.directed.any()) for movie in paths if len(movie.track)]
     directed = bool(known) and all(known)
     if not directed:
         which = f"{known.count(False)} of the movies" if any(known) else "the movies"

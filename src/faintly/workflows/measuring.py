@@ -13,9 +13,9 @@ from faintly.io.rois import read_lines
 from faintly.io.tracks import CALIBRATION, only_value, read_tracks
 from faintly.live import transport as measures
 from faintly.live.axon_finding import find_axons
+from faintly.live.axon_paths import Paths, bounds_of, fit_paths, object_width_px, steady_points
 from faintly.live.axons import arc_lengths, evenly
 from faintly.live.kymographs import kymographs
-from faintly.live.paths import Paths, bounds_of, fit_paths, object_width_px, steady_points
 from faintly.live.segments import cut_segments
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.movie import Movie
@@ -94,7 +94,7 @@ def transport(
     check_calibration(pixel_size_um, interval_s)
     check_soma(soma, drawn=axons is not None)
     table = tracks if isinstance(tracks, pd.DataFrame) else read_tracks(Path(tracks))
-    given = {"soma": soma, "pixel_size_um": pixel_size_um, "interval_s": interval_s}
+    given: dict[str, Any] = {"soma": soma, "pixel_size_um": pixel_size_um, "interval_s": interval_s}
     parts = list(split_by_movie(table))
     if movie is not None and len(parts) > 1:
         raise UsageError(f"The tracks come from {len(parts)} movies, but one movie is given.")

@@ -17,8 +17,8 @@ from faintly.io.movies import write_kymograph_tiff
 from faintly.io.run import STORE, Entry, Run
 from faintly.io.stems import assign_stems, digest
 from faintly.io.tables import csv_text
+from faintly.live.axon_paths import bounds_of, object_width_px, steady_points
 from faintly.live.kymographs import kymographs
-from faintly.live.paths import bounds_of, object_width_px, steady_points
 from faintly.model.arrays import FloatArray
 from faintly.model.transport import Axon, Transport
 from faintly.workflows.measuring import TrackedMovie, measure

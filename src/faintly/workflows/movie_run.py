@@ -15,7 +15,7 @@ from faintly.io.inputs import expand_glob, movie_sources
 from faintly.io.movies import read_movie
 from faintly.io.run import Run
 from faintly.io.tracks import read_tracks
-from faintly.live.paths import steady_points
+from faintly.live.axon_paths import steady_points
 from faintly.model.movie import MovieSource
 from faintly.model.tracking import TrackSettings
 from faintly.workflows.measuring import axons_of, checked_tracks, from_table, split_by_movie
@@ -160,7 +160,12 @@ def _take_tracks(source: _Input, slot: Slot) -> Result:
     tracks[["x_corrected", "y_corrected"]] = steady_points(checked)
     tracks["bridged"] = (tracks["bridged"] == 1).astype(int)
     movie = from_table(source.name, tracks)
-    summary = {"frames": movie.recording.frames, "shape": None, "timestamps": False, "notes": []}
+    summary: dict[str, Any] = {
+        "frames": movie.recording.frames,
+        "shape": None,
+        "timestamps": False,
+        "notes": [],
+    }
     summary |= {name: table.attrs.get(name) for name in ("pixel_size_um", "interval_s")}
     return Result(
         {"tracks": records(tracks), **pack_axons(movie.axons)}, summary | {"estimates": {}}

@@ -101,7 +101,7 @@ def records(table: pd.DataFrame) -> AnyArray:
     """Return a table as a structured array that needs no pickling."""
     columns = [table[name].to_numpy() for name in table]
     columns = [column.astype(str) if column.dtype == object else column for column in columns]
-    return np.rec.fromarrays(columns, names=list(table.columns))
+    return np.rec.fromarrays(columns, [(n, c.dtype) for n, c in zip(table, columns, strict=True)])
 
 
 def load_table(run: Run, entry: Entry, name: str) -> pd.DataFrame:
