@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from faintly.errors import UsageError
-from faintly.io import files
+from faintly.io import ctffind, files
 from faintly.io.relion_micrographs import project_root, read_micrographs_star
 from faintly.model.micrograph import MicrographSource
 from faintly.model.movie import MovieSource
@@ -22,29 +22,39 @@ _BY_PRODUCT = re.compile(r"(.+?)(?:_PS|_noDW|_EVN|_ODD|_diag|_ctf)(\.\w+)")
 def micrograph_sources(
     inputs: Iterable[str | Path], *, pixel_size_a: float | None = None, allow_empty: bool = False
 ) -> list[MicrographSource]:
-    """List each micrograph once, in the order given. A missing file fails when it is read."""
+    """List each micrograph once, in the order given. A missing file fails when it is read.
+
+    CTFFIND's text files among the inputs give the others their fits.
+    """
     found: dict[str, MicrographSource] = {}
+    fits = []
     for name, path in _named(inputs, allow_empty):
-        sources = _micrographs_in(name, path)
-        if not sources and not allow_empty:
+        if ctffind.is_ctffind(path):
+            fits.append(path)
+            continue
+        listed = _micrographs_in(name, path)
+        if not listed and not allow_empty:
             raise UsageError(f"{name}: holds no micrographs. For subfolders, quote '**/*.mrc'.")
-        for source in sources:
+        for source in listed:
             found.setdefault(os.path.abspath(source.path), source)  # noqa: PTH100
+    sources = ctffind.with_fits(list(found.values()), fits) if fits else list(found.values())
     if pixel_size_a is None:
-        return list(found.values())
-    return [replace(source, pixel_size_a=pixel_size_a) for source in found.values()]
+        return sources
+    return [replace(source, pixel_size_a=pixel_size_a) for source in sources]
 
 
 def movie_sources(inputs: Iterable[str | Path], *, separate: bool = False) -> list[MovieSource]:
     """List each movie once. With `separate`, numbered single images are a movie each."""
-    from faintly.io import frame_folders
+    from faintly.io import frame_folders, ome_zarr
 
     named = list(_named(inputs, allow_empty=False))
+    firsts = set(frame_folders.without_later_parts([path for _, path in named]))
+    named = [(name, path) for name, path in named if path in firsts]
     if not separate:
         frame_folders.refuse_loose_frames([path for _, path in named if path.is_file()])
     found: dict[str, MovieSource] = {}
     for name, path in named:
-        if path.is_dir() and not frame_folders.is_zarr(path):
+        if path.is_dir() and not ome_zarr.is_zarr(path):
             sources = frame_folders.movies_in(name, path, separate=separate)
         else:
             sources = [MovieSource(name, (path,))]
@@ -74,7 +84,7 @@ def _named(inputs: Iterable[str | Path], allow_empty: bool) -> Iterator[tuple[st
 
 def _listed(name: str) -> list[tuple[str, Path]]:
     path = Path(name)
-    if files.suffix(path) not in _LISTS:
+    if files.suffix(path) not in _LISTS or ctffind.is_ctffind(path):
         return [(name, path)]
     lines = (line.strip() for line in files.read_text(path).split("\n"))
     names = [re.sub(r"""^(["'])(.*)\1$""", r"\2", line) for line in lines if line[:1] not in "#"]

@@ -45,7 +45,7 @@ def _read_tiff(path: Path) -> Micrograph:
     with open_tiff(path) as stack:
         _check_single(path, stack.planes, *stack.shape)
         pixel_size_a = stack.pixel_size_um and mrc.known_size(stack.pixel_size_um * 1e4)
-        return Micrograph(pictures.to_grey(stack.read(0, 0, 0, 0)), pixel_size_a)
+        return Micrograph(pictures.to_grey(stack.read(0, 0, 0)), pixel_size_a)
 
 
 def _only_image(path: Path, images: AnyArray, pixel_size_a: float | None) -> Micrograph:

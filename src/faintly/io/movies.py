@@ -1,5 +1,7 @@
 """One reader for movies in every format, and calibrated TIFFs that Fiji opens."""
 
+import math
+import threading
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
@@ -8,60 +10,102 @@ from typing import Any
 
 import numpy as np
 
-from faintly.io import frame_folders
+from faintly.errors import InputError, UsageError
+from faintly.io.frame_files import stack_of_files
+from faintly.io.frame_folders import movies_in
+from faintly.io.movie_choices import Choice, choose, colours_as_channels, without_z
+from faintly.io.movie_times import timing
+from faintly.io.ome_zarr import is_zarr
+from faintly.io.stack import Stack
 from faintly.io.stacks import open_stack
 from faintly.model.arrays import AnyArray
 from faintly.model.movie import Movie, MovieSource
 
 
 class LazyFrames:
-    """A (t, y, x) stack that reads only the frames that are asked for."""
+    """A (t, y, x) stack in its stored type that reads only the frames that are asked for."""
 
     ndim = 3
 
-    def __init__(self, read: Callable[[int], AnyArray], count: int) -> None:
+    def __init__(self, read: Callable[[int], AnyArray], count: int, title: str) -> None:
         first = read(0)
-        self._read = read
+        self._read, self._title, self._lock = read, title, threading.Lock()
         self.shape = (count, *first.shape)
-        self.dtype = first.dtype.newbyteorder("=")
+        self.dtype = np.dtype(first.dtype.char)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __getitem__(self, index: Any, /) -> AnyArray:
         time, *within = index if isinstance(index, tuple) else (index,)
+        if time is Ellipsis or time is None:
+            return self[:][index]
         times = np.arange(len(self))[time]
         frames = np.empty((times.size, *self.shape[1:]), self.dtype)
         for frame, number in zip(frames, times.flat, strict=True):
-            frame[:] = self._read(int(number))
+            with self._lock:  # the readers share one position in the file
+                plane = self._read(int(number))
+            if plane.shape != frame.shape or not np.can_cast(plane.dtype, self.dtype):
+                raise InputError(f"{self._title}: frame {number} differs in type from the first.")
+            frame[:] = plane
         return frames[(slice(None) if times.ndim else 0, *within)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> AnyArray:
         return np.asarray(self[:], dtype)
 
 
-def read_movie(source, *, channel=None, position=None, z=None, pixel_size_um=None, interval_s=None):
-    from faintly.io.pictures import to_grey
+def read_movie(
+    source: Path | str | MovieSource,
+    *,
+    channel: Choice = None,
+    position: Choice = None,
+    z: Choice = None,
+    pixel_size_um: float | None = None,
+    interval_s: float | None = None,
+) -> Movie:
+    """Open TIFF, ND2, CZI, LIF, LSM, OME-Zarr, a single image or a folder of numbered frames.
 
-    if not isinstance(source, MovieSource):
-        path = Path(source)
-        source = (
-            frame_folders.movies_in(str(path), path)[0]
-            if path.is_dir()
-            else MovieSource(str(path), (path,))
+    `channel` and `position` are names, or numbers from 1; one is needed where there are several.
+    `z` is a plane's number, "max" (the default), "mean", or "time" for planes that are frames.
+    A pixel size or an interval given here overrides the file's. `notes` says what was assumed.
+
+    Frames are read when they are sliced; `np.asarray(movie.frames)` reads them all.
+    """
+    if not all(value is None or 0 < value < math.inf for value in (pixel_size_um, interval_s)):
+        raise UsageError("The pixel size and the interval must be above zero.")
+    source = source if isinstance(source, MovieSource) else _only_movie(Path(source))
+    with ExitStack() as open_files:
+        stack, counts = stack_of_files(source) if source.paths[1:] else (None, None)
+        stack = _at_position(stack, source, position, open_files)
+        stack = without_z(colours_as_channels(stack, channel), z, source.name)
+        chosen = choose(channel, stack.sizes["C"], stack.channels, "channel", source.name)
+        frames = LazyFrames(lambda time: stack.read(time, chosen, 0), stack.sizes["T"], source.name)
+        interval_s, times_s, notes = timing(stack, chosen, interval_s, counts)
+        weakref.finalize(frames, open_files.pop_all().close)
+    if pixel_size_um is None and stack.pixel_size_um is None and all(stack.pixel_um):
+        notes.append("Its pixels are not square, so their size is taken as unknown.")
+    size_um = pixel_size_um or stack.pixel_size_um
+    return Movie(frames, size_um, interval_s, times_s, (*stack.notes, *notes))
+
+
+def _only_movie(path: Path) -> MovieSource:
+    if not path.is_dir() or is_zarr(path):
+        return MovieSource(str(path), (path,))
+    first, *others = movies_in(str(path), path)
+    if others:
+        raise InputError(
+            f"{path}: holds {len(others) + 1} movies, such as {first.name} and {others[0].name}. "
+            "Name one, or give each a folder."
         )
-    files = ExitStack()
-    stack = files.enter_context(open_stack(source.paths[0]))
+    return first
 
-    def read(time):
-        if len(source.paths) == 1:
-            return to_grey(stack.read(0, time, 0, 0))
-        with open_stack(source.paths[time]) as one:
-            return to_grey(one.read(0, 0, 0, 0))
 
-    frames = LazyFrames(read, max(len(source.paths), stack.sizes["T"]))
-    weakref.finalize(frames, files.close)
-    return Movie(frames, pixel_size_um or stack.pixel_size_um, interval_s or stack.interval_s)
+def _at_position(
+    stack: Stack | None, source: MovieSource, position: Choice, open_files: ExitStack
+) -> Stack:
+    stack = stack or open_files.enter_context(open_stack(source.paths[0]))
+    index = choose(position, stack.sizes["P"], stack.positions, "position", source.name)
+    return open_files.enter_context(open_stack(source.paths[0], index)) if index else stack
 
 
 def write_imagej(
@@ -73,7 +117,7 @@ def write_imagej(
     shape: tuple[int, ...] | None = None,
     dtype: Any = None,
 ) -> None:
-    """Write a (y, x) image or a (t, y, x) movie. Frames from an iterator need `shape` and `dtype`."""
+    """Write a (y, x) image or a (t, y, x) movie. An iterator needs `shape` and `dtype`."""
     if shape is None:
         frames = np.asarray(frames)
         shape, dtype = frames.shape, frames.dtype

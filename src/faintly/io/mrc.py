@@ -92,7 +92,7 @@ def read_map(path: Path | str) -> tuple[FloatArray, float | None]:
 def write_mrc(
     path: Path | str, array: AnyArray, pixel_size_a: float | None, *, stack: bool = False
 ) -> None:
-    """Write a 2D image, a 3D map or a stack of images as float32. An unknown size is stored as 0."""
+    """Write a 2D image, a 3D map or a stack as float32. An unknown size is stored as 0."""
     with mrcfile.new(path, overwrite=True) as file:
         file.set_data(np.asarray(array, dtype=np.float32))
         if stack and array.ndim == 3:
@@ -102,11 +102,10 @@ def write_mrc(
 
 
 def _is_spider(path: Path) -> bool:
-    if files.suffix(path) in files.MRC:
-        return False
     from faintly.io.spider import is_spider
 
-    return is_spider(path)
+    kind = files.suffix(path)
+    return kind in files.SPIDER or (kind not in files.MRC and is_spider(path))
 
 
 def _open(path: Path) -> BufferedIOBase:

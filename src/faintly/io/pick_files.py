@@ -58,7 +58,7 @@ def read_bare_centres(path: Path) -> pd.DataFrame:
 
 
 def read_spider_document(path: Path) -> pd.DataFrame:
-    """Read lines of a key, a count and that many registers. TiltPicker names an image above them."""
+    """Read lines of a key, a count and so many registers. TiltPicker names an image above them."""
     image, sections = "", dict[str, list[list[float]]]()
     for number, line in enumerate(files.read_text(path).split("\n"), 1):
         if line.lstrip().startswith(";"):

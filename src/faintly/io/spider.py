@@ -1,4 +1,4 @@
-"""SPIDER images, stacks and volumes. Pillow reads the first two only, so the header is read here."""
+"""SPIDER images, stacks and volumes. Pillow reads no volumes, so the header is read here."""
 
 from pathlib import Path
 

@@ -3,27 +3,42 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from faintly.model.arrays import AnyArray, FloatArray
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
+    """One position of a file. Positions may differ in size and calibration, so each opens apart."""
+
     sizes: dict[str, int]
     """The length of each of P, T, C and Z."""
     shape: tuple[int, int]
-    read: Callable[[int, int, int, int], AnyArray]
-    """Return the plane at (position, time, channel, z), as (y, x) or as (y, x, 3) colours."""
-    pixel_size_um: float | None = None
+    read: Callable[[int, int, int], AnyArray]
+    """Return the plane at (time, channel, z), as (y, x) or as (y, x, 3) colours."""
+    pixel_um: tuple[float | None, float | None] = (None, None)
+    """The width and the height of a pixel."""
     interval_s: float | None = None
-    times: Callable[[int, int], FloatArray | None] = lambda position, channel: None
-    """Return each frame's timestamp in seconds, sound or not, with NaN where one is missing."""
+    times: Callable[[int], FloatArray | None] = lambda channel: None
+    """Return a channel's timestamps in seconds, sound or not, with NaN where one is missing."""
+    z_is_depth: bool = True
+    """False where the file gives no reason to think that its z planes are not frames."""
     channels: tuple[str, ...] = ()
+    positions: tuple[str, ...] = ()
+    parts: frozenset[Path] = frozenset()
+    """Other files that hold some of these planes."""
     notes: tuple[str, ...] = ()
 
     @property
     def planes(self) -> int:
         return math.prod(self.sizes.values())
+
+    @property
+    def pixel_size_um(self) -> float | None:
+        """None also where pixels are not square, since no single size would then be right."""
+        width, height = self.pixel_um
+        return width if width and math.isclose(width, height or width, rel_tol=0.02) else None
 
 
 def sizes_of(**lengths: int) -> dict[str, int]:

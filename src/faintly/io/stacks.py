@@ -5,23 +5,53 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from faintly.errors import InputError
-from faintly.io import files, mrc, pictures, spider
+from faintly.io import (
+    czi_files,
+    dm,
+    files,
+    lif_files,
+    limits,
+    mrc,
+    nd2_files,
+    ome_zarr,
+    pictures,
+    spider,
+)
 from faintly.io.stack import Stack, sizes_of
 from faintly.model.arrays import AnyArray
 
+_MICROSCOPES = {".nd2": nd2_files.open_nd2, ".czi": czi_files.open_czi, ".lif": lif_files.open_lif}
 
-def open_stack(path: Path, position: int = 0) -> AbstractContextManager[Stack]:
-    """Where positions differ in size or calibration, the stack describes the one asked for."""
+
+@contextmanager
+def open_stack(path: Path, position: int = 0) -> Iterator[Stack]:
+    """Open one position of a file, or its last if it has fewer."""
+    with _open(path, position) as stack:
+        limits.check_image(path, *stack.shape)
+        limits.check_count(path, stack.sizes["T"], limits.MAX_FRAMES, "frames")
+        limits.check_count(path, stack.planes, limits.MAX_PLANES, "planes")
+        if min(stack.sizes.values()) < 1:
+            raise InputError(f"{path}: holds no images.")
+        yield stack
+
+
+def _open(path: Path, position: int) -> AbstractContextManager[Stack]:
     kind = files.suffix(path)
+    if ome_zarr.is_zarr(path):
+        return ome_zarr.open_zarr(path, position)
+    files.check_file(path)
+    if kind in _MICROSCOPES:
+        return _MICROSCOPES[kind](path, position)
     if kind in files.PICTURE:
         return _of_array(pictures.read_picture(path)[None], None)
-    if kind in files.MRC or kind in files.SPIDER or (path.is_file() and spider.is_spider(path)):
+    if kind in files.DM:
+        return _of_array(*dm.read_dm(path))
+    if kind in files.MRC or kind in files.SPIDER or spider.is_spider(path):
         return _of_array(*mrc.read_stack(path))
     if kind in files.TIFF:
         from faintly.io.tiff import open_tiff
 
         return open_tiff(path, position)
-    files.check_file(path)
     raise InputError(
         f"{path}: is not a movie. Give TIFF, ND2, CZI, LIF, LSM, OME-Zarr or a folder of frames."
     )
@@ -32,6 +62,6 @@ def _of_array(frames: AnyArray, pixel_size_a: float | None) -> Iterator[Stack]:
     yield Stack(
         sizes=sizes_of(T=len(frames)),
         shape=(frames.shape[1], frames.shape[2]),
-        read=lambda position, time, channel, z: frames[time],
-        pixel_size_um=pixel_size_a and pixel_size_a / 1e4,
+        read=lambda time, channel, z: frames[time],
+        pixel_um=(pixel_size_a and pixel_size_a / 1e4, None),
     )

@@ -92,10 +92,9 @@ def _header(
             for name, others in aliases.items():
                 if name not in names and (other := next((o for o in others if o in names), None)):
                     names[names.index(other)] = name
-            if set(required) <= set(names) and sum(map(bool, names)) > (len(required) != 1):
-                # Under the wrong separator, a space would still split the words of a title.
-                if separator != " " or not re.search(r"[,;|\t]", line):
-                    return number, separator, names
+            is_prose = separator == " " and re.search(r"[,;|\t]", line)
+            if {*required} <= {*names} and len({*names} - {""}) > (not required) and not is_prose:
+                return number, separator, names
     return None
 
 
