@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -129,7 +129,11 @@ def write_imagej(
 
 
 def write_kymograph_tiff(
-    path: Path | str, kymograph: AnyArray, *, pixel_size_um: float | None, interval_s: float | None
+    path: Path | str | BinaryIO,
+    kymograph: AnyArray,
+    *,
+    pixel_size_um: float | None,
+    interval_s: float | None,
 ) -> None:
     """Write a (time, distance) image, whose two axes Fiji shows in their own units."""
     tags = {"unit": "um" if pixel_size_um else "pixel", "yunit": "sec" if interval_s else "frame"}
@@ -138,7 +142,7 @@ def write_kymograph_tiff(
 
 
 def _write(
-    path: Path | str,
+    path: Path | str | BinaryIO,
     data: Any,
     shape: tuple[int, ...],
     dtype: Any,

@@ -7,6 +7,7 @@ import io
 import logging
 import re
 import zipfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -52,16 +53,33 @@ def read_points(path: Path) -> pd.DataFrame:
     return table if (table["track"] != "").all() else table.drop(columns="track")
 
 
+def line_rois(lines: Mapping[str, FloatArray]) -> bytes:
+    """Return a RoiSet.zip with a segmented line for each (n, 2) array of x and y."""
+    return _roi_set(_roi(name, points, ROI_TYPE.POLYLINE) for name, points in lines.items())
+
+
 def track_rois(tracks: pd.DataFrame) -> bytes:
     """Return a RoiSet.zip with a multi-point selection for each track, each point on its frame."""
-    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for track, rows in tracks.groupby("track"):
-            points = rows[["x", "y"]].to_numpy(np.float32)
-            roi = ImagejRoi.frompoints(points, name=f"track-{track}")
-            roi.roitype, roi.version = ROI_TYPE.POINT, 227
-            roi.counters = np.zeros(len(rows), np.uint8)
-            roi.counter_positions = rows["frame"].to_numpy(np.uint32) + 1
-            archive.writestr(zipfile.ZipInfo(f"{roi.name}.roi"), roi.tobytes())
+    selections = []
+    for track, rows in tracks.groupby("track"):
+        roi = _roi(f"track-{track}", rows[["x", "y"]].to_numpy(), ROI_TYPE.POINT)
+        roi.counters = np.zeros(len(rows), np.uint8)
+        roi.counter_positions = rows["frame"].to_numpy(np.uint32) + 1
+        selections.append(roi)
+    return _roi_set(selections)
+
+
+def _roi(name: str, points: FloatArray, kind: ROI_TYPE) -> ImagejRoi:
+    roi = ImagejRoi.frompoints(np.asarray(points, np.float32), name=name)
+    roi.roitype, roi.version = kind, 227
+    return roi
+
+
+def _roi_set(selections: Iterable[ImagejRoi]) -> bytes:
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for roi in selections:
+            member = zipfile.ZipInfo(re.sub(r"[/\\]", "_", roi.name) + ".roi")  # undated
+            archive.writestr(member, roi.tobytes(), zipfile.ZIP_DEFLATED)
     return content.getvalue()
 
 

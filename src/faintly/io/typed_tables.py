@@ -114,7 +114,7 @@ def _rows(
             keep_default_na=False,
             na_values=[""],
             low_memory=False,
-            dtype={str(i): "category" for i, name in enumerate(names) if name not in numbers},
+            dtype={str(i): object for i, name in enumerate(names) if name not in numbers},
         )
     except pd.errors.ParserError as error:
         at = re.search(r"in line (\d+)", str(error))
@@ -128,8 +128,9 @@ def _rows(
     table = table.iloc[:, : len(names)].set_axis(names, axis=1).dropna(how="all")
     table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")].copy()
     for name in table.columns.difference(list(numbers)):
-        clean = [unguarded(value.strip()) for value in table[name].cat.categories]
-        table[name] = pd.Series(np.array([*clean, ""], object)[table[name].cat.codes], table.index)
+        codes, values = pd.factorize(table[name])  # an empty cell has the code -1
+        clean = np.array([*(unguarded(value.strip()) for value in values), ""], object)
+        table[name] = pd.Series(clean[codes], table.index)
     return table
 
 
