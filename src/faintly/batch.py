@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -54,9 +54,15 @@ class Workers:
         """Return how many threads each of `count` inputs can use without crowding the others."""
         return 1 if self._executor else max(1, self.jobs // max(1, count))
 
+    def warm_up(self, function: Callable[..., object], *, count: int) -> None:
+        """Have local workers import `function`, for `count` inputs, while this process is busy."""
+        if self._executor is None and min(self.jobs, count) > 1:
+            for _ in range(min(self.jobs, count)):
+                self._running_pool().submit(callable, function)
+
     def map(
         self, function: Callable[[Item], Value], items: Sequence[Item]
-    ) -> Generator[Outcome[Value], None, None]:
+    ) -> Iterator[Outcome[Value]]:
         """Yield an outcome for each item as it finishes. Only a UsageError stops the rest."""
         waiting = deque(enumerate(items))
         if self._executor is not None:
@@ -69,7 +75,7 @@ class Workers:
 
     def _map_locally(
         self, function: Callable[[Item], Value], waiting: deque[tuple[int, Item]]
-    ) -> Generator[Outcome[Value], None, None]:
+    ) -> Iterator[Outcome[Value]]:
         in_hand = 2 * self.jobs
         while waiting:
             yield from _spread(self._running_pool(), function, waiting, in_hand)

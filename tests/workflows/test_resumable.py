@@ -62,7 +62,7 @@ def test_a_stored_result_that_is_lost_or_cut_short_is_made_again(sources):
     go(sources)
     first, second, *_ = (Path("run", stored_name(e.key)) for e in Run.open(Path("run")).done)
     first.unlink()
-    second.write_bytes(second.read_bytes()[:50])
+    second.write_bytes(second.read_bytes()[:-1])
     assert go(sources) == ["0.txt", "1.txt"]
 
 
@@ -82,7 +82,7 @@ def test_an_input_that_goes_missing_and_returns_keeps_its_result(sources):
     assert go(sources) == ["1.txt"]
     assert values() == [0, 2, 3]
     Path("away").rename(sources[1].path)
-    assert go(sources) == []
+    go(sources, work=None)
     assert values() == [0, 1, 2, 3]
 
 

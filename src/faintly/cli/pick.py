@@ -31,7 +31,8 @@ def pick(
     micrographs: Annotated[
         list[str],
         typer.Argument(
-            help="Files, folders, quoted globs, a text list or a micrographs STAR file."
+            help="Files, folders, quoted globs, a text list or a micrographs STAR file. "
+            "CTFFIND's text files may be among them."
         ),
     ],
     output: Output,

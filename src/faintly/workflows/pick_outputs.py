@@ -17,7 +17,7 @@ from faintly.io.run import STORE, Entry, Run
 from faintly.io.star import star_text
 from faintly.io.tables import csv_text
 from faintly.model.picking import Reason
-from faintly.workflows.resumable import fingerprint
+from faintly.workflows.resumable import Named, fingerprint
 
 PICKS = "picks.csv"
 INDEX = "autopick.star"
@@ -51,14 +51,27 @@ def final_picks(run: Run, entries: Iterable[Entry] | None = None) -> Iterator[tu
     return ranked_picks(run, run.done if entries is None else entries)
 
 
-def write_outputs(run: Run) -> dict[str, int]:
-    """Bring the outputs up to date, and return each finished micrograph's number of picks."""
-    entries = sorted(run.entries, key=lambda entry: (natural_key(entry.name), entry.name))
-    done = [entry for entry in entries if entry.error is None]
-    run.claim(entry.stem + _SUFFIX for entry in done)
-    rows = _write_picks(run, done)
+def table_order(item: Named) -> tuple[list[int | str], str]:
+    """Tables go by name, so that the order in which the inputs were given leaves no trace."""
+    return natural_key(item.name), item.name
+
+
+def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str, int]:
+    """Bring the outputs up to date, and return each finished micrograph's number of picks.
+
+    `arriving` gives every entry in `table_order` as it is finished, so that writing overlaps work.
+    """
+    entries = []
+
+    def finished() -> Iterator[Entry]:
+        for entry in sorted(run.entries, key=table_order) if arriving is None else arriving:
+            entries.append(entry)
+            if entry.error is None:
+                yield entry
+
+    rows = _write_picks(run, finished())
     _write_micrographs(run, entries, rows)
-    _write_relion_index(run, done)
+    _write_relion_index(run, [entry for entry in entries if entry.error is None])
     listed = set(run.description["inputs"])
     gone = (e for e in list(run.journal.values()) if e.error is not None or e.name not in listed)
     run.remove(entry.stem + _SUFFIX for entry in gone)
@@ -87,7 +100,7 @@ def write_coordinates(run: Run, entry: Entry, picks: Picks) -> None:
     write_text(run.output(entry.stem + _SUFFIX), star_text({"": columns}, decimals=_DECIMALS))
 
 
-def _write_picks(run: Run, done: list[Entry]) -> dict[str, _Rows]:
+def _write_picks(run: Run, done: Iterable[Entry]) -> dict[str, _Rows]:
     """Write picks.csv and the STAR files. Formatting is slow, so unchanged rows are copied."""
     path, earlier, rows = run.output(PICKS), _take_written(run), {}
     with atomic_file(path) as new, ExitStack() as closers:

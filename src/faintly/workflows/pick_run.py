@@ -1,6 +1,7 @@
 """A pick run: learn once, pick what is missing, rank if asked, and write the outputs."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,8 +21,8 @@ from faintly.io.run import Run
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.workflows import picking
-from faintly.workflows.pick_outputs import PICKS, write_outputs
-from faintly.workflows.resumable import Progress, Result, Slot, process, set_inputs, start_run
+from faintly.workflows.pick_outputs import PICKS, table_order, write_outputs
+from faintly.workflows.resumable import Progress, Result, Slot, in_order, set_inputs, start_run
 
 if TYPE_CHECKING:
     from faintly.model.marks import Marks
@@ -52,7 +53,9 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
     """Pick a set of micrographs into a run folder, or finish doing so."""
     given_model = check_request(request)
     found = micrograph_sources(request.inputs, pixel_size_a=request.pixel_size_a)
-    sources, skipped = split_by_ctf_fit(found, request.max_ctf_resolution_a)
+    sources, skipped = split_by_ctf_fit(
+        sorted(found, key=table_order), request.max_ctf_resolution_a
+    )
     if not sources:
         raise UsageError("Every micrograph's CTF fit is worse than --max-ctf-resolution.")
     marks = _read_marks(request, sources)
@@ -61,12 +64,17 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
         run.describe(skipped=skipped)
         model = stored_model(run, progress)
         if model is None:
+            workers.warm_up(_pick, count=len(sources))
             progress.begin("Learning")
             model = given_model or picking.learn(sources, request.settings, request.references)
             model = fix_model(run, model, progress)
         work = picker(model, request.settings)
-        process(run, sources, work, workers=workers, progress=progress, stage="Picking")
-        if request.ranks and run.done and "ranking" not in run.description:
+        arriving = in_order(run, sources, work, workers=workers, progress=progress, stage="Picking")
+        if not request.ranks and "ranking" not in run.description:
+            summarise(run, write_outputs(run, arriving), request, progress)
+            return
+        picked = [entry for entry in arriving if entry.error is None]
+        if picked and "ranking" not in run.description:
             from faintly.workflows.pick_ranking import rank_run
 
             rank_run(run, marks, settings=request.settings, progress=progress)
@@ -95,11 +103,15 @@ def split_by_ctf_fit(
     if sources and not fits_a:
         raise UsageError(
             "--max-ctf-resolution needs the CTF fits, and these micrographs have none. "
-            "Give a STAR file with rlnCtfMaxResolution, such as micrographs_ctf.star."
+            "Give a STAR file such as micrographs_ctf.star, or add CTFFIND's text files."
         )
     poor = sorted(name for name, fit_a in fits_a.items() if fit_a > limit_a)
-    skipped = {name: f"the CTF fits only to {fits_a[name]:.1f} A" for name in poor}
+    skipped = {name: _poor_fit(fits_a[name]) for name in poor}
     return [source for source in sources if source.name not in skipped], skipped
+
+
+def _poor_fit(fit_a: float) -> str:
+    return f"the CTF fits only to {fit_a:.1f} A" if math.isfinite(fit_a) else "the CTF fit failed"
 
 
 @contextmanager
@@ -186,7 +198,10 @@ def finish(run: Run, request: PickRequest, progress: Progress) -> None:
 
         rank_additions(run, progress)
     progress.begin("Writing")
-    counts = write_outputs(run)
+    summarise(run, write_outputs(run), request, progress)
+
+
+def summarise(run: Run, counts: dict[str, int], request: PickRequest, progress: Progress) -> None:
     total, failed = sum(counts.values()), len(run.entries) - len(counts)
     others = {"failed": failed, "skipped for a poor CTF fit": len(run.description["skipped"])}
     rest = "".join(f", {count} {what}" for what, count in others.items() if count)

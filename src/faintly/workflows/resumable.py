@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -172,12 +172,32 @@ def process(
     stage: str = "Working",
 ) -> list[Entry]:
     """Make `sources` the run's inputs, store what is missing or changed, and return that."""
+    before = dict(run.journal)
+    entries = in_order(run, sources, work, workers=workers, progress=progress, stage=stage)
+    return [entry for entry in entries if entry is not before.get(entry.name)]
+
+
+def in_order(
+    run: Run,
+    sources: Sequence[Source],
+    work: Callable[[Source, Slot], Result],
+    *,
+    workers: Workers,
+    progress: Progress,
+    stage: str,
+) -> Iterator[Entry]:
+    """Do as `process` does, but yield every input's entry in turn, while later ones are at work."""
     set_inputs(run, sources)
     waiting = outdated(run, sources)
     if finished := len(run.description["inputs"]) - len(waiting):
         progress.note(f"Resuming: {finished} already done, {len(waiting)} to do.")
     progress.begin(stage, len(waiting))
-    return list(work_on(run, waiting, work, workers=workers, progress=progress))
+    unfinished = {source.name for source, _ in waiting}
+    arriving = work_on(run, waiting, work, workers=workers, progress=progress)
+    for name in run.description["inputs"]:
+        while name in unfinished:
+            unfinished.remove(next(arriving).name)
+        yield run.journal[name]
 
 
 def outdated(run: Run, sources: Sequence[Source]) -> list[tuple[Source, str]]:
@@ -211,15 +231,14 @@ def work_on(
         (_absolute(source), Slot(run.folder, stems[source.name], threads), key)
         for source, key in waiting
     ]
-    with closing(workers.map(partial(_work_and_store, work), tasks)) as outcomes:
-        for outcome in outcomes:
-            source, slot, key = tasks[outcome.index]
-            entry = outcome.value or Entry(source.name, slot.stem, key, error=outcome.error)
-            if entry.error is not None:
-                progress.failed(entry.name, entry.error)
-            run.record(entry)
-            progress.advance()
-            yield entry
+    for outcome in workers.map(partial(_work_and_store, work), tasks):
+        source, slot, key = tasks[outcome.index]
+        entry = outcome.value or Entry(source.name, slot.stem, key, error=outcome.error)
+        if entry.error is not None:
+            progress.failed(entry.name, entry.error)
+        run.record(entry)
+        progress.advance()
+        yield entry
 
 
 def _work_and_store(
