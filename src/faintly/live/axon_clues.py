@@ -10,6 +10,7 @@ from faintly.core.noise import level_and_spread
 from faintly.model.arrays import FloatArray, IntArray
 
 _RIDGE_DEVIATIONS = 5.0
+_LEAST_JOURNEY = 5.0  # in widths of an object
 
 
 class Clues(NamedTuple):
@@ -51,9 +52,14 @@ def mover_clues(points: FloatArray, bounds: IntArray, width_px: float) -> Clues:
     first, last = (np.repeat(end, np.diff(bounds)) for end in (bounds[:-1], bounds[1:] - 1))
     travel = np.zeros_like(points)
     for lag in (128, 32, 8, 2):  # the shortest span of frames that shows real travel has the say
-        step = points[np.minimum(rows + lag, last)] - points[np.maximum(rows - lag, first)]
-        travel = np.where(np.hypot(*step.T)[:, None] > 2.5 * width_px, step, travel)
-    moving = travel.any(axis=1)
+        stops = points[np.clip(rows + np.arange(-2, 3)[:, None] * lag // 2, first, last)]
+        step, way_px = stops[-1] - stops[0], np.hypot(*np.diff(stops, axis=0).T).sum(axis=1)
+        # What wanders about a place, as a false track on a halo does, shows no direction.
+        purposeful = np.hypot(*step.T) > np.maximum(2.5 * width_px, 0.9 * way_px)
+        travel = np.where(purposeful[:, None], step, travel)
+    extent = np.maximum.reduceat(points, bounds[:-1]) - np.minimum.reduceat(points, bounds[:-1])
+    far = np.repeat(np.hypot(*extent.T) > _LEAST_JOURNEY * width_px, np.diff(bounds))
+    moving = far & travel.any(axis=1)
     along = travel[moving] / np.hypot(*travel[moving].T)[:, None]
     # One clue to a small cell, so that a long pause does not outweigh the rest.
     cells = (points[moving] // (width_px / 2)) @ [1, 1j]

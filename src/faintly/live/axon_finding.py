@@ -1,5 +1,7 @@
 """Find axons' centre lines: follow the clues while they last, then join pieces across the gaps."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -18,29 +20,60 @@ _LEAST_COSINE = 0.8
 
 
 def find_axons(
-    points: FloatArray, bounds: IntArray, image: FloatArray | None, *, width_px: float
+    points: FloatArray,
+    bounds: IntArray,
+    image: FloatArray | None,
+    *,
+    width_px: float,
+    trusted: BoolArray,
 ) -> list[Axon]:
     """Return the lines that hold tracks, given as in `place_tracks`, with no direction.
 
-    `image` is the movie's average, where there is one.
+    `image` is the movie's average, where there is one. Only `trusted` tracks have a say.
     """
     if not len(points):
         return []
+    field, frames = _field(points, image, width_px), np.diff(bounds)
+    points, bounds = points[np.repeat(trusted, frames)], np.append(0, frames[trusted].cumsum())
+    pieces = _join(_pieces(points, bounds, image, width_px))
+    pieces = [piece for piece in pieces if arc_lengths(piece)[-1] >= _SHORTEST_AXON]
+    lines = [_finish(piece * width_px, field, width_px) for piece in pieces]
+    found = [
+        (Axon("", line, drawn=False), piece)
+        for line, piece in zip(lines, pieces, strict=True)
+        if len(line) > 1
+    ]
+    owner, _ = nearest_axons(points, bounds, [a for a, _ in found], REACH * width_px)
+    held = np.bincount(owner + 1, minlength=len(found) + 1)[1:]
+    kept = [axon for (axon, piece), n in zip(found, held, strict=True) if _convincing(piece, n)]
+    across = sum((np.ptp(axon.points, axis=0) for axon in kept), np.zeros(2)).argmin()
+    kept.sort(key=lambda axon: axon.points[:, across].mean())
+    return [replace(axon, name=str(number)) for number, axon in enumerate(kept, start=1)]
+
+
+def _pieces(
+    points: FloatArray, bounds: IntArray, image: FloatArray | None, width_px: float
+) -> list[FloatArray]:
+    """Return the stretches of axon that can be seen, and single objects, in widths of an object."""
     sources = [mover_clues(points, bounds, width_px)]
     if image is not None:
         sources.append(ridge_clues(image, width_px))
     places, along = (np.concatenate(parts) for parts in zip(*sources, strict=True))
-    pieces = _follow_all(Clues(places / width_px, along))
+    visited = KDTree(points / width_px, balanced_tree=False)
+    pieces = [
+        piece
+        for piece in _follow_all(Clues(places / width_px, along))
+        # A short ridge that no object ever visits is more likely a streak than an axon.
+        if arc_lengths(piece)[-1] > _LONGEST_GAP / 2 or visited.query(piece)[0].min() < REACH / 2
+    ]
     centres = np.add.reduceat(points, bounds[:-1]) / np.diff(bounds)[:, None]
-    lasting = np.diff(bounds) >= min(5, np.diff(bounds).max())
-    pieces = _join(pieces + _lone_objects(centres[lasting] / width_px, pieces))
-    field = _field(points, image, width_px)
-    long = [piece * width_px for piece in pieces if arc_lengths(piece)[-1] >= _SHORTEST_AXON]
-    lines = sorted((_finish(line, field, width_px) for line in long), key=lambda p: p[:, 1].mean())
-    axons = [Axon("", line, drawn=False) for line in lines if len(line) > 1]
-    owner, _ = nearest_axons(points, bounds, axons, REACH * width_px)
-    used = np.unique(owner[owner >= 0])
-    return [Axon(str(n), axons[k].points, drawn=False) for n, k in enumerate(used, start=1)]
+    return pieces + _lone_objects(centres / width_px, pieces)
+
+
+def _convincing(piece: FloatArray, tracks: int) -> bool:
+    """Any two objects lie on a line. An axon can be followed for a way, or holds several."""
+    steps = np.diff(arc_lengths(piece))
+    return tracks >= (1 if steps[steps < 2 * _STEP].sum() >= 1.5 * _SHORTEST_AXON else 4)
 
 
 def _follow_all(clues: Clues) -> list[FloatArray]:

@@ -13,6 +13,8 @@ from faintly.model.transport import Axon, Definitions, Recording
 
 _USUAL_WIDTH_PX = 4.0
 _BRIDGED_WEIGHT = 1e-3
+_FLEETING_FRAMES = 5
+_FAINTEST = 0.1  # of the bright objects
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,20 @@ def object_width_px(tracks: pd.DataFrame) -> float:
     return max(float(np.median(widths)), 2.5) if len(widths) else _USUAL_WIDTH_PX
 
 
+def track_medians(tracks: pd.DataFrame, column: str, bounds: IntArray) -> FloatArray:
+    """Return each track's median of a column, or NaN where it has no values."""
+    track = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    return pd.Series(_optional(tracks, column)).groupby(track).median().to_numpy()
+
+
+def trusted_tracks(tracks: pd.DataFrame, bounds: IntArray) -> BoolArray:
+    """Tell which tracks can stand without an axon: not the fleeting, nor flare and debris."""
+    frames, brightness = np.diff(bounds), track_medians(tracks, "brightness", bounds)
+    lasting = frames >= min(_FLEETING_FRAMES, frames.max(initial=0))
+    known = brightness[lasting & (brightness > 0)]
+    return lasting & ~(brightness < _FAINTEST * np.percentile(known, 90)) if len(known) else lasting
+
+
 def fit_paths(
     tracks: pd.DataFrame,
     axons: list[Axon],
@@ -72,7 +88,8 @@ def fit_paths(
         reach_px = definitions.reach.to_px(recording.pixel_size_um, "um")[0]
     labels, all_frames = tracks["track"].to_numpy(), tracks["frame"].to_numpy(np.int64)
     all_bounds = bounds_of(labels)
-    places = place_tracks(steady_points(tracks), all_bounds, axons, reach_px=reach_px, soma=soma)
+    points, trusted = steady_points(tracks), trusted_tracks(tracks, all_bounds)
+    places = place_tracks(points, all_bounds, axons, trusted, reach_px=reach_px, soma=soma)
 
     rows = np.flatnonzero(~np.isnan(places.distance_px))
     bounds, frame = bounds_of(labels[rows]), all_frames[rows]
@@ -104,7 +121,7 @@ def fit_paths(
         axon=places.axon[measured],
         directed=places.directed[measured],
         frames_present=np.bincount(track, until_next[rows]),
-        length_px=pd.Series(_optional(tracks, "length_px")[rows]).groupby(track).median().values,
+        length_px=track_medians(tracks, "length_px", all_bounds)[measured],
         noise_px=fit.noise_px,
         ends=_ends(tracks, end_rows, all_bounds, measured, recording, reach_px),
         knot_track=track[fit.rows],

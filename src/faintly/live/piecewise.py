@@ -12,7 +12,7 @@ from faintly.core.jit import kernel
 from faintly.model.arrays import FloatArray, IntArray
 
 _LEAST_NOISE_PX = 0.1
-_PENALTY_PER_LOG_COUNT = 4.0
+_PENALTY_PER_LOG_COUNT = 3.0
 # Bounds the work on long movies. Neighbouring pieces of one kind are merged afterwards.
 _LONGEST_PIECE = 256
 
@@ -34,7 +34,7 @@ def fit_pieces(
     *,
     min_frames: int,
 ) -> Fit:
-    """Fit all tracks. Track k is rows `bounds[k] : bounds[k + 1]`; pieces span `min_frames`."""
+    """Fit all tracks. Track k is rows `bounds[k] : bounds[k + 1]`; inner pieces span `min_frames`."""
     knots = np.full(len(time), np.nan)
     noise_px = np.full(len(bounds) - 1, _LEAST_NOISE_PX)
     weight = weight.copy()
@@ -92,7 +92,8 @@ def _fit_all(
                 t, v = time[j] - time[i], y[j] - y[first]
                 w, wt, wtt = w + weight[j], wt + weight[j] * t, wtt + weight[j] * t * t
                 wy, wty, wyy = wy + weight[j] * v, wty + weight[j] * t * v, wyy + weight[j] * v * v
-                if frame[j] - frame[i] < min_frames and not (i == first and j == last):
+                # The ends of a track may cut a piece short.
+                if frame[j] - frame[i] < min_frames and i != first and j != last:
                     continue
                 per_t = 1 / t
                 end, end_y = wtt * per_t * per_t, wty * per_t

@@ -7,6 +7,7 @@ import numpy as np
 from faintly.errors import InputError
 from faintly.live.axon_paths import Paths, bounds_of
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from faintly.model.length import Length
 from faintly.model.transport import Definitions
 
 # A move counts only if it is this many times the track's noise, and at least a pixel.
@@ -45,7 +46,6 @@ def cut_segments(paths: Paths, definitions: Definitions) -> Segments:
     first = np.flatnonzero((np.diff(paths.knot_track) == 0) & motile[paths.knot_track[1:]])
     knots: IntArray = np.column_stack([first, first + 1])
     knots, sign = _merge(paths, knots, _piece_signs(paths, knots, definitions))
-    knots, sign = _merge(paths, knots, sign * _clear_of_noise(paths, knots))
     lasting = _change(paths.knot_frame, knots) >= definitions.min_frames
     knots, sign = knots[lasting], sign[lasting]
 
@@ -67,26 +67,23 @@ def knot_times_s(paths: Paths) -> FloatArray:
 
 
 def _piece_signs(paths: Paths, knots: IntArray, definitions: Definitions) -> IntArray:
-    move_px, pause = _change(paths.knot_px, knots), definitions.pause
-    if pause is None:
-        moving = _clear_of_noise(paths, knots)
-    elif pause.unit == "px":
-        moving = np.abs(move_px) >= pause.low * _change(paths.knot_frame, knots)
-    elif paths.recording.times_s is None or paths.recording.pixel_size_um is None:
+    """A piece moves if it is clear of the noise, and faster than a pause beyond doubt."""
+    move_px, noise_px = _change(paths.knot_px, knots), paths.noise_px[paths.knot_track[knots[:, 0]]]
+    least_px = np.maximum(_NOISE_MULTIPLE * noise_px, _LEAST_MOVE_PX)
+    least_px = np.maximum(least_px, _paused_px(paths, knots, definitions.pause) + 2 * noise_px)
+    return np.sign(move_px).astype(int) * (np.abs(move_px) > least_px)
+
+
+def _paused_px(paths: Paths, knots: IntArray, pause: Length | None) -> FloatArray:
+    """Return how far each piece would go at the speed of a pause."""
+    if pause is None or pause.unit == "px":
+        return _change(paths.knot_frame, knots) * (pause.low if pause else 0.0)
+    if paths.recording.times_s is None or paths.recording.pixel_size_um is None:
         raise InputError(
             f"A pause under {pause.low:g} µm/s needs the pixel size and the interval. "
             "Give --pixel-size and --interval, or a speed such as 0.5px/frame."
         )
-    else:
-        move_um = np.abs(move_px) * paths.recording.pixel_size_um
-        moving = move_um >= pause.low * _change(knot_times_s(paths), knots)
-    return np.sign(move_px).astype(int) * moving
-
-
-def _clear_of_noise(paths: Paths, knots: IntArray) -> BoolArray:
-    noise_px = paths.noise_px[paths.knot_track[knots[:, 0]]]
-    least_px = np.maximum(_NOISE_MULTIPLE * noise_px, _LEAST_MOVE_PX)
-    return np.abs(_change(paths.knot_px, knots)) > least_px
+    return _change(knot_times_s(paths), knots) * pause.low / paths.recording.pixel_size_um
 
 
 def _merge(paths: Paths, knots: IntArray, sign: IntArray) -> tuple[IntArray, IntArray]:

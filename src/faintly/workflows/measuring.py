@@ -13,7 +13,14 @@ from faintly.io.rois import read_lines
 from faintly.io.tracks import CALIBRATION, only_value, read_tracks
 from faintly.live import transport as measures
 from faintly.live.axon_finding import find_axons
-from faintly.live.axon_paths import Paths, bounds_of, fit_paths, object_width_px, steady_points
+from faintly.live.axon_paths import (
+    Paths,
+    bounds_of,
+    fit_paths,
+    object_width_px,
+    steady_points,
+    trusted_tracks,
+)
 from faintly.live.axons import arc_lengths, evenly
 from faintly.live.kymographs import kymographs
 from faintly.live.segments import cut_segments
@@ -31,7 +38,17 @@ from faintly.model.transport import (
 AxonsLike = str | Path | Mapping[str, Any] | Sequence[Any] | AnyArray
 _LONGEST_AXON_PX = 1e6
 _MOST_FRAMES = 10_000_000
-_NUMBERS = ("frame", "x", "y", "x_corrected", "y_corrected", "bridged", "length_px", "width_px")
+_NUMBERS = (
+    "frame",
+    "x",
+    "y",
+    "x_corrected",
+    "y_corrected",
+    "bridged",
+    "length_px",
+    "width_px",
+    "brightness",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +194,9 @@ def frame_times_s(
 def axons_of(tracks: pd.DataFrame, mean_image: FloatArray | None) -> list[Axon]:
     """Find the axons that sorted tracks lie on."""
     bounds = bounds_of(tracks["track"].to_numpy())
-    return find_axons(steady_points(tracks), bounds, mean_image, width_px=object_width_px(tracks))
+    points, width_px = steady_points(tracks), object_width_px(tracks)
+    trusted = trusted_tracks(tracks, bounds)
+    return find_axons(points, bounds, mean_image, width_px=width_px, trusted=trusted)
 
 
 def split_by_movie(tracks: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

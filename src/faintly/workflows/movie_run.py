@@ -32,7 +32,7 @@ from faintly.workflows.stored_movies import (
 )
 
 _TRACK_FILES = (".xml", ".csv", ".tsv", ".xlsx")
-_KEPT_COLUMNS = ["track", "frame", "x", "y", "bridged", "length_px", "width_px"]
+_KEPT_COLUMNS = ["track", "frame", "x", "y", "bridged", "length_px", "width_px", "brightness"]
 
 
 @dataclass(frozen=True)

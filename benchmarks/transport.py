@@ -1,0 +1,130 @@
+"""How true the measures of transport are, how well comparisons work, and what measuring costs."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from harness import FAINTLY, goal, main, measure
+
+import faintly
+from faintly.live.simulation import Scene, simulate_movie
+from faintly.model.tracking import TrackSettings
+from faintly.workflows.measuring import axons_of
+from faintly.workflows.movie_simulation import plan_study
+from faintly.workflows.tracking import analyse_movie, as_movie
+
+CALIBRATION = {"pixel_size_um": 0.2, "interval_s": 1.0, "soma": "left"}
+SCENES = {
+    "bright": Scene(),
+    "dim": Scene(photons=(12, 40)),
+    "slanted and drifting": Scene(angle_deg=35, drift_px_frame=(0.24, 0.18)),
+    "long mitochondria": Scene(size_px=20, width_px=4.5, objects=45),
+    "slow": Scene(anterograde_px_frame=1.5, retrograde_px_frame=1.2),
+}
+# Each measure's column, and how far from the truth it may be, in percent.
+GOALS = {
+    "anterograde_speed_px_frame": 5,
+    "retrograde_speed_px_frame": 5,
+    "run_length_px": 10,
+    "anterograde_flux_per_frame": 10,
+    "retrograde_flux_per_frame": 10,
+    "density_per_100px": 10,
+    "length_px": 10,
+}
+
+
+def true_measures(made, frames):
+    """Work the measures out from the simulator's own states, with none of faintly's fitting."""
+    truth = made.truth.sort_values(["track", "frame"])
+    span = truth.groupby("track")["distance_px"].transform(np.ptp)
+    steps = truth[(span >= 10) & truth["track"].duplicated(keep="last")]
+    speed, way = steps["speed_px_frame"], np.sign(steps["speed_px_frame"])
+    states = speed.groupby(((way.diff() != 0) | (steps["track"].diff() != 0)).cumsum())
+    runs = states.sum().abs()[(states.first() != 0) & (states.size() >= 3)]
+    axon_px = sum(len(line) for line in made.axons)
+    return {
+        "motile_fraction": (span >= 10).mean(),
+        "anterograde_speed_px_frame": speed[way > 0].mean(),
+        "retrograde_speed_px_frame": -speed[way < 0].mean(),
+        "run_length_px": runs.mean(),
+        "anterograde_flux_per_frame": speed[way > 0].sum() / axon_px / (frames - 1),
+        "retrograde_flux_per_frame": -speed[way < 0].sum() / axon_px / (frames - 1),
+        "density_per_100px": 100 * len(truth) / frames / axon_px,
+        "length_px": truth["length_px"].mean(),
+    }
+
+
+def accuracy(scratch, quick):
+    """From pixels to table. Goals hold for the mean of a scene's movies; the worst is shown too."""
+    for name, scene in list(SCENES.items())[: 1 if quick else None]:
+        found, true = [], []
+        for seed in range(100, 101 if quick else 105):
+            made = simulate_movie(replace(scene, seed=seed))
+            pixels = made.frames[:]
+            result = faintly.transport(faintly.track(pixels), movie=pixels, **CALIBRATION)
+            found.append(result.movie.iloc[0])
+            true.append(true_measures(made, scene.frames))
+        found, true = pd.DataFrame(found).reset_index(drop=True), pd.DataFrame(true)
+        for column, limit in {"motile_fraction": 4, **GOALS}.items():
+            points = column == "motile_fraction"
+            error = 100 * (found[column] - true[column]) / (1 if points else true[column])
+            worst = error[error.abs().idxmax()]
+            label = f"{name}: {column}, error in {'points' if points else '%'} (worst {worst:+.1f})"
+            goal(label, error.mean(), at_least=-limit, at_most=limit)
+
+
+def _study(seed, slowing):
+    """Six animals a group, as tracks with localisation noise. Each has one axon of 16 movers."""
+    scene = Scene(shape=(60, 1000), axons=1, objects=40, jitter_px=0.3, seed=seed)
+    shots = plan_study(scene, animals=6, movies_each=1, slowing=slowing)
+    tracks = [simulate_movie(shot.scene).truth.assign(movie=shot.name) for shot in shots]
+    columns = ["movie", "track", "frame", "x", "y", "length_px"]
+    sheet = pd.DataFrame(map(vars, shots)).rename(columns={"name": "movie"})
+    tracks = pd.concat(tracks)[columns]
+    return faintly.compare(tracks, sheet, sensitivity=False, **CALIBRATION).statistics
+
+
+def power(scratch, quick):
+    count, found = 5 if quick else 1000, 0
+    for seed in range(count):
+        tests = _study(seed, 0.25)
+        speeds = tests[tests["measure"].str.contains("speed")]
+        found += (speeds["significant"] & (speeds["difference"] < 0)).any()
+    goal(f"% of {count} studies that find a 25% slowing", 100 * found / count, at_least=80)
+
+
+def false_alarms(scratch, quick):
+    count = 5 if quick else 1000
+    found = sum(_study(10_000 + seed, 0)["significant"].any() for seed in range(count))
+    label = f"% of {count} studies with no difference that report one, in any measure"
+    goal(label, 100 * found / count, at_least=3, at_most=7)
+
+
+def speed(scratch, quick):
+    """What measuring adds to tracking, and a study of 80 movies through the commands."""
+    scene = Scene() if quick else Scene(shape=(801, 997), axons=20, objects=430)
+    movie = as_movie(simulate_movie(scene).frames[:])
+    for _ in range(2):  # the first round loads the compiled code
+        start_s = time.process_time()
+        findings = analyse_movie(movie, TrackSettings())
+        tracked_s = time.process_time()
+        axons = axons_of(findings.tracks, findings.mean_image)
+        faintly.transport(findings.tracks, axons=axons, **CALIBRATION)
+        measured_s = time.process_time()
+    print(f"{movie.frames.shape}: tracking {tracked_s - start_s:.2f} s of CPU")
+    print(f"finding axons and measuring: {measured_s - tracked_s:.2f} s of CPU")
+    animals, each = (2, 1) if quick else (10, 4)
+    study = ("--animals", animals, "--movies-each", each)
+    measure(*FAINTLY, "simulate", "movie", "-o", "study", *study, cwd=scratch)
+    for command in (
+        ("track", "study/movies", "-o", "run", "--soma", "left", "-j", 1),
+        ("measure", "run", "--motile", "5um", "-j", 1),
+        ("compare", "run", "--samples", "study/samples.csv"),
+    ):
+        cost = measure(*FAINTLY, *command, cwd=scratch)
+        print(f"{command[0]}, {2 * animals * each} movies of 60 x 280 x 600: {cost}")
+
+
+if __name__ == "__main__":
+    main(accuracy, power, false_alarms, speed)
