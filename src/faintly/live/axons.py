@@ -46,6 +46,11 @@ def evenly(points: FloatArray, *, smooth_px: float = 0) -> FloatArray:
     return evenly(ndimage.gaussian_filter1d(padded, smooth_px, axis=0)[pad:-pad])
 
 
+def thinned(points: FloatArray) -> FloatArray:
+    """Return every fifth point of an even line and its end, which are enough to draw it."""
+    return np.vstack([points[:-1:5], points[-1]])
+
+
 def tangents(points: FloatArray) -> FloatArray:
     """Return unit vectors along an even line, rounded off at the corners of a drawn one."""
     along = ndimage.gaussian_filter1d(np.gradient(points, axis=0), 2, axis=0, mode="nearest")

@@ -34,7 +34,7 @@ def fit_pieces(
     *,
     min_frames: int,
 ) -> Fit:
-    """Fit all tracks. Track k is rows `bounds[k] : bounds[k + 1]`; inner pieces span `min_frames`."""
+    """Fit each track k, in rows `bounds[k] : bounds[k + 1]`. Inner pieces span `min_frames`."""
     knots = np.full(len(time), np.nan)
     noise_px = np.full(len(bounds) - 1, _LEAST_NOISE_PX)
     weight = weight.copy()
