@@ -10,7 +10,7 @@ from .workflows.extraction import extract as extract
 from .workflows.maps import fsc as fsc
 from .workflows.measuring import kymograph as kymograph
 from .workflows.measuring import transport as transport
-from .workflows.picking import pick as pick
+from .workflows.pick_table import pick as pick
 from .workflows.ranking import rank as rank
 from .workflows.reconstruction import reconstruct as reconstruct
 from .workflows.separation import separate as separate

@@ -8,7 +8,7 @@ from faintly.model.arrays import FloatArray
 def otsu_cut(scores: FloatArray) -> float:
     """Return the cut that best splits scores into two groups, by Otsu's rule."""
     if len(scores) < 2:
-        return -np.inf
+        return 0.0
     ordered = np.sort(scores)
     below = np.arange(1, len(ordered))
     excess = np.cumsum(ordered - ordered.mean())[:-1]

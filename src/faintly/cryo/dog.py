@@ -1,15 +1,14 @@
 """DoGLFC: a difference of Gaussians correlated with a disk, in Fourier space."""
 
 import math
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
-from scipy import fft
 from scipy.special import j1
 
 from faintly.core.fourier import frequencies
-from faintly.core.noise import level_and_spread
-from faintly.cryo.shrink import sparse_sample
+from faintly.cryo.correlation import transform
+from faintly.cryo.shrink import sparse_sample, spread_of
 from faintly.model.arrays import FloatArray
 
 WIDTH_RATIO = 1.2
@@ -26,21 +25,14 @@ def doglfc_map(
     """
     radii, ratio = radius_series(*radii_px)
     reach_px = math.ceil(radii[-1] + 3 * ratio * dog_sigma_px(radii[-1], ratio))
-    shape = padded_shape(image.shape, reach_px)
-    spectrum = fft.rfft2(image, shape)
-    best = np.full_like(image, -np.inf)
-    for radius_px in radii:
-        product = spectrum * _doglfc_filter(shape, radius_px, ratio, disk)
-        response = fft.irfft2(product, shape, overwrite_x=True)[: len(image), : image.shape[1]]
-        spread = level_and_spread(sparse_sample(response))[1]
-        np.maximum(best, response / (max(spread, float(response.max()) / 100) or 1), out=best)
-    return best
+    transformed = transform(image, reach_px=reach_px)
+    gains = (_doglfc_gain(transformed.padded, radius_px, ratio, disk) for radius_px in radii)
+    return reduce(np.maximum, (in_deviations(transformed.filtered(gain)) for gain in gains))
 
 
-def padded_shape(shape: tuple[int, ...], margin_px: int) -> tuple[int, int]:
-    """Return a shape that transforms quickly and leaves at least a margin of padding."""
-    height, width = (fft.next_fast_len(size + margin_px, real=True) for size in shape)
-    return height, width
+def in_deviations(response: FloatArray) -> FloatArray:
+    """Divide a map by its robust spread."""
+    return response / np.float32(spread_of(sparse_sample(response), float(response.max()))[1])
 
 
 def radius_series(smallest_px: float, largest_px: float) -> tuple[list[float], float]:
@@ -66,9 +58,7 @@ def disk_gain(cycles_per_px: FloatArray, *, radius_px: float) -> FloatArray:
 
 
 @lru_cache(maxsize=16)
-def _doglfc_filter(
-    shape: tuple[int, int], radius_px: float, ratio: float, disk: bool
-) -> FloatArray:
+def _doglfc_gain(shape: tuple[int, int], radius_px: float, ratio: float, disk: bool) -> FloatArray:
     cycles_per_px = frequencies(shape).astype(np.float64)
     exponent = -2 * (np.pi * dog_sigma_px(radius_px, ratio) * cycles_per_px) ** 2
     gain = np.exp(exponent) - np.exp(exponent * ratio**2)

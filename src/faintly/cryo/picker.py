@@ -1,26 +1,97 @@
-"""Pick one micrograph with a model."""
+"""Pick one micrograph with a model, by any method."""
 
 import numpy as np
 
-from faintly.core.peaks import find_peaks
+from faintly.core.peaks import Peaks, find_peaks
 from faintly.cryo.dog import FILTER_SCALE, doglfc_map
-from faintly.cryo.shrink import prepare
-from faintly.model.micrograph import Micrograph
-from faintly.model.picking import Candidates, PickModel, PickSettings, Reason
+from faintly.cryo.shrink import Prepared, prepare
+from faintly.model.arrays import BoolArray, IntArray
+from faintly.model.micrograph import Ctf, Micrograph
+from faintly.model.picking import Appearance, Candidates, PickModel, PickSettings, Reason
+
+_OVERLAP = 0.2
+# A particle whose centre is nearer an edge than this many diameters is badly cut.
+_EDGE = 0.3
 
 
-def pick_micrograph(micrograph: Micrograph, model: PickModel, settings: PickSettings) -> Candidates:
-    low_px, high_px = model.diameter.to_px(micrograph.pixel_size_a, "A")
-    diameter_px = (low_px + high_px) / 2
+def pick_micrograph(
+    micrograph: Micrograph, model: PickModel, settings: PickSettings, ctf: Ctf | None = None
+) -> Candidates:
+    diameter_px = model.diameter.middle_px(micrograph.pixel_size_a)
     prepared = prepare(micrograph.pixels, diameter_px=diameter_px, bright=model.bright)
+    peaks, junk = find_candidates(prepared, model, settings, micrograph.pixel_size_a, ctf)
     image = prepared.image
-    scale = (settings.filter_scale or FILTER_SCALE) / 2 / image.step_px
-    response = doglfc_map(image.pixels, radii_px=(low_px * scale, high_px * scale))
-    overlap = 0.2 if settings.overlap is None else settings.overlap
-    peaks = find_peaks(
-        response, threshold=0, min_distance_px=(1 - overlap) * low_px / image.step_px
-    )
-    threshold = model.threshold if settings.threshold is None else settings.threshold
-    reason = np.where(peaks.score < threshold, Reason.LOW_SCORE, Reason.KEPT).astype(np.uint8)
+    reason = _reasons(peaks, junk, prepared, model, settings)
     x, y = image.to_full(peaks.x), image.to_full(peaks.y)
-    return Candidates(x, y, peaks.score, reason, diameter_px, image, prepared.blank)
+    return Candidates(x, y, peaks.score, reason, diameter_px, image, junk)
+
+
+def find_candidates(
+    prepared: Prepared,
+    model: PickModel,
+    settings: PickSettings,
+    pixel_size_a: float | None,
+    ctf: Ctf | None = None,
+) -> tuple[Peaks, BoolArray]:
+    """Return peaks in the small copy, and what is masked there."""
+    # Only the method in hand is imported, as start-up is a good part of a short run.
+    image, step_px = prepared.image.pixels, prepared.image.step_px
+    smallest_px = (settings.diameter or model.diameter).to_px(pixel_size_a, "A")[0] / step_px
+    spacing_px = (1 - (_OVERLAP if settings.overlap is None else settings.overlap)) * smallest_px
+    if model.appearance is not None:
+        given_px = None if settings.overlap is None else spacing_px
+        return _learnt_peaks(prepared, model.appearance, model.bright, given_px)
+    if len(model.templates):
+        from faintly.cryo.templates import match_templates, seen_through
+
+        templates = model.templates
+        if model.method == "template" and ctf and pixel_size_a:
+            templates = seen_through(templates, ctf, prepared.diameter_px * step_px * pixel_size_a)
+        response = match_templates(image, templates, prepared.diameter_px)
+    else:
+        scale = (model.filter_scale or FILTER_SCALE) / 2 / step_px
+        low_px, high_px = model.diameter.to_px(pixel_size_a, "A")
+        radii_px = low_px * scale, high_px * scale
+        response = doglfc_map(image, radii_px=radii_px, disk=model.method != "dog")
+    if model.method == "doglfc-centred":
+        from faintly.cryo.centring import centred
+
+        peaks = find_peaks(response, threshold=0)
+        return centred(image, peaks, prepared.diameter_px, spacing_px), prepared.blank
+    return find_peaks(response, threshold=0, min_distance_px=spacing_px), prepared.blank
+
+
+def _learnt_peaks(
+    prepared: Prepared, appearance: Appearance, bright: bool, spacing_px: float | None
+) -> tuple[Peaks, BoolArray]:
+    from faintly.cryo.auto.scoring import scores
+    from faintly.cryo.auto.search import cleaned, find_particles, survey
+
+    image = cleaned(survey(prepared, bright=bright), appearance.junk_limits)
+    if spacing_px is None:
+        spacing_px = appearance.spacing * prepared.diameter_px
+    peaks = find_particles(image, appearance, spacing_px)
+    peaks = peaks._replace(score=scores(image, peaks, appearance.typical_log_ratio))
+    return peaks.take(np.argsort(-peaks.score, kind="stable")), image.ignored
+
+
+def _reasons(
+    peaks: Peaks, junk: BoolArray, prepared: Prepared, model: PickModel, settings: PickSettings
+) -> IntArray:
+    threshold = model.threshold if settings.threshold is None else settings.threshold
+    reason = np.full(len(peaks.x), Reason.KEPT, np.uint8)
+    reason[_at_edge(peaks, prepared)] = Reason.EDGE
+    reason[peaks.score < threshold] = Reason.LOW_SCORE
+    reason[(junk & ~prepared.blank)[peaks.row, peaks.column]] = Reason.JUNK
+    if not model.found_particles:
+        reason[:] = Reason.NO_PARTICLES
+    if settings.max_picks is not None:
+        reason[np.flatnonzero(reason == Reason.KEPT)[settings.max_picks :]] = Reason.MAX_PICKS
+    return reason
+
+
+def _at_edge(peaks: Peaks, prepared: Prepared) -> BoolArray:
+    reach_px = round(_EDGE * prepared.diameter_px)
+    outside = np.pad(prepared.blank, reach_px, constant_values=True)
+    steps = reach_px * np.array([(1, 1), (0, 1), (2, 1), (1, 0), (1, 2)])
+    return outside[peaks.row + steps[:, :1], peaks.column + steps[:, 1:]].any(axis=0)

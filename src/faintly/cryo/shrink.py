@@ -8,10 +8,12 @@ from faintly.core.fourier import sum_blocks, wide_blur
 from faintly.core.noise import level_and_spread, median
 from faintly.errors import InputError
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
-from faintly.model.micrograph import SmallImage
+from faintly.model.length import Length
+from faintly.model.micrograph import Micrograph, SmallImage
 
 WORKING_DIAMETER_PX = 20
 SMALLEST_DIAMETER_PX = 6
+_SMALLEST_SIDE_PX = 32
 _DEFECT_SIGMAS = 6.0
 _MOST_REPAIRED_SHARE = 0.02
 
@@ -32,18 +34,49 @@ class Prepared:
 
 def prepare(pixels: AnyArray, *, diameter_px: float, bright: bool) -> Prepared:
     """Shrink a micrograph until its particles are about `WORKING_DIAMETER_PX` across."""
-    check_fit(pixels.shape, diameter_px)
-    step_px = max(1, round(diameter_px / WORKING_DIAMETER_PX))
+    check_usable(pixels, diameter_px)
+    return _prepared(pixels, diameter_px, bright)
+
+
+def _step_px(diameter_px: float) -> int:
+    return max(1, round(diameter_px / WORKING_DIAMETER_PX))
+
+
+def _prepared(pixels: AnyArray, diameter_px: float, bright: bool) -> Prepared:
+    step_px = _step_px(diameter_px)
     small = sum_blocks(pixels, step_px)
     _repair_defects(small, pixels, step_px)
     blank = _blank_pixels(small)
-    flat, shade = _flatten(small if bright else -small, blank, diameter_px / step_px)
+    flat, shade = flatten(small if bright else -small, blank, diameter_px / step_px)
     image = SmallImage(flat, step_px, (pixels.shape[0], pixels.shape[1]))
     return Prepared(image, diameter_px / step_px, blank, shade)
 
 
-def check_fit(shape: tuple[int, ...], diameter_px: float) -> None:
-    """Refuse a particle that is too large for the image or too small to have a shape."""
+def prepare_middle(
+    micrograph: Micrograph, diameter: Length, *, bright: bool, area_px: float
+) -> Prepared:
+    """Prepare only the middle of a micrograph, about `area_px` of the small copy."""
+    diameter_px = diameter.middle_px(micrograph.pixel_size_a)
+    step_px = _step_px(diameter_px)
+    height, width = (size // step_px for size in micrograph.pixels.shape)
+    # Whole blocks come off both ends, so the copy is part of the one that picking will see.
+    rows = max(0, int(height - max(area_px**0.5, area_px / width)) // 2)
+    columns = max(0, int(width - area_px / (height - 2 * rows)) // 2)
+    part = micrograph.pixels[
+        rows * step_px : (height - rows) * step_px, columns * step_px : (width - columns) * step_px
+    ]
+    return _prepared(part, diameter_px, bright)
+
+
+def check_usable(pixels: AnyArray, diameter_px: float | None) -> None:
+    """Refuse an image with nothing in it, or a particle too large for it or too small to see."""
+    shape = pixels.shape
+    if min(shape) < _SMALLEST_SIDE_PX:
+        raise InputError(f"A {shape[1]} x {shape[0]} px image is too small to pick.")
+    if not np.isfinite(pixels[:: len(pixels) // 16, :: shape[1] // 16]).any():
+        raise InputError("The image holds nothing but NaN.")
+    if diameter_px is None:
+        return
     if diameter_px > min(shape) / 2:
         raise InputError(
             f"A diameter of {diameter_px:g} px is too large for a {shape[1]} x {shape[0]} px image. "
@@ -60,6 +93,12 @@ def sparse_sample(image: AnyArray) -> AnyArray:
     """Return some 16,000 pixels on a grid, which is plenty for a median."""
     stride = max(1, round(np.sqrt(image.size) / 128))
     return image[::stride, ::stride]
+
+
+def spread_of(values: FloatArray, largest: float) -> tuple[float, float]:
+    """Return the median and a spread that is above zero even for a drawing with no noise."""
+    level, spread = level_and_spread(values) if values.size else (0.0, 0.0)
+    return level, max(spread, float(largest) / 100) or 1.0
 
 
 def _repair_defects(small: FloatArray, pixels: AnyArray, step_px: int) -> None:
@@ -112,38 +151,40 @@ def _blank_pixels(small: FloatArray) -> BoolArray:
     """Mark NaN, and borders that are flat or that repeat their last row or column."""
     blank = ~np.isfinite(small)
     if blank.all():
-        raise InputError("The image holds no finite values.")
-    if blank.any():
+        small[:] = 0
+    elif blank.any():
         small[blank] = median(small[~blank])
     for image, mask in ((small, blank), (small.T, blank.T)):
         sample = image[:, :: max(1, image.shape[1] // 64)]
         change = np.abs(np.diff(sample, axis=0))
         quiet = change.mean(axis=1) < 0.25 * median(change)
         for lines, ends in ((quiet, mask), (quiet[::-1], mask[::-1])):
-            if lines[0]:
-                ends[: np.argmin(lines) + 2] = True  # the last block may be part blank
+            lead = np.cumsum(lines - 0.6)  # compression can leave a few lines that are not quiet
+            if lead.max() > 0:
+                ends[: np.argmax(lead) + 3] = True  # the last block may be part blank
     return blank
 
 
-def _flatten(
-    small: FloatArray, blank: BoolArray, diameter_px: float
+def flatten(
+    small: FloatArray, ignored: BoolArray, diameter_px: float
 ) -> tuple[FloatArray, FloatArray]:
     """Take off the background, and scale to a spread of 1. Return the copy and the background."""
-    recorded = sparse_sample(small)[~sparse_sample(blank)]
-    small = small - np.float32(median(recorded) if recorded.size else 0)
+    counted = ~sparse_sample(ignored)
+    if not counted.any():
+        return np.zeros_like(small), np.zeros_like(small)
+    small = small - np.float32(median(sparse_sample(small)[counted]))
     sigma_px = round(diameter_px)
-    if blank.any():
-        small[blank] = 0
-        weight = wide_blur((~blank).astype(np.float32), sigma_px)
+    if ignored.any():
+        small[ignored] = 0
+        weight = wide_blur((~ignored).astype(np.float32), sigma_px)
         shade = wide_blur(small, sigma_px) / np.maximum(weight, 0.05)
     else:
         shade = wide_blur(small, sigma_px)
     small -= shade
-    recorded = sparse_sample(small)[~sparse_sample(blank)]
-    level, spread = level_and_spread(recorded) if recorded.size else (0.0, 0.0)
-    # A drawing with no noise has next to no median deviation.
-    scale = np.float32(1 / (max(spread, float(np.abs(small).max()) / 100) or 1))
+    small[ignored] = 0
+    level, spread = spread_of(sparse_sample(small)[counted], max(small.max(), -small.min()))
+    scale = np.float32(1 / spread)
     small -= np.float32(level)
     small *= scale
-    small[blank] = 0
+    small[ignored] = 0
     return small, shade * scale

@@ -19,3 +19,9 @@ def cut_windows(image: FloatArray, x: FloatArray, y: FloatArray, size: int) -> F
     down, right = ((position % 1).astype(np.float32)[:, None, None] for position in (y, x))
     rows = wide[:, :-1] + down * np.diff(wide, axis=1)
     return rows[:, :, :-1] + right * np.diff(rows, axis=2)
+
+
+def radii(size: int) -> FloatArray:
+    """Return each pixel's distance from the middle of a window."""
+    offsets = np.arange(size, dtype=np.float32) - size // 2
+    return np.hypot(offsets, offsets[:, None])

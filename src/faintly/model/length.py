@@ -55,6 +55,15 @@ class Length:
         factor = _ANGSTROMS[self.unit] / (pixel_size * _ANGSTROMS[pixel_unit])
         return self.low * factor, self.high * factor
 
+    def middle_px(self, pixel_size_a: float | None) -> float:
+        """Return the middle of the range in a micrograph's pixels."""
+        return sum(self.to_px(pixel_size_a, "A")) / 2
+
+    def scaled(self, factor: float) -> "Length":
+        """Return the middle of the range times `factor`, to three figures."""
+        value = float(f"{(self.low + self.high) / 2 * factor:.3g}")
+        return Length(value, value, self.unit)
+
     def __str__(self) -> str:
         span = f"{self.low:g}" if self.low == self.high else f"{self.low:g}:{self.high:g}"
         return span + self.unit

@@ -9,6 +9,16 @@ from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.length import Length
 from faintly.model.micrograph import SmallImage
 
+METHODS = (
+    "auto",
+    "dog",
+    "doglfc",
+    "doglfc-affinity",
+    "doglfc-centred",
+    "doglfc-template",
+    "template",
+)
+
 
 class Reason(IntEnum):
     """Why a candidate was not kept. Runs store these numbers, so they never change."""
@@ -41,15 +51,51 @@ class PickSettings:
 
 
 @dataclass(frozen=True, eq=False)
+class Appearance:
+    """What `auto` knows of a particle, as it looks in a whitened micrograph.
+
+    `profile` is its round average and `views` its (k, n) views, as Fourier-Bessel coefficients,
+    and `shares` how common each view is. Whatever is more prominent than `junk_limits` is masked.
+    `spacing` is the closest that two come, in diameters.
+    """
+
+    profile: FloatArray
+    views: FloatArray
+    shares: FloatArray
+    junk_limits: FloatArray
+    spacing: float
+    typical_log_ratio: float
+
+    # Compared by value, so that a worker's caches know a model that was sent again.
+    def _key(self) -> tuple[bytes, ...]:
+        return tuple(np.asarray(value).tobytes() for value in vars(self).values())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Appearance) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+
+@dataclass(frozen=True, eq=False)
 class PickModel:
-    """What was learnt from a sample of the micrographs, and is then applied to each."""
+    """What was learnt from a sample of the micrographs, and is then applied to each.
+
+    `templates` are (k, size, size) with a bright particle about 20 pixels across. For `auto` they
+    only picture `appearance`, which is None where no particles were found.
+    """
 
     method: str
     diameter: Length
     bright: bool
     threshold: float
     templates: FloatArray = field(default_factory=lambda: np.zeros((0, 1, 1), np.float32))
-    found_particles: bool = True
+    appearance: Appearance | None = None
+    filter_scale: float | None = None
+
+    @property
+    def found_particles(self) -> bool:
+        return self.method != "auto" or self.appearance is not None
 
     def summary(self) -> dict[str, object]:
         """Return what a run records of the model."""
@@ -59,6 +105,7 @@ class PickModel:
             "bright": self.bright,
             "threshold": self.threshold,
             "templates": len(self.templates),
+            "filter_scale": self.filter_scale,
             "found_particles": self.found_particles,
         }
 

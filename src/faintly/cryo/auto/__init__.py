@@ -1,0 +1,1 @@
+"""The default picker, which learns the particle from the micrographs themselves."""

@@ -1,0 +1,70 @@
+"""Search one micrograph for a particle whose appearance is known."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from faintly.core.fourier import wide_blur
+from faintly.core.peaks import Peaks, find_peaks, spaced
+from faintly.cryo import junk
+from faintly.cryo.auto.bank import rescored
+from faintly.cryo.auto.whitening import Whitened, whiten
+from faintly.cryo.carbon import beyond_edges
+from faintly.cryo.correlation import kernel_gain
+from faintly.cryo.harmonics import Basis
+from faintly.cryo.shrink import Prepared, flatten
+from faintly.model.arrays import BoolArray, FloatArray
+from faintly.model.picking import Appearance
+
+ROUND = Basis(0.8, 0)
+PROPOSAL_SIGMAS = 1.5
+ROUND_WEIGHT = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Surveyed:
+    """A prepared micrograph, with the part of masking that needs no idea of the particle."""
+
+    prepared: Prepared
+    carbon: BoolArray
+    prominence: FloatArray
+
+
+def survey(prepared: Prepared, *, bright: bool) -> Surveyed:
+    return Surveyed(prepared, beyond_edges(prepared, bright=bright), junk.prominence(prepared))
+
+
+def cleaned(surveyed: Surveyed, junk_limits: FloatArray) -> Whitened:
+    """Cut the junk out before whitening, so that it casts no halo over the particles beside it."""
+    prepared = surveyed.prepared
+    unusable = surveyed.carbon | prepared.blank
+    dirt = junk.contaminants(prepared, surveyed.prominence, junk_limits) & ~unusable
+    image = original = prepared.image.pixels
+    if dirt.any() or surveyed.carbon.any():
+        image = flatten(original + prepared.shade, dirt | unusable, prepared.diameter_px)[0]
+    if dirt.any():
+        # Fine detail stays, so a particle under thin ice is still listed, as junk.
+        smooth = wide_blur(original, max(1, round(0.15 * prepared.diameter_px)))
+        image[dirt] = np.clip(original[dirt] - smooth[dirt], -2.5, 2.5)
+    return whiten(image, dirt | unusable, prepared.diameter_px)
+
+
+def find_particles(image: Whitened, appearance: Appearance, spacing_px: float) -> Peaks:
+    """Propose with the round average, which is cheap everywhere, then judge by the views.
+
+    Scores are log likelihood ratios against noise.
+    """
+    gain = _round_gain(appearance, image.diameter_px, image.transformed.padded)
+    sigmas = image.transformed.filtered(gain) / np.sqrt(image.roughness)
+    peaks = rescored(image, find_peaks(sigmas, threshold=PROPOSAL_SIGMAS), appearance)
+    # The round average speaks for the views that were too rare to learn.
+    round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 1
+    peaks = peaks._replace(score=peaks.score + ROUND_WEIGHT * (round_ratio - peaks.score))
+    peaks = peaks.take(np.lexsort((-peaks.score, image.ignored[peaks.row, peaks.column])))
+    return peaks.take(spaced(peaks.x, peaks.y, spacing_px))
+
+
+@lru_cache(maxsize=4)
+def _round_gain(appearance: Appearance, diameter_px: float, padded: tuple[int, int]) -> FloatArray:
+    return kernel_gain(ROUND.draw(appearance.profile, diameter_px), padded).real.copy()

@@ -1,0 +1,122 @@
+"""Make each method's model from a sample of the micrographs."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from faintly.core.peaks import Peaks
+from faintly.cryo.cutoff import otsu_cut
+from faintly.cryo.dog import FILTER_SCALE
+from faintly.cryo.picker import find_candidates
+from faintly.cryo.sample import Sample
+from faintly.cryo.shrink import WORKING_DIAMETER_PX, Prepared
+from faintly.model.arrays import FloatArray
+from faintly.model.length import Length
+from faintly.model.picking import PickModel, PickSettings
+
+if TYPE_CHECKING:
+    from faintly.cryo.references import References
+
+_AREA_PX = 5e5
+_TEMPLATE_WINDOWS = 30
+# What a reference of unknown scale may span, as shares of the given diameter.
+_REFERENCE_SPANS = (0.65, 0.75, 0.87, 1.0, 1.15)
+
+
+def learn_model(
+    sample: Sample, settings: PickSettings, references: "References | None" = None
+) -> PickModel:
+    if settings.method == "auto":
+        return _auto_model(sample, settings)
+    diameter = settings.diameter or _unstated_diameter(sample, references)
+    parts = list(sample.middles(diameter, _AREA_PX))
+    model = PickModel(settings.method, diameter, settings.bright, threshold=0.0)
+    if references is not None:
+        model = _with_references(model, references, sample, parts, settings)
+    else:
+        model = replace(model, filter_scale=settings.filter_scale or FILTER_SCALE)
+    if settings.method == "doglfc-template":
+        model = replace(model, templates=_own_templates(model, sample, parts, settings))
+    scores = _scores(model, sample, parts, settings)
+    # Compressed, or a few blobs of ice would form the upper group.
+    return replace(model, threshold=float(np.sinh(otsu_cut(np.arcsinh(scores)))))
+
+
+def _auto_model(sample: Sample, settings: PickSettings) -> PickModel:
+    from faintly.cryo.auto.sizing import learn_particle
+    from faintly.cryo.auto.views import VIEW
+
+    diameter, appearance = learn_particle(sample, settings.diameter)
+    model = PickModel("auto", diameter, settings.bright, threshold=0.0, appearance=appearance)
+    if appearance is None:
+        return model
+    commonest_first = appearance.views[np.argsort(-appearance.shares)]
+    return replace(model, templates=VIEW.draw(commonest_first, WORKING_DIAMETER_PX))
+
+
+def _unstated_diameter(sample: Sample, references: "References | None") -> Length:
+    from faintly.cryo.auto.sizing import learn_particle
+
+    if references and references.pixel_size_a and sample.shortest_side().unit == "A":
+        return Length(1, 1, "A").scaled(references.diameter_px() * references.pixel_size_a)
+    return learn_particle(sample, None)[0]
+
+
+def _peaks(
+    model: PickModel, sample: Sample, parts: list[Prepared], settings: PickSettings
+) -> list[Peaks]:
+    return [
+        find_candidates(part, model, settings, member.pixel_size_a, member.ctf)[0]
+        for part, member in zip(parts, sample.members, strict=True)
+    ]
+
+
+def _scores(
+    model: PickModel, sample: Sample, parts: list[Prepared], settings: PickSettings
+) -> FloatArray:
+    return np.concatenate([peaks.score for peaks in _peaks(model, sample, parts, settings)])
+
+
+def _own_templates(
+    model: PickModel, sample: Sample, parts: list[Prepared], settings: PickSettings
+) -> FloatArray:
+    """Return rotational averages of the best centred windows, past the top 5%, where ice is."""
+    from faintly.cryo.centring import rotational_averages
+
+    found = _peaks(replace(model, method="doglfc-centred"), sample, parts, settings)
+    averages = np.concatenate([
+        rotational_averages(part.image.pixels, peaks, part.diameter_px)
+        for part, peaks in zip(parts, found, strict=True)
+    ])  # fmt: skip
+    scores = np.concatenate([peaks.score for peaks in found])
+    likely = int(np.count_nonzero(scores > otsu_cut(scores)))
+    return averages[np.argsort(-scores)[likely // 20 : likely][:_TEMPLATE_WINDOWS]]
+
+
+def _with_references(
+    model: PickModel,
+    references: "References",
+    sample: Sample,
+    parts: list[Prepared],
+    settings: PickSettings,
+) -> PickModel:
+    """Scale the references by the pixel sizes or, without them, to whatever matches best."""
+    pixel_size_a = sample.members[0].pixel_size_a
+    diameter_px = model.diameter.middle_px(pixel_size_a)
+    if references.pixel_size_a and pixel_size_a:
+        span_px = diameter_px * pixel_size_a / references.pixel_size_a
+        return replace(model, templates=references.templates(span_px))
+    spans_px = [references.diameter_px() / share for share in _REFERENCE_SPANS]
+    if spans_px[-1] < diameter_px < spans_px[0]:
+        spans_px.append(diameter_px)  # they may have been cut from these micrographs
+
+    def excess(candidate: PickModel) -> float:
+        """Smaller templates match noise better, so compare each with its own negative."""
+        best = []
+        for signed in (candidate, replace(candidate, templates=-candidate.templates)):
+            scores = np.sort(_scores(signed, sample.held(2), parts[:2], settings))
+            best.append(scores[-max(1, len(scores) // 10) :].mean() if len(scores) else 0)
+        return best[0] - best[1]
+
+    return max((replace(model, templates=references.templates(s)) for s in spans_px), key=excess)
