@@ -34,7 +34,8 @@ _ALIASES = {
     "frame": ("t",),
     "track": ("track_id", "particle"),
 }
-_IN_FOLDERS = (".star", ".box", ".cbox", ".coord", ".spi", ".xml", ".roi", ".csv", ".txt")
+_PLAIN_NUMBER = r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d+)?"  # 007 is a name
+_IN_FOLDERS = (".star", ".box", ".cbox", ".coord", ".spi", ".xml", ".roi", ".csv", ".txt", ".zip")
 _RUN_TABLES = ("picks.csv", "tracks.csv", "spots.csv")
 _PURPOSE = re.compile(r"[_.-](?:autopick|manualpick|automatch|picks|coords|labels|truth|tracks)$")
 
@@ -105,7 +106,7 @@ def coordinate_files(path: Path) -> list[Path]:
     if path.is_dir():
         paths = [p for p in paths if p.suffix.lower() in _IN_FOLDERS and p.is_file()]
         paths = [p for p in paths if not p.name.startswith("coords_suffix")]
-        paths = [p for p in paths if p.suffix.lower() != ".txt"] or paths  # notes and logs
+        paths = [p for p in paths if p.suffix.lower() not in (".txt", ".zip")] or paths  # notes
     kinds = sorted({p.suffix.lower() for p in paths})
     if len(kinds) > 1:
         raise InputError(f"{path}: has {' and '.join(kinds)} files. Quote a glob: '*{kinds[0]}'.")
@@ -156,6 +157,10 @@ def _read_typed(path: Path) -> pd.DataFrame:
     table = read_table(path, required=("x", "y"), numbers=_NUMBERS, aliases=_ALIASES)
     if "slice" in table and "frame" not in table:  # Fiji's measurements, which count from 1
         table["frame"] = table.pop("slice") - 1
+    for name in table.columns.difference([*_NUMBERS, "micrograph", "track"]):
+        values = pd.Series(table[name].unique(), dtype=object)
+        if values.str.fullmatch(_PLAIN_NUMBER).all() and values.any():
+            table[name] = pd.to_numeric(table[name])
     table.attrs["lines"] = True
     return table
 

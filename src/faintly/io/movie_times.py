@@ -40,7 +40,7 @@ def _are_sound(stamps: FloatArray) -> bool:
     if not np.isfinite(stamps).all():
         return False
     steps = np.diff(stamps)
-    return bool(steps.min() > max(0, _SHORTEST_STEP * np.percentile(steps, 90, method="lower")))
+    return bool(steps.min() > max(0, _SHORTEST_STEP * np.percentile(steps, 90)))
 
 
 def _typical_step(stamps: FloatArray) -> float:

@@ -123,7 +123,7 @@ def write_imagej(
         shape, dtype = frames.shape, frames.dtype
     stored = np.dtype(dtype if np.dtype(dtype) in (np.uint8, np.uint16) else np.float32)
     planes = np.asarray(frames)[None] if len(shape) == 2 else frames
-    tags = {"axes": "TYX"[-len(shape) :], "finterval": interval_s, "unit": pixel_size_um and "um"}
+    tags = {"finterval": interval_s, "unit": pixel_size_um and "um"}
     per_um = 1 / (pixel_size_um or 1)
     _write(path, (np.asarray(p, stored) for p in planes), shape, stored, (per_um, per_um), tags)
 
@@ -138,7 +138,9 @@ def write_kymograph_tiff(
     """Write a (time, distance) image, whose two axes Fiji shows in their own units."""
     tags = {"unit": "um" if pixel_size_um else "pixel", "yunit": "sec" if interval_s else "frame"}
     resolution = (1 / (pixel_size_um or 1), 1 / (interval_s or 1))
-    _write(path, kymograph.astype(np.float32), kymograph.shape, np.float32, resolution, tags)
+    _write(
+        path, iter([kymograph.astype(np.float32)]), kymograph.shape, np.float32, resolution, tags
+    )
 
 
 def _write(
@@ -154,11 +156,11 @@ def _write(
     tifffile.imwrite(
         path,
         data,
-        shape=shape,
+        shape=(math.prod(shape[:-2]), 1, 1, *shape[-2:], 1),  # ImageJ's t, z, c, y, x and samples
         dtype=dtype,
         imagej=True,
         resolution=resolution,
         metadata={name: value for name, value in tags.items() if value},
         # Past 4 GB, ImageJ lists only the first page.
-        truncate=np.prod(shape, dtype=np.int64) * np.dtype(dtype).itemsize > 2**32 - 2**26,
+        truncate=math.prod(shape) * np.dtype(dtype).itemsize > 2**32 - 2**26,
     )

@@ -61,7 +61,7 @@ def _likeness(name: str, other: str) -> tuple[bool, int, bool, bool]:
 
 def _parts(name: str) -> tuple[str, ...]:
     """Return the stem, then the folders from the innermost outwards."""
-    folded = unicodedata.normalize("NFC", name).strip().casefold()
+    folded = unicodedata.normalize("NFKC", name).strip().casefold()
     *folders, last = [part for part in re.split(r"[/\\]", folded) if part not in ("", ".")] or [""]
     return (_CRYOSPARC_ID.sub("", _EXTENSION.sub("", last)), *reversed(folders))
 

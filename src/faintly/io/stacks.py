@@ -1,7 +1,8 @@
 """Open an image file of any format as a stack of planes."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 
 from faintly.errors import InputError
@@ -16,6 +17,7 @@ from faintly.io import (
     ome_zarr,
     pictures,
     spider,
+    units,
 )
 from faintly.io.stack import Stack, sizes_of
 from faintly.model.arrays import AnyArray
@@ -43,7 +45,8 @@ def _open(path: Path, position: int) -> AbstractContextManager[Stack]:
     if kind in _MICROSCOPES:
         return _MICROSCOPES[kind](path, position)
     if kind in files.PICTURE:
-        return _of_array(pictures.read_picture(path)[None], None)
+        pixels = cache(lambda: pictures.read_picture(path))
+        return nullcontext(Stack(sizes_of(), pictures.picture_shape(path), lambda *_: pixels()))
     if kind in files.DM:
         return _of_array(*dm.read_dm(path))
     if kind in files.MRC or kind in files.SPIDER or spider.is_spider(path):
@@ -57,11 +60,11 @@ def _open(path: Path, position: int) -> AbstractContextManager[Stack]:
     )
 
 
-@contextmanager
-def _of_array(frames: AnyArray, pixel_size_a: float | None) -> Iterator[Stack]:
-    yield Stack(
+def _of_array(frames: AnyArray, pixel_size_a: float | None) -> AbstractContextManager[Stack]:
+    stack = Stack(
         sizes=sizes_of(T=len(frames)),
         shape=(frames.shape[1], frames.shape[2]),
         read=lambda time, channel, z: frames[time],
-        pixel_um=(pixel_size_a and pixel_size_a / 1e4, None),
+        pixel_um=(units.pixel_size_um(pixel_size_a, "A"), None),
     )
+    return nullcontext(stack)

@@ -18,6 +18,7 @@ Block = dict[str, list[str]]
 
 _BLOCK_START = re.compile(r"\n[ \t]*data_(\S*)[ \t]*(?:#.*)?(?=\n)")
 _HEADING = re.compile(r"(?:\s*(?:#.*|loop_(?!\S)|_\S.*))*")
+_ROW = re.compile(r"\n[ \t]*[^ \t\n#]")
 # A quote ends a value only before a space. RELION marks a quote that does not with a bell.
 _TOKEN = re.compile(r"""#.*|"(.*?)(?<!\a)"(?!\S)|'(.*?)(?<!\a)'(?!\S)|(\S+)""", re.ASCII)
 _NEEDS_QUOTES = re.compile(r"""^$|\s|#|'|"|^[_;$]|^(data|loop|save|stop|global)_""", re.IGNORECASE)
@@ -87,10 +88,10 @@ def _block(body: str, path: Path) -> Block:
     cells, width = _tokens(rows), len(labels)
     if cells and not width:
         raise InputError(f"{path}: has values with no column names, from '{cells[0][:40]}' on.")
-    if width and len(cells) % width:
+    if len(cells) != width * (count := len(_ROW.findall(rows))):
         raise InputError(
             f"{path}: is cut short, or a row lacks a value or has a name with an unquoted space: "
-            f"{len(cells)} values do not fill rows of {width}."
+            f"{len(cells)} values do not make {count} rows of {width}."
         )
     return {label: cells[index::width] for index, label in enumerate(labels)} or singles
 

@@ -21,6 +21,7 @@ _PageAt = Callable[[int, int], Any]
 _Sizes = tuple[float | None, float | None]
 # A resolution tag with no other word is usually meant for a printer. These are finer than any.
 _FINEST_PRINT_UM = {"CENTIMETER": (1e4, 20.0), "INCH": (25_400.0, 1.0)}
+_METASERIES_TIME = re.compile(r"(\d{4})(\d\d)(\d\d) (\d+):(\d+):(\d+)(?:\.(\d{1,3}))?")
 _DM_UNIT_TAGS, _DM_SCALE_TAGS = (65003, 65004), (65009, 65010)
 
 
@@ -120,7 +121,7 @@ def _stamped_pages(stack: Stack, file: tifffile.TiffFile, page: _PageAt, path: P
 
     tags = _page_tags(file.pages.first)
     summary = (file.micromanager_metadata or {}).get("Summary", {})
-    if tags.get("spatial-calibration-state"):
+    if tags.get("spatial-calibration-state") == "on":
         sizes = _sizes(*(tags.get(f"spatial-calibration-{key}") for key in ("x", "y", "units")))
     else:
         sizes = _sizes(tags.get("PixelSizeUm", summary.get("PixelSize_um")), None, "um")
@@ -142,14 +143,15 @@ def _page_tags(page: Any) -> dict[str, Any]:
     with opened(page):
         page = page.aspage()
         if page.description.startswith("<MetaData>"):
-            return tifffile.metaseries_description_metadata(page.description).get("PlaneInfo", {})
+            return dict(re.findall(r'prop id="([^"]*)"[^>]* value="([^"]*)"', page.description))
         return page.tags.valueof("MicroManagerMetadata") or {}
 
 
 def _stamp_s(page: Any) -> float:
     tags = _page_tags(page)
-    if isinstance(stamp := tags.get("acquisition-time-local"), datetime):
-        return (stamp - datetime(2000, 1, 1)).total_seconds()
+    if stamp := _METASERIES_TIME.fullmatch(tags.get("acquisition-time-local", "")):
+        *whole, milliseconds = (int(part or 0) for part in stamp.groups())
+        return (datetime(*whole) - datetime(2000, 1, 1)).total_seconds() + milliseconds / 1e3  # type: ignore[arg-type]
     return float(tags.get("ElapsedTime-ms", math.nan)) / 1e3
 
 

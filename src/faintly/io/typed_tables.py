@@ -21,6 +21,9 @@ _SEPARATORS = ",\t;| "
 _TITLE_LINES = 100
 _SPARE_COLUMNS = 2  # for separators that trail a row
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "na": "", "n/a": "", "nan": ""}
+_REMARK = re.compile(r"(?m)^(?:#|```)[^\n,;|\t]*$")
+_UNITS = {"", "px", "pixel", "pixels", "text", "nan"}
+_TOTALS = {"total", "totals", "grand_total", "sum", "mean", "average"}
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
 
 
@@ -104,7 +107,7 @@ def _rows(
     width = len(names) + _SPARE_COLUMNS
     header, _, body = text.split("\n", line - 1)[-1].partition("\n")
     body = f"\n{body}\n".replace(f"\n{header}\n", "\n\n")[1:]  # where tables were joined
-    body = re.sub(r"(?m)^#[^\n,;|\t]*$", "", body) if "#" in body else body
+    body = _REMARK.sub("", body) if "#" in body or "```" in body else body
     try:
         table = pd.read_csv(
             io.BytesIO((separator.join(map(str, range(width))) + "\n\n" + body).encode()),
@@ -126,11 +129,24 @@ def _rows(
     if spare.any():
         raise _too_wide(path, spare.idxmax())
     table = table.iloc[:, : len(names)].set_axis(names, axis=1).dropna(how="all")
-    table = table.loc[:, ~table.columns.duplicated() & (table.columns != "")].copy()
+    table = (
+        _without_margins(table).loc[:, ~table.columns.duplicated() & (table.columns != "")].copy()
+    )
     for name in table.columns.difference(list(numbers)):
         codes, values = pd.factorize(table[name])  # an empty cell has the code -1
-        clean = np.array([*(unguarded(value.strip()) for value in values), ""], object)
+        clean = np.array(
+            [*(unguarded(value.replace("\xa0", " ").strip()) for value in values), ""], object
+        )
         table[name] = pd.Series(clean[codes], table.index)
+    return table
+
+
+def _without_margins(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop a row of units under the header, and a row of totals at the foot."""
+    if len(table) and {column_name(str(cell)) for cell in table.iloc[0]} <= _UNITS:
+        table = table.iloc[1:]
+    if len(table) > 1 and column_name(str(table.iloc[-1, 0])) in _TOTALS:
+        table = table.iloc[:-1]
     return table
 
 

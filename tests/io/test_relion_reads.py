@@ -1,0 +1,57 @@
+"""RELION itself confirms which way up it reads a TIFF, and that it reads our STAR files."""
+
+import shutil
+import subprocess
+
+import mrcfile
+import numpy as np
+import pytest
+import tifffile
+from format_writers import write_mrc
+
+from faintly.io.coordinates import read_coordinates
+from faintly.io.relion_axes import relion_view
+from faintly.io.star import read_star, write_star
+from faintly.io.tables import write_csv
+
+pytestmark = pytest.mark.skipif(not shutil.which("relion_preprocess"), reason="RELION is absent")
+
+
+def relion(command):
+    subprocess.run(command.split(), check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("name", ["m.mrc", "m.tif", "m.tiff"])
+def test_relion_extracts_at_the_places_that_were_converted(cli, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    image = np.arange(90 * 140, dtype=np.uint16).reshape(90, 140)
+    (write_mrc if name == "m.mrc" else tifffile.imwrite)(name, image)
+    x, y = [20, 20, 110], [15, 60, 60]
+    write_csv("picks.csv", {"micrograph": name, "x": x, "y": y})
+    cli("convert", "picks.csv", "picks", "--to", "star")
+    optics = {"rlnOpticsGroupName": "a", "rlnOpticsGroup": 1, "rlnMicrographPixelSize": 1.5}
+    optics |= {"rlnVoltage": 300, "rlnSphericalAberration": 2.7, "rlnAmplitudeContrast": 0.1}
+    rows = {"rlnMicrographName": name, "rlnOpticsGroup": 1}
+    write_star("mics.star", {"optics": optics, "micrographs": rows})
+    relion(
+        "relion_preprocess --i mics.star --coord_dir picks/ --coord_suffix .star "
+        "--part_star out/particles.star --part_dir out/ --extract --extract_size 8"
+    )
+    windows = mrcfile.read("out/m.mrcs")
+    assert windows[:, 4, 4].tolist() == image[y, x].tolist()
+    assert np.sign(windows[0, 1, 0] - windows[0, 0, 0]) == np.sign(
+        np.diff(relion_view(image, name)[:2, 0].astype(int))
+    )
+    back = read_coordinates("out/particles.star")
+    assert (back["x"].tolist(), back["y"].tolist()) == (x, y)
+
+
+def test_relion_keeps_names_with_spaces_and_accents(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["grid 1/m 1.mrc", "é.mrc", "it's.mrc"]
+    optics = {"rlnOpticsGroupName": "a", "rlnOpticsGroup": 1, "rlnMicrographPixelSize": 1.5}
+    optics |= {"rlnVoltage": 300, "rlnSphericalAberration": 2.7}
+    rows = {"rlnDefocusU": 1e4, "rlnMicrographName": names, "rlnOpticsGroup": 1}
+    write_star("in.star", {"optics": optics, "micrographs": rows})
+    relion("relion_star_handler --i in.star --o out.star --remove_column rlnDefocusU")
+    assert read_star("out.star")["micrographs"]["rlnMicrographName"] == names
