@@ -24,6 +24,8 @@ class Paths:
     recording: Recording
     axons: list[Axon]
     axon_px: FloatArray
+    width_px: float
+    """The objects' typical width, or 0 where the tracks do not give it."""
     positions: dict[str, AnyArray]
     """axon, distance_px and fitted_px, for each row of the tracks."""
     track: AnyArray
@@ -51,11 +53,11 @@ def steady_points(tracks: pd.DataFrame) -> FloatArray:
     return np.column_stack([tracks[name].to_numpy(float) for name in names])
 
 
-def object_width_px(tracks: pd.DataFrame) -> float:
+def object_width_px(tracks: pd.DataFrame, *, unknown: float = _USUAL_WIDTH_PX) -> float:
     """Return the objects' typical width, which sets the scale for axons and kymographs."""
     widths = _optional(tracks, "width_px")
     widths = widths[widths > 0]
-    return max(float(np.median(widths)), 2.5) if len(widths) else _USUAL_WIDTH_PX
+    return max(float(np.median(widths)), 2.5) if len(widths) else unknown
 
 
 def track_medians(tracks: pd.DataFrame, column: str, bounds: IntArray) -> FloatArray:
@@ -112,6 +114,7 @@ def fit_paths(
         recording,
         axons,
         np.array([visible_length_px(axon.points, recording) for axon in axons]),
+        object_width_px(tracks, unknown=0),
         {
             "axon": axon_names(axons, np.repeat(places.axon, np.diff(all_bounds))),
             "distance_px": places.distance_px,

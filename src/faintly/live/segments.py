@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintly.errors import InputError
 from faintly.live.axon_paths import Paths, bounds_of
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.length import Length
@@ -13,6 +12,7 @@ from faintly.model.transport import Definitions
 # A move counts only if it is this many times the track's noise, and at least a pixel.
 _NOISE_MULTIPLE = 4.0
 _LEAST_MOVE_PX = 1.0
+_WOBBLE_WIDTHS = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,9 @@ def cut_segments(paths: Paths, definitions: Definitions) -> Segments:
     first = np.flatnonzero((np.diff(paths.knot_track) == 0) & motile[paths.knot_track[1:]])
     knots: IntArray = np.column_stack([first, first + 1])
     knots, sign = _merge(paths, knots, _piece_signs(paths, knots, definitions))
+    # A neighbour that passes pulls an object's centre to and fro by part of its width.
+    wobble = np.abs(_change(paths.knot_px, knots)) < _WOBBLE_WIDTHS * paths.width_px
+    knots, sign = _merge(paths, knots, np.where(wobble, 0, sign))
     lasting = _change(paths.knot_frame, knots) >= definitions.min_frames
     knots, sign = knots[lasting], sign[lasting]
 
@@ -78,11 +81,7 @@ def _paused_px(paths: Paths, knots: IntArray, pause: Length | None) -> FloatArra
     """Return how far each piece would go at the speed of a pause."""
     if pause is None or pause.unit == "px":
         return _change(paths.knot_frame, knots) * (pause.low if pause else 0.0)
-    if paths.recording.times_s is None or paths.recording.pixel_size_um is None:
-        raise InputError(
-            f"A pause under {pause.low:g} µm/s needs the pixel size and the interval. "
-            "Give --pixel-size and --interval, or a speed such as 0.5px/frame."
-        )
+    assert paths.recording.pixel_size_um
     return _change(knot_times_s(paths), knots) * pause.low / paths.recording.pixel_size_um
 
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from faintly.errors import UsageError
+from faintly.errors import InputError, UsageError
 from faintly.model.length import Length
 
 if TYPE_CHECKING:
@@ -96,6 +96,17 @@ class Definitions:
             self.reach,
             self.min_frames,
         )
+
+    def check_calibration(self, recording: Recording) -> None:
+        """Refuse thresholds in units that a movie's calibration cannot give."""
+        for length in filter(None, (self.motile, self.reversal, self.reach)):
+            length.to_px(recording.pixel_size_um, "um")
+        calibrated = recording.pixel_size_um and recording.times_s is not None
+        if self.pause and self.pause.unit != "px" and not calibrated:
+            raise InputError(
+                f"A pause under {spell_speed(self.pause)} needs the pixel size and the interval. "
+                "Give --pixel-size and --interval, or a speed such as 0.5px/frame."
+            )
 
     def __str__(self) -> str:
         pause = f"under {spell_speed(self.pause)}" if self.pause else "no move beyond the noise"

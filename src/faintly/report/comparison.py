@@ -76,8 +76,9 @@ def p_text(p: float) -> str:
         return "not tested"
     if p < 0.0001 or p > 0.99:
         return "P < 0.0001" if p < 0.5 else "P > 0.99"
-    # 0.0499 must not read as 0.05.
-    return f"P = {p:.3g}" if 0.0495 <= p < 0.0505 else f"P = {p:#.2g}"
+    # What is just under 0.05 must not read as 0.05.
+    digits = 3 if 0.0495 <= p < 0.05 else 2
+    return "P < 0.05" if 0.04995 <= p < 0.05 else f"P = {p:#.{digits}g}"
 
 
 def _panel(axes: Axes, result: Comparison, measure: Measure) -> None:

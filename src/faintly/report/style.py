@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -20,7 +21,6 @@ COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, GREY, YELLOW)
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a $ in a file's or a condition's name is only a $
     "text.usetex": False,
-    "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 7.5,
     "axes.titlesize": 8,
@@ -39,6 +39,7 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "svg.hashsalt": "faintly",
 }
+_WIDER_FONTS = {"DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei"}
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
@@ -46,8 +47,12 @@ _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}
 def figure(width_in: float, height_in: float, *, layout: Any = "constrained") -> Iterator[Figure]:
     """Yield an empty figure. Draw and `render` it inside the block, where the style holds."""
     from matplotlib.figure import Figure
+    from matplotlib.font_manager import get_font_names
 
-    with mpl.rc_context(_STYLE):
+    fonts = ["sans-serif", *sorted(_WIDER_FONTS.intersection(get_font_names()))]
+    with mpl.rc_context({**_STYLE, "font.family": fonts}), warnings.catch_warnings():
+        # A character that no font has shows as a box, and stays text in an SVG.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield Figure(figsize=(width_in, height_in), layout=layout)
 
 

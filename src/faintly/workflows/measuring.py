@@ -69,6 +69,7 @@ class TrackedMovie:
         )
 
     def fit(self, definitions: Definitions) -> Paths:
+        definitions.check_calibration(self.recording)
         return fit_paths(
             self.tracks, self.axons, self.recording, soma=self.soma, definitions=definitions
         )

@@ -14,7 +14,7 @@ from faintly.workflows.movie_simulation import plan_study, write_movies
 from faintly.workflows.resumable import Progress
 from faintly.workflows.stored_movies import Given
 
-_SCENE = Scene(shape=(110, 400), frames=50, axons=3, objects=27)
+_SCENE = Scene(shape=(96, 400), frames=40, axons=3, objects=27)
 _SLOWING = 0.35
 _WITHIN_PX = 4
 

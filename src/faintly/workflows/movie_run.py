@@ -25,6 +25,7 @@ from faintly.workflows.resumable import Progress, Result, Slot, fingerprint, pro
 from faintly.workflows.stored_movies import (
     Measuring,
     load_measuring,
+    load_recording,
     pack_axons,
     pack_findings,
     records,
@@ -82,8 +83,10 @@ def movie_run(
     work = _take_tracks if imported else partial(_analyse, settings, reading, link)
     command, stage = ("track", "Tracking") if link else ("detect", "Detecting")
     with start_run(folder, command, vars(settings) | reading, overwrite=overwrite) as run:
-        store_measuring(run, measuring)
         process(run, sources, work, workers=workers, progress=progress, stage=stage)
+        if run.done and len(faults := _faults(run, measuring)) == len(run.done):
+            raise UsageError(f"{faults[0]} The tracks are kept.")
+        store_measuring(run, measuring)
         return _finish(run, workers, progress)
 
 
@@ -92,9 +95,23 @@ def measure_run(
 ) -> pd.DataFrame:
     """Measure a run's stored tracks again. What `options` leaves out stays as it was."""
     with Run.edit(folder, "track") as run:
-        names = run.description["inputs"]
-        store_measuring(run, resolve(options, load_measuring(run), names, progress))
+        measuring = resolve(options, load_measuring(run), run.description["inputs"], progress)
+        if faults := _faults(run, measuring):
+            raise UsageError(faults[0])
+        store_measuring(run, measuring)
         return _finish(run, workers, progress)
+
+
+def _faults(run: Run, measuring: Measuring) -> list[str]:
+    """Name the movies that the thresholds do not suit, before good tables are replaced."""
+    faults = []
+    for entry in run.done:
+        recording = load_recording(run, entry, measuring.given(entry.name))
+        try:
+            measuring.definitions.check_calibration(recording)
+        except InputError as error:
+            faults.append(f"{entry.name}: {error}")
+    return faults
 
 
 def _analyse(
