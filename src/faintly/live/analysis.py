@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from faintly.live.average import Average, average
 from faintly.live.background import fit_background
 from faintly.live.detection import find_candidates
 from faintly.live.filters import blur
-from faintly.live.paths import find_pieces
+from faintly.live.paths import find_pieces, near_paths
 from faintly.live.rpca import robust_pca
 from faintly.live.single import find_in_image
 from faintly.live.sizing import FEWEST_FRAMES, estimate_max_step
@@ -59,7 +60,7 @@ def spans(frames: int, pixels: int) -> list[tuple[range, range]]:
             range(max(start - _OVERLAP_FRAMES, 0), min(stop + _OVERLAP_FRAMES, frames)),
             range(start, stop),
         )
-        for start, stop in zip(edges, edges[1:], strict=False)
+        for start, stop in pairwise(edges)
     ]
 
 
@@ -74,7 +75,7 @@ def look(window: Window, plan: Plan, run: Map) -> Seen:
         moving, fixed = (part[part["score"] > plan.threshold] for part in (moving, fixed))
     max_step = plan.max_step_px or estimate_max_step(moving, plan.size)
     evidence = find_pieces(moving, plan.size, max_step)
-    useful = _near_paths(moving, evidence, plan.size)
+    useful = near_paths(moving, evidence, plan.size)
     fixed["piece"] += moving["piece"].max(initial=0) + 1
     return Seen(
         np.concatenate([moving[useful], fixed]),
@@ -85,17 +86,6 @@ def look(window: Window, plan: Plan, run: Map) -> Seen:
         steady,
         partial(background.of_frame, window),
     )
-
-
-def _near_paths(spots: AnyArray, evidence: FloatArray, size: Size) -> BoolArray:
-    """Mark the spots that a track might yet want: the rest is noise, and there is much of it."""
-    used = (spots["piece"] >= 0) | (evidence > 0)
-    if not used.any():
-        return used
-    row, column = (((spots[axis] - spots[axis].min()) / size.width_px).astype(int) for axis in "yx")
-    visited = np.zeros((row.max() + 1, column.max() + 1), np.float32)
-    visited[row[used], column[used]] = 1
-    return blur(visited, 0.5)[row, column] > 0
 
 
 def _look_frame_by_frame(window: Window, steady: Average, plan: Plan, run: Map) -> Seen:

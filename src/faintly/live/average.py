@@ -11,7 +11,8 @@ from faintly.live.threads import Map
 from faintly.live.window import Window
 from faintly.model.arrays import FloatArray, IntArray
 
-_COLUMNS = 96
+_LEVELS = 2**23
+_COLUMNS = 256
 _BAND_ROWS = 64
 
 
@@ -33,9 +34,13 @@ def average(window: Window, run: Map = map) -> Average:
         count[window.place(first)] += frames
     mean = _filled(total / np.maximum(count, 1), count > 0)
     fits = np.array([_fit(frame, mean[window.place(t)]) for t, frame in enumerate(window.frames)])
-    middle, deviation = np.zeros_like(mean), np.zeros_like(mean)
-    band = partial(_trim_band, window, mean, fits.astype(np.float32), middle, deviation)
-    list(run(band, range(0, len(mean), _BAND_ROWS)))
+    # Whole numbers sort five times faster than floats, whose comparisons must allow for NaN.
+    span = max(float(window.frames.max()) - float(window.frames.min()), 1e-30)
+    scale = np.float32(_LEVELS / (span * (1 + np.abs(fits[:, 0]).max())))
+    fits = np.column_stack([fits, np.full(len(fits), scale)]).astype(np.float32)
+    sums = np.zeros((2, *mean.shape), np.float32)
+    list(run(partial(_trim_band, window, mean, count, fits, sums), range(0, len(mean), _BAND_ROWS)))
+    middle, deviation = sums / scale
     # Each pixel's own spread holds the photon noise and the camera's alike.
     weight = np.maximum(count - 3, 1e-3)
     noise = blur(deviation * weight, 2.5) / blur(weight, 2.5)
@@ -80,11 +85,11 @@ def _sorting_network(count: int) -> IntArray:
 
 
 def _trim_band(
-    window: Window, mean: FloatArray, fits: FloatArray, middle: FloatArray, low: FloatArray, y: int
+    window: Window, mean: FloatArray, count: FloatArray, fits: FloatArray, out: FloatArray, y: int
 ) -> None:
-    values = np.empty((len(fits), _COLUMNS), np.float32)
+    values = np.empty((len(fits), _COLUMNS), np.int32)
     rows, network = (y, min(y + _BAND_ROWS, len(mean))), _sorting_network(len(fits))
-    _trim(window.frames, window.corners, mean, fits, network, rows, values, middle, low)
+    _trim(window.frames, window.corners, mean, count, fits, network, rows, values, out)
 
 
 @kernel
@@ -92,16 +97,15 @@ def _trim(
     frames: FloatArray,
     corners: IntArray,
     mean: FloatArray,
+    count: FloatArray,
     fits: FloatArray,
     network: IntArray,
     rows: tuple[int, int],
-    values: FloatArray,
-    middle: FloatArray,
-    deviation: FloatArray,
+    values: IntArray,
+    out: FloatArray,
 ) -> None:
     """Sort many pixels' residuals side by side, which a fixed network does in vector registers."""
     length, height, width = frames.shape
-    unseen = np.float32(3e38)
     for y in range(rows[0], rows[1]):
         for start in range(0, mean.shape[1], _COLUMNS):
             stop = min(start + _COLUMNS, mean.shape[1])
@@ -109,27 +113,28 @@ def _trim(
                 left, row = corners[t, 0], y - corners[t, 1]
                 first, last = max(start, left), min(stop, left + width)
                 for i in range(_COLUMNS):
-                    values[t, i] = unseen
+                    values[t, i] = 2 * _LEVELS  # what no frame covers sorts last
                 if 0 <= row < height and first < last:
                     source, base = frames[t, row, first - left :], mean[y, first:]
-                    out, slope, level = values[t, first - start :], fits[t, 0], fits[t, 1]
+                    line, slope, level = values[t, first - start :], fits[t, 0], fits[t, 1]
+                    scale = fits[t, 2]
                     for i in range(last - first):
-                        out[i] = source[i] - (slope * base[i] + level)
+                        line[i] = np.int32((source[i] - (slope * base[i] + level)) * scale)
             for k in range(len(network)):
                 one, two = values[network[k, 0]], values[network[k, 1]]
-                for i in range(_COLUMNS):
+                for i in range(len(one)):
                     a, b = one[i], two[i]
-                    one[i], two[i] = a if a < b else b, b if a < b else a
+                    one[i], two[i] = min(a, b), max(a, b)
+            for t in range(1, length):
+                one, two = values[t - 1], values[t]
+                for i in range(len(one)):
+                    two[i] += one[i]
             for i in range(stop - start):
-                count = length
-                while count and values[count - 1, i] == unseen:
-                    count -= 1
-                quarter, centre, lower = max((count + 1) // 4, 1), np.float32(0), np.float32(0)
-                if count > 2:
-                    for t in range(quarter):
-                        lower += values[t, i]
-                    for t in range(quarter, count - quarter):
-                        centre += values[t, i]
-                    middle[y, start + i] = centre / (count - 2 * quarter)
+                seen = int(count[y, start + i])
+                if seen > 2:
+                    quarter = (seen + 1) // 4
+                    lower = values[quarter - 1, i]
+                    middle = (values[seen - quarter - 1, i] - lower) / (seen - 2 * quarter)
+                    out[0, y, start + i] = middle
                     # Objects only add light, so the lowest quarter shows the noise alone.
-                    deviation[y, start + i] = (middle[y, start + i] - lower / quarter) / 1.25
+                    out[1, y, start + i] = (middle - lower / quarter) / 1.25

@@ -66,24 +66,19 @@ def _ghosts(
         return ghost
     x = np.concatenate([fixed["x"][bright] - window.origin[0], spots["x"]])
     y = np.concatenate([fixed["y"][bright] - window.origin[1], spots["y"]])
-    one, two = close_pairs(x, y, 1.2 * float(fixed["length"][bright].max()) + size.width_px)
+    one, two = close_pairs(x, y, 2 * float(fixed["length"][bright].max()) + size.width_px)
     across = (one < len(bright)) & (two >= len(bright))
     one, two = one[across], two[across]
     owner, spot = bright[one], two - len(bright)
     offset = (x[two] - x[one] + 1j * (y[two] - y[one])) * np.exp(-1j * fixed["angle"][owner])
-    inside = (
-        np.hypot(
-            offset.real / (fixed["length"][owner] + 2), offset.imag / (fixed["width"][owner] + 2)
-        )
-        < 0.9
+    away = np.hypot(
+        offset.real / (fixed["length"][owner] + 2), offset.imag / (fixed["width"][owner] + 2)
     )
-    lost = background.fading[frame] - np.nan_to_num(background.change[frame, owner], nan=1).min(
-        axis=1
-    )
-    lost = np.maximum(lost - 2 * background.change_noise[owner], 0)
-    ghost[spot[inside & (spots["height"][spot] < (0.08 + 1.5 * lost) * fixed["height"][owner])]] = (
-        True
-    )
+    seen = np.nan_to_num(background.change[frame, owner], nan=1)
+    lost = background.fading[frame] - seen.min(axis=1) - background.change_noise[owner]
+    # Light that went missing on one side is on the other; further out lies the lens's halo.
+    share = np.where(away < 1, 0.08 + 1.6 * lost.clip(0), 0.04 * (2.5 - away))
+    ghost[spot[spots["height"][spot] < share * fixed["height"][owner]]] = True
     return ghost
 
 

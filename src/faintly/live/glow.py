@@ -4,8 +4,8 @@ import numpy as np
 
 from faintly.core.fourier import sum_blocks
 from faintly.core.jit import kernel
-from faintly.live.filters import blur
-from faintly.live.spots import Size
+from faintly.live.filters import blur, spread
+from faintly.live.spots import Size, pixel_of
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
 _STEPS = 8
@@ -17,6 +17,20 @@ def longest_px(size: Size) -> float:
     return max(4 * size.length_px, 13 * size.width_px)
 
 
+def haze_under(smooth: FloatArray, size: Size) -> FloatArray:
+    """Return the background that varies slowly: a wide blur that objects and axons do not raise."""
+    step = 3 if min(smooth.shape) > 24 else 1
+    under = coarse = smooth[step // 2 :: step, step // 2 :: step]
+    sigma = 5 * size.filter_px / step
+    for _ in range(4):
+        haze = blur(under, sigma)
+        # A second blur of what the first missed follows the tops of hills.
+        haze += blur(under - haze, sigma)
+        under = np.minimum(coarse, haze + np.float32(1.5 * spread(under - haze)))
+    rows, columns = (np.arange(length) // step for length in smooth.shape)
+    return blur(haze.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), 0.6 * step)
+
+
 def glow_under(smooth: FloatArray, wanted: BoolArray, size: Size) -> FloatArray:
     """Open an image along its own ridges, at the wanted pixels.
 
@@ -26,7 +40,7 @@ def glow_under(smooth: FloatArray, wanted: BoolArray, size: Size) -> FloatArray:
     glow = smooth.copy()
     if min(smooth.shape) >= 4:
         step = np.float32(longest_px(size) / _STEPS)
-        work = np.empty((2, _STEPS + 1), np.float32)
+        work = np.empty((2, _STEPS + 1, 4), np.float32)
         _open(smooth, _ridge_directions(smooth, size), wanted, step, work, glow)
     return glow
 
@@ -53,58 +67,78 @@ def _open(
     lowest: FloatArray,
     glow: FloatArray,
 ) -> None:
+    """Follow the ridge both ways from each square of 2 × 2 pixels, which share their path."""
     height, width = smooth.shape
-    for row in range(height):
-        for column in range(width):
+    for top in range(0, height, 2):
+        for left in range(0, width, 2):
+            row, column = min(top, height - 2), min(left, width - 2)
             if not wanted[row, column]:
                 continue
             for side in range(2):
                 dx = directions[row // 2, column // 2, 0] * (step if side else -step)
                 dy = directions[row // 2, column // 2, 1] * (step if side else -step)
-                x, y, low = column + 0.0, row + 0.0, smooth[row, column]
-                lowest[side, 0] = low
+                x, y = column + 0.0, row + 0.0
+                for n in range(4):
+                    lowest[side, 0, n] = smooth[row + n // 2, column + n % 2]
                 for k in range(1, _STEPS + 1):
-                    j = int(min(max(y + dy / 2 + 0.5, 0), height - 1)) // 2
-                    i = int(min(max(x + dx / 2 + 0.5, 0), width - 1)) // 2
+                    j = int(min(max(y + dy / 2 + 1, 0.0), height - 1.0)) // 2
+                    i = int(min(max(x + dx / 2 + 1, 0.0), width - 1.0)) // 2
                     ux, uy = directions[j, i, 0], directions[j, i, 1]
                     onward = step if ux * dx + uy * dy > 0 else -step
                     dx, dy = ux * onward, uy * onward
-                    x, y = x + dx, y + dy
-                    if 0 <= x <= width - 1 and 0 <= y <= height - 1:
-                        i, j = min(int(x), width - 2), min(int(y), height - 2)
-                        upper = smooth[j, i] + (x - i) * (smooth[j, i + 1] - smooth[j, i])
-                        lower = smooth[j + 1, i]
-                        lower += (x - i) * (smooth[j + 1, i + 1] - lower)
-                        low = min(low, np.float32(upper + (y - j) * (lower - upper)))
-                    elif k > _STEPS // 2:  # half of a line may lie outside the field
-                        pass
-                    else:
-                        low = np.float32(-np.inf)
-                    lowest[side, k] = low
-            best = np.float32(-np.inf)
-            for k in range(_STEPS + 1):
-                best = max(best, min(lowest[0, k], lowest[1, _STEPS - k]))
-            if best == -np.inf:  # a corner, across which no line fits
-                best = min(smooth[max(row - 6, 0), column], smooth[row, max(column - 6, 0)])
-                best = min(best, smooth[min(row + 6, height - 1), column], smooth[row, column])
-            glow[row, column] = best
+                    if not (-2 <= x + dx <= width and -2 <= y + dy <= height):
+                        dx, dy = -dx, -dy  # the line turns back at the border
+                    x, y = min(max(x + dx, 0.0), width - 2.0), min(max(y + dy, 0.0), height - 2.0)
+                    i, j = min(int(x), width - 3), min(int(y), height - 3)
+                    right, down = np.float32(x - i), np.float32(y - j)
+                    for n in range(4):
+                        r, c = np.uint32(j + n // 2), np.uint32(i + n % 2)
+                        upper = smooth[r, c] + right * (smooth[r, c + 1] - smooth[r, c])
+                        lower = smooth[r + 1, c] + right * (smooth[r + 1, c + 1] - smooth[r + 1, c])
+                        value = upper + down * (lower - upper)
+                        lowest[side, k, n] = min(lowest[side, k - 1, n], value)
+            for n in range(4):
+                best = np.float32(-np.inf)
+                for k in range(_STEPS + 1):
+                    best = max(best, min(lowest[0, k, n], lowest[1, _STEPS - k, n]))
+                glow[row + n // 2, column + n % 2] = best
 
 
-def is_glow(spots: AnyArray, smooth: FloatArray, size: Size) -> BoolArray:
-    """Mark the spots that the axons leading away from them explain: branch points and swellings."""
+def is_swelling(
+    spots: AnyArray, light: FloatArray, glow: FloatArray, ridge: FloatArray, size: Size
+) -> BoolArray:
+    """Mark the spots that are only a brighter stretch of axon.
+
+    `ridge` is the glow under the filter that gave the spots their heights.
+    """
+    at = pixel_of(spots, light.shape)
+    own, axon = blur(light, size.sigma_px)[at], blur(glow, size.sigma_px)[at]
+    blunt = spots["height"] * axon < 1.15 * ridge[at] * own
+    # The less a spot looks like the typical object, the more it has to stand out.
+    longer = np.maximum(spots["length"] / size.length_px, 1)
+    wider = np.maximum(spots["width"] / size.width_px, 1)
+    needed = np.where(spots["score"] > 12, 0.12, 0.2) * longer * wider**4
+    return own < axon * np.clip(needed, 0.5 * blunt, 0.8)
+
+
+def is_junction(spots: AnyArray, smooth: FloatArray, size: Size) -> BoolArray:
+    """Mark the spots from which three or more axons lead away that add up to their light."""
     angle = np.arange(_RAYS)[:, None] * 2 * np.pi / _RAYS
-    radius = np.linspace(0, 0.55 * longest_px(size), 12)
+    radius = np.linspace(0, 7 * size.width_px, 12)
     rows, columns = (
-        np.rint(spots[axis][:, None, None] + radius * part(angle)).astype(int).clip(0, length - 1)
-        for axis, part, length in zip("yx", (np.sin, np.cos), smooth.shape, strict=True)
+        np.rint(spots[axis][:, None, None] + radius * part(angle)).astype(int)
+        for axis, part in zip("yx", (np.sin, np.cos), strict=True)
     )
-    rays = smooth[rows, columns]
+    height, width = smooth.shape
+    rays = smooth[rows.clip(0, height - 1), columns.clip(0, width - 1)]
     levels = rays[:, :, 1:].min(axis=2)
     floor = np.quantile(levels, 0.15, axis=1, keepdims=True)
-    levels, top = levels - floor, rays[:, 0, 0] - floor[:, 0]
-    around = np.array([np.roll(levels, turn, axis=1) for turn in (1, 2, -1, -2)])
-    arms = (levels > around[:2].max(axis=0)) & (levels >= around[2:].max(axis=0))
-    arms &= levels > 0.2 * top[:, None]
+    inside = ((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width))[:, :, 8]
+    levels, top = (levels - floor) * inside, rays[:, 0, 0] - floor[:, 0]
+    around = np.array([np.roll(levels, turn, axis=1) for turn in (1, 2, 3, -1, -2, -3)])
+    arms = (levels > around[:2].max(axis=0)) & (levels >= around[3:5].max(axis=0))
+    arms &= (levels > 0.2 * top[:, None]) & (around.min(axis=0) < 0.5 * levels)
+    # Beside a junction, where two axons have all but merged, there is no third way out.
+    wide = spots["width"] > 1.7 * size.width_px
     explained = np.maximum((levels * arms).sum(axis=1) / 2, levels.max(axis=1))
-    suspect = (arms.sum(axis=1) > 2) | (spots["width"] > 1.6 * size.width_px)
-    return suspect & (top < 1.6 * explained)
+    return ((arms.sum(axis=1) > 2) | wide) & (top < 1.5 * explained)

@@ -120,7 +120,9 @@ def _join(
     tail, head = tails.take(before), heads.take(after)
     doubt = 0.35 * np.maximum(_REAL - 6 - _sums(evidence[order], starts)[chosen], 0)
     odds = _motion_odds(tail, head, scope) + _likeness(tail, head)
-    odds -= _NEW_OBJECT + margin + doubt[before] + doubt[after]
+    # The longer the gap, the more chances a scrap has had to turn up.
+    odds -= _NEW_OBJECT + margin
+    odds -= (doubt[before] + doubt[after]) * (0.8 + 0.2 * (head.frame - tail.frame))
     odds -= 3 * (_at_border(tails, 1, scope)[before] * 1.0 + _at_border(heads, -1, scope)[after])
     likely = np.flatnonzero(odds > 0)
     odds = odds[likely] - _missing_cost(tail.take(likely), head.take(likely), cover)

@@ -11,8 +11,9 @@ import math
 import numpy as np
 
 from faintly.core.jit import kernel
+from faintly.live.filters import blur
 from faintly.live.spots import Size
-from faintly.model.arrays import AnyArray, FloatArray
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
 LEAST_SCORE = 2.4
 _STAND, _RUN, _TURN = 0, 1, 2
@@ -55,8 +56,10 @@ def find_pieces(spots: AnyArray, size: Size, max_step_px: float) -> FloatArray:
     evidence = np.where(spots["score"] > 4.2, surprise, 0.0)
     pieces = 0
     # The second round frees the paths that lost a spot to a better one.
-    for _ in range(2):
-        free = np.flatnonzero(spots["piece"] < 0)
+    for again in (False, True):
+        free = np.flatnonzero(
+            (spots["piece"] < 0) & (not again or near_paths(spots, evidence, size))
+        )
         some = spots[free]
         if len(some) < 2:
             break
@@ -72,6 +75,17 @@ def find_pieces(spots: AnyArray, size: Size, max_step_px: float) -> FloatArray:
         spots["piece"][free] = some["piece"]
         evidence[free[taken]] = (gains + surprise[free])[taken]
     return evidence
+
+
+def near_paths(spots: AnyArray, evidence: FloatArray, size: Size) -> BoolArray:
+    """Mark the spots that a track might yet want: the rest is noise, and there is much of it."""
+    used = (spots["piece"] >= 0) | (evidence > 0)
+    if not used.any():
+        return used
+    row, column = (((spots[axis] - spots[axis].min()) / size.width_px).astype(int) for axis in "yx")
+    visited = np.zeros((row.max() + 1, column.max() + 1), np.float32)
+    visited[row[used], column[used]] = 1
+    return blur(visited, 0.5)[row, column] > 0
 
 
 @kernel

@@ -99,11 +99,17 @@ def estimate_max_step(spots: AnyArray, size: Size) -> float:
     distance, index = tree.query(points + later, k=3, distance_upper_bound=8 * least)
     first, rank = np.nonzero(np.isfinite(distance))
     step, length = points[index[first, rank]] - points[first], distance[first, rank]
-    steady = np.ones(len(first), bool)
-    for ahead in (2, 3, -1):
-        error = tree.query(points[first] + ahead * step, distance_upper_bound=8 * least)[0]
-        steady &= error < size.sigma_px + 0.1 * length
+    # The same test against the wrong frames shows how many steps look steady by chance.
+    steady, chance = np.ones((2, len(first)), bool)
+    for passed, wrong in ((steady, 0), (chance, 1)):
+        for ahead, other in ((2, -2), (3, 5), (-1, 3)):
+            where = points[first[passed]] + ahead * step[passed] + wrong * (other - ahead) * later
+            error = tree.query(where, distance_upper_bound=least)[0]
+            passed[passed] = error < size.sigma_px + 0.1 * length[passed]
+    order = np.argsort(-length)
+    excess = np.cumsum(steady[order] - 2.0 * chance[order])
+    enough = excess - np.minimum.accumulate(np.minimum(excess, 0)) >= max(4, 0.02 * steady.sum())
+    fastest = length[order][enough.argmax()] if enough.any() else 0
     # Objects that wander have no steady steps, but their nearest successors show their range.
     wandering = 3 * np.median(length[rank == 0]) if 2 * (rank == 0).sum() > len(clear) else 0
-    fastest = np.quantile(length[steady], 0.98) if steady.sum() >= 3 else 0
     return float(max(least, 1.5 * fastest, min(wandering, 3 * least)))

@@ -38,7 +38,7 @@ class Size(NamedTuple):
     @property
     def dip(self) -> float:
         """How deep a dip parts two objects, as a share of their height. Long ones are beaded."""
-        return min(max(0.15 * (self.length_px / self.width_px - 1.3), 0.02), 0.3)
+        return min(max(0.25 * (self.length_px / self.width_px - 1.3), 0.02), 0.35)
 
 
 def find_spots(
@@ -59,7 +59,11 @@ def find_spots(
     _measure(image, response, peaks.row, peaks.column, size.dip, seen, queue, spots)
     # A hot pixel or a cosmic ray is sharper than anything that came through the lens.
     sharp = (spots["length"] < 1.45) & (spots["width"] < 1.45)
-    return spots[(spots["score"] > 0) & ~sharp]
+    # The mirrored border turns the flank of an object outside the field into a peak.
+    height, width = response.shape
+    inside = np.minimum(spots["x"], width - 1 - spots["x"]) > 0.3
+    inside &= np.minimum(spots["y"], height - 1 - spots["y"]) > 0.3
+    return spots[(spots["score"] > 0) & inside & ~sharp]
 
 
 def pixel_of(spots: AnyArray, shape: tuple[int, ...]) -> tuple[AnyArray, ...]:

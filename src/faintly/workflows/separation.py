@@ -2,24 +2,31 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 
 from faintly.errors import InputError, UsageError
-from faintly.io.movies import read_movie
+from faintly.io.atomic import atomic_path
+from faintly.io.movies import read_movie, write_imagej
 from faintly.live.rpca import robust_pca
 from faintly.live.threads import Map, threads
 from faintly.live.window import read_frames
 from faintly.model.arrays import AnyArray
 from faintly.model.movie import Frames, Movie
 from faintly.model.tracking import Parts
+from faintly.workflows.resumable import start_run
 
 MovieLike = Movie | AnyArray | str | Path
 
 # The work grows with the square of a window's length.
 _WINDOW_FRAMES = 300
-_WINDOW_PIXELS = 2**28
+_WINDOW_PIXELS = 2**27
+_ONE_FRAME = "One frame cannot be split into what stays and what changes."
 
 
 def as_movie(movie: MovieLike, channel: str | int | None = None) -> Movie:
@@ -61,16 +68,60 @@ def separate(
     )
 
 
+def separate_to_folder(
+    source: Path,
+    folder: Path,
+    *,
+    sparsity: float | None,
+    choices: dict[str, Any],
+    overwrite: bool,
+    workers: int,
+) -> Movie:
+    """Write background.tif and foreground.tif, holding one window of frames at a time."""
+    movie = read_movie(source, **choices)
+    shape = movie.frames.shape
+    settings = {"movie": source, "lambda": sparsity, **choices}
+    write = partial(
+        write_imagej,
+        pixel_size_um=movie.pixel_size_um,
+        interval_s=movie.interval_s,
+        shape=shape,
+        dtype=np.float32,
+    )
+    if shape[0] < 2:
+        raise InputError(f"{source}: {_ONE_FRAME}")
+    with threads(workers) as spread:
+        windows = split_windows(movie.frames, sparsity, spread)
+        with (
+            start_run(folder, "separate", settings, overwrite=overwrite, reads=[source]) as run,
+            atomic_path(run.output("background.tif")) as background,
+            atomic_path(run.output("foreground.tif")) as foreground,
+            TemporaryFile(dir=folder) as waiting,
+        ):
+            write(background, _backgrounds(windows, waiting))
+            waiting.seek(0)
+            planes = (waiting.read(4 * shape[1] * shape[2]) for _ in range(shape[0]))
+            write(foreground, (np.frombuffer(p, np.float32).reshape(shape[1:]) for p in planes))
+    return movie
+
+
+def _backgrounds(windows: Iterator[Parts], foregrounds: IO[bytes]) -> Iterator[AnyArray]:
+    """Yield the background's frames, and put the foreground's aside for the second file."""
+    for parts in windows:
+        foregrounds.write(parts.foreground.data)
+        yield from parts.background
+
+
 def split_windows(frames: Frames, sparsity: float | None, run: Map) -> Iterator[Parts]:
     """Check the request at once, and return an iterator over the windows' parts."""
     count, height, width = frames.shape
     if sparsity is not None and not 0 < sparsity < math.inf:
         raise UsageError(f"Lambda must be a number above zero, not {sparsity:g}.")
     if count < 2:
-        raise InputError("One frame cannot be split into what stays and what changes.")
+        raise InputError(_ONE_FRAME)
     longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS // (height * width), 20))
     edges = np.linspace(0, count, -(-count // longest) + 1).astype(int).tolist()
     return (
         robust_pca(read_frames(frames, start, stop), sparsity=sparsity, run=run)
-        for start, stop in zip(edges, edges[1:], strict=False)
+        for start, stop in pairwise(edges)
     )
