@@ -131,6 +131,13 @@ def test_grey_stored_as_colour_is_grey(tmp_path, name, mode):
     assert np.array_equal(read_micrograph(tmp_path / name).pixels, PIXELS)
 
 
+def test_a_thumbnail_does_not_make_a_tiff_a_stack(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "m.tif") as file:
+        file.write(PIXELS.astype("u1")[::4, ::4], metadata=None)
+        file.write(PIXELS.astype("u2"), metadata=None)
+    assert np.array_equal(read_micrograph(tmp_path / "m.tif").pixels, PIXELS)
+
+
 def test_png_of_16_bits_or_a_palette_and_colour_jpeg(tmp_path):
     Image.fromarray((PIXELS * 500).astype("u2")).save(tmp_path / "deep.png")
     assert np.array_equal(read_micrograph(tmp_path / "deep.png").pixels, PIXELS * 500)

@@ -254,7 +254,8 @@ def write_ome_set(folder, parts, frames):
     images = ""
     for image in sorted({image for image, _, _ in parts.values()}):
         planes = "".join(
-            f'<TiffData FirstT="{first}" PlaneCount="{len(data)}"><UUID FileName="{name}">urn:uuid:{name}</UUID></TiffData>'
+            f'<TiffData FirstT="{first}" PlaneCount="{len(data)}">'
+            f'<UUID FileName="{name}">urn:uuid:{name}</UUID></TiffData>'
             for name, (owner, first, data) in parts.items()
             if owner == image
         )
@@ -264,7 +265,8 @@ def write_ome_set(folder, parts, frames):
             f'<Channel ID="Channel:{image}:0" SamplesPerPixel="1"/>{planes}</Pixels></Image>'
         )
     for name, (_, _, data) in parts.items():
-        xml = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{name}">{images}</OME>'
+        schema = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
+        xml = f'<OME xmlns="{schema}" UUID="urn:uuid:{name}">{images}</OME>'
         tifffile.imwrite(
             folder / name, data, description=xml, metadata=None, photometric="minisblack"
         )

@@ -32,7 +32,8 @@ def test_starfile_reads_what_is_written(tmp_path):
 
 
 def test_comments_single_values_and_windows_line_ends(tmp_path):
-    text = "# by hand\ndata_general\n_rlnA 1 # one\n_rlnB 'x y'\ndata_rows\nloop_\n_rlnC #1\n_rlnD #2\n1 a#b\n# two\n\n2\t\"c d\"  # end"
+    text = "# a title\ndata_general\n_rlnA 1 # one\n_rlnB 'x y'\n"
+    text += 'data_rows\nloop_\n_rlnC #1\n_rlnD #2\n1 a#b\n# two\n\n2\t"c d"  # end'
     (tmp_path / "m.star").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     assert star.read_star(tmp_path / "m.star") == {
         "general": {"rlnA": ["1"], "rlnB": ["x y"]},

@@ -22,12 +22,9 @@ def timing(
     if stamps is not None and (len(stamps) != stack.sizes["T"] or np.isnan(stamps).all()):
         stamps = None
     if stamps is not None and _are_sound(stamps):
-        interval_s = _typical_step(stamps)
-        return (
-            interval_s,
-            stamps - stamps[0],
-            [f"Times are the file's timestamps, typically {interval_s:.4g} s apart."],
-        )
+        step_s = _typical_step(stamps)
+        note = f"Times are the file's timestamps, typically {step_s:.4g} s apart."
+        return step_s, stamps - stamps[0], [note]
     interval_s, notes = given_s or stack.interval_s, []
     if stamps is not None:
         interval_s = interval_s or _step_while_sound(stamps)

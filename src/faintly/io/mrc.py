@@ -132,7 +132,7 @@ def _unpack(stream: BufferedIOBase, header: Header) -> AnyArray:
 def _parse(raw: bytes, path: Path) -> Header:
     # Machine stamps are often zero or wrong. Read in the wrong order, small numbers become huge.
     order = min("<>", key=lambda order: int(np.frombuffer(raw, f"{order}u4", 4).max()))
-    fields = np.frombuffer(raw, HEADER_DTYPE.newbyteorder(order))[0]  # type: ignore[arg-type]
+    fields = np.frombuffer(raw, HEADER_DTYPE.newbyteorder(order))[0]
     mode, shape = int(fields["mode"]), (int(fields["nz"]), int(fields["ny"]), int(fields["nx"]))
     if mode in _OTHER_MODES:
         raise InputError(

@@ -145,7 +145,7 @@ def _relion_picks(block: star.Block, path: Path) -> pd.DataFrame:
         raise InputError(f"{path}: holds 3D points. Give positions on a micrograph.")
     table = pd.DataFrame({a: star.numbers(block, f"rlnCoordinate{a.upper()}", path) for a in "xy"})
     if "rlnMicrographName" in block:
-        table.insert(0, "micrograph", block["rlnMicrographName"])
+        table.insert(0, "micrograph", _legible(block["rlnMicrographName"]))
     if "rlnAutopickFigureOfMerit" in block:
         scores = star.numbers(block, "rlnAutopickFigureOfMerit", path)
         table["score"] = np.where(scores == _RELION_NO_SCORE, np.nan, scores)
@@ -155,7 +155,7 @@ def _relion_picks(block: star.Block, path: Path) -> pd.DataFrame:
 def _indexed_picks(block: star.Block, path: Path) -> pd.DataFrame:
     listed, tables = block["rlnMicrographCoordinates"], [pd.DataFrame({"x": [], "y": []})]
     root = project_root(path, listed[0]) if listed else Path()
-    for name, file in zip(block["rlnMicrographName"], listed, strict=True):
+    for name, file in zip(_legible(block["rlnMicrographName"]), listed, strict=True):
         if not (root / file).is_file():
             raise InputError(
                 f"{path}: is an index of coordinate files, and {file} is missing. "
@@ -166,6 +166,12 @@ def _indexed_picks(block: star.Block, path: Path) -> pd.DataFrame:
             raise InputError(f"{root / file}: has no column rlnCoordinateX.")
         tables.append(picks.assign(micrograph=name))
     return pd.concat(tables, ignore_index=True)
+
+
+def _legible(names: list[str]) -> list[str]:
+    """pandas cannot hold a name that is not UTF-8."""
+    texts = {name: name.encode(errors="replace").decode() for name in set(names)}
+    return [texts[name] for name in names]
 
 
 def _registers(rows: list[list[float]], image: str) -> pd.DataFrame:

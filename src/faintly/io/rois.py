@@ -87,7 +87,7 @@ def _read(
     path: Path, kinds: tuple[ROI_TYPE, ...], wanted: str
 ) -> list[tuple[str, ImagejRoi, FloatArray]]:
     limits.check_count(path, files.check_file(path), limits.MAX_PACKED_BYTES, "bytes")
-    selections = []
+    selections = list[tuple[str, ImagejRoi, FloatArray]]()
     with files.reading(path, "ImageJ selections"):
         for stem, content in _members(path):
             roi = ImagejRoi.frombytes(content)

@@ -65,13 +65,10 @@ def open_tiff(path: Path, position: int = 0) -> Iterator[Stack]:
 
 
 def _stack(file: tifffile.TiffFile, path: Path, position: int) -> Stack:
-    images = [series for series in file.series if not series.keyframe.is_reduced] or file.series
-    layouts = [_layout(series, path) for series in images[: 1 if file.is_lsm else None]]
-    if (
-        len(layouts) > 1
-        and not file.is_ome
-        and all(s.shape == images[0].keyframe.shape for s in images)
-    ):
+    images = _without_thumbnails(file)
+    layouts = [_layout(series, path) for series in images]
+    are_single = all(series.shape == images[0].keyframe.shape for series in images)
+    if len(images) > 1 and are_single and not file.is_ome:
         return _appended_frames(layouts, file, path)
     places = [(layout, place) for layout in layouts for place in range(layout.sizes["P"])]
     # Each file of a set describes the whole set. Its own positions are those that start in it.
@@ -88,6 +85,16 @@ def _stack(file: tifffile.TiffFile, path: Path, position: int) -> Stack:
         return layout.page(P=place, T=time, C=channel)
 
     return tiff_metadata.calibrated(stack, file, number, page, path)
+
+
+def _without_thumbnails(file: tifffile.TiffFile) -> list[Any]:
+    if file.is_ome:
+        return file.series
+    if file.is_lsm:
+        return file.series[:1]
+    areas = [series.keyframe.imagelength * series.keyframe.imagewidth for series in file.series]
+    least = max(areas) / 4
+    return [series for series, area in zip(file.series, areas, strict=True) if area > least]
 
 
 def _position(layout: _Layout, position: int, path: Path) -> Stack:
@@ -144,12 +151,7 @@ def _sample_axis(series: Any, letter: str) -> str | None:
     if series.kind == "shaped" and series.axes == "SYX":
         # tifffile stores an array of three or four frames as the colours of one page.
         planes = page.asarray()
-        return (
-            None
-            if np.array_equal(planes[0], planes[1])
-            and np.array_equal(planes[0], planes[-1 if len(planes) < 3 else 2])
-            else "T"
-        )
+        return None if (planes[:3] == planes[0]).all() else "T"
     has_alpha = page.samplesperpixel == 2 and any(page.extrasamples)
     return None if page.photometric.name in ("RGB", "YCBCR") or has_alpha else "C"
 
@@ -204,26 +206,31 @@ def _parts(
 
 def _check_header(file: tifffile.TiffFile, path: Path) -> None:
     """tifffile makes the best of a damaged file, which would pass as a shorter, simpler movie."""
-    first, handle, form = file.pages.first, file.filehandle, file.tiff
+    first = file.pages.first
     limits.check_image(path, first.imagelength, first.imagewidth)
     tiff_metadata.check_claims(file, path)
-
-    def number(layout: str, offset: int) -> int:
-        handle.seek(offset)
-        return int(struct.unpack(layout, handle.read(struct.calcsize(layout)))[0])
-
-    starts = range(number(form.tagnoformat, first.offset))
-    codes = (
-        number(form.byteorder + "H", first.offset + form.tagnosize + n * form.tagsize)
-        for n in starts
-    )
-    lost_description = _DESCRIPTION not in first.tags and _DESCRIPTION in codes
-    ends_early = (
-        not (file.is_lsm or file.is_scanimage)
-        and number(form.offsetformat, file.pages.next_page_offset) != 0
-    )
-    listed = (file.imagej_metadata or {}).get("images", 1) if not file.is_ome else 1
-    if lost_description or ends_early or listed * first.size > sum(s.size for s in file.series):
+    listed = 1 if file.is_ome else (file.imagej_metadata or {}).get("images", 1)
+    lacks_pixels = listed * first.size > sum(series.size for series in file.series)
+    if lacks_pixels or _lost_its_description(file) or _points_past_its_end(file):
         raise InputError(
             f"{path}: is cut short or still being written: some of its pages are missing."
         )
+
+
+def _lost_its_description(file: tifffile.TiffFile) -> bool:
+    first, form = file.pages.first, file.tiff
+    count, start = _number_at(file, first.offset, form.tagnoformat), first.offset + form.tagnosize
+    codes = (_number_at(file, start + n * form.tagsize, form.byteorder + "H") for n in range(count))
+    return _DESCRIPTION not in first.tags and _DESCRIPTION in codes
+
+
+def _points_past_its_end(file: tifffile.TiffFile) -> bool:
+    if file.is_lsm or file.is_scanimage:  # whose offsets overflow in large files
+        return False
+    last = file.pages.next_page_offset
+    return last is None or _number_at(file, last, file.tiff.offsetformat) != 0
+
+
+def _number_at(file: tifffile.TiffFile, offset: int, layout: str) -> int:
+    file.filehandle.seek(offset)
+    return int(struct.unpack(layout, file.filehandle.read(struct.calcsize(layout)))[0])

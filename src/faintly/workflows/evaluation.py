@@ -83,11 +83,11 @@ class Evaluation:
 
     @property
     def average_precision(self) -> float | None:
-        return self.curve and self.curve.average_precision
+        return self.curve.average_precision if self.curve else None
 
     @property
     def best_f1(self) -> float | None:
-        return self.curve and float(self.curve.f1.max(initial=0))
+        return float(self.curve.f1.max(initial=0)) if self.curve else None
 
     @property
     def best_threshold(self) -> float | None:
@@ -151,8 +151,8 @@ def evaluate(
     matches = table.assign(hit=label >= 0, error_px=errors_px)[counted]
     labelled = labels.assign(hit=np.isin(labels.index, label))[label_inside]
     tracked = "track" in matches and "track" in labelled and "frame" in labelled
-    identity = _track_scores(matches, labelled, within_px) if tracked else (None, None)
-    return Evaluation(within_px, border_px, matches, labelled, curve, *identity, both.notes)
+    idf1, isbi = _track_scores(matches, labelled, within_px) if tracked else (None, None)
+    return Evaluation(within_px, border_px, matches, labelled, curve, idf1, isbi, both.notes)
 
 
 def _xy(table: pd.DataFrame) -> FloatArray:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from faintly.io.names import match_names
 from faintly.io.run_inputs import read_run_inputs, shapes_of
 from faintly.model.arrays import AnyArray
 
-Positions = pd.DataFrame | AnyArray | Path | str
+Positions: TypeAlias = pd.DataFrame | AnyArray | Path | str
 
 
 @dataclass(frozen=True, eq=False)
