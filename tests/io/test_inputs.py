@@ -43,7 +43,15 @@ def test_a_folder_gives_its_micrographs_in_natural_order_without_by_products():
     touch(
         *(
             f"mics/{n}"
-            for n in ("m10.mrc", "m2.MRC", "m10_PS.mrc", "._m2.mrc", "m.log", "m3.mrc.gz")
+            for n in (
+                "m10.mrc",
+                "m2.MRC",
+                "m10_PS.mrc",
+                "._m2.mrc",
+                "m.log",
+                "m10.jpg",
+                "m3.mrc.gz",
+            )
         )
     )
     assert names(micrograph_sources(["mics"])) == ["mics/m2.MRC", "mics/m3.mrc.gz", "mics/m10.mrc"]

@@ -164,9 +164,11 @@ def test_dm_gives_the_image_and_not_its_thumbnail(tmp_path, version):
 
 def test_a_map_stored_in_another_axis_order_comes_back_as_z_y_x(tmp_path):
     volume = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
-    path = write_mrc(tmp_path / "m.map", np.ascontiguousarray(volume.transpose(1, 2, 0)))
+    path = write_mrc(tmp_path / "m.map", np.ascontiguousarray(volume.transpose(1, 2, 0)), 2.0)
     patch(path, 64, struct.pack("<3i", 3, 1, 2))  # columns run along z, rows along x
     assert np.array_equal(mrc.read_map(path)[0], volume)
+    with pytest.raises(InputError, match="not cubes"):
+        mrc.read_map(write_mrc(path, volume, (2.0, 2.0, 3.0)))
 
 
 @given(

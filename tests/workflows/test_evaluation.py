@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from faintly import InputError, evaluate
+from faintly.io.star import write_star
 from faintly.io.tables import write_csv
 
 # Average precision, F1 at the tool's cutoff and the best F1, from an independent scorer.
@@ -81,6 +82,19 @@ def test_only_labelled_images_and_frames_count():
 def test_labels_that_cannot_be_placed_are_refused(truth, cause):
     with pytest.raises(InputError, match=cause):
         evaluate(table(movie=["a/m.tif", "b/m.tif"], frame=1, x=1), truth, within_px=1)
+
+
+def test_a_star_file_is_flipped_back_only_if_relion_saw_a_tiff(tmp_path):
+    path, options = tmp_path / "clicks.star", {"within_px": 1, "image_shape": (100, 200)}
+    for in_star, in_table, y in (
+        ("m.tif", "m.png", 79),
+        ("m.mrc", "m.tif", 20),
+        (None, "m.tif", 79),
+    ):
+        name = {"rlnMicrographName": in_star} if in_star else {}
+        write_star(path, {"": {"rlnCoordinateX": 10, "rlnCoordinateY": y} | name})
+        ours = table(micrograph=in_table, x=[10], y=20)
+        assert evaluate(ours, path, **options).f1 == evaluate(path, ours, **options).f1 == 1
 
 
 def test_finding_nothing_scores_zero():

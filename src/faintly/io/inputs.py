@@ -16,7 +16,7 @@ from faintly.model.movie import MovieSource
 _LISTS = (".txt", ".lst", ".list")
 _MICROGRAPHS = (".mrc", ".map", ".tif", ".tiff", *files.PICTURE, *files.SPIDER, *files.DM)
 # What motion correction and CTF estimation leave beside each micrograph.
-_BY_PRODUCT = re.compile(r"(.+?)(?:_PS|_noDW|_EVN|_ODD|_diag|_ctf)(\.\w+)")
+_BY_PRODUCT = re.compile(r"(.+?)(?:_PS|_noDW|_EVN|_ODD|_diag|_ctf)")
 
 
 def micrograph_sources(
@@ -98,9 +98,15 @@ def _micrographs_in(name: str, path: Path) -> list[MicrographSource]:
     if not path.is_dir():
         return [MicrographSource(name, path)]
     images = files.visible_files(path, _MICROGRAPHS)
-    present = {image.name for image in images}
+    present = {image.stem for image in images if files.suffix(image) not in files.PICTURE}
     return [
         MicrographSource(os.path.join(name, image.name), image)  # noqa: PTH118
         for image in images
-        if not ((match := _BY_PRODUCT.fullmatch(image.name)) and match[1] + match[2] in present)
+        if not _is_by_product(image, present)
     ]
+
+
+def _is_by_product(image: Path, micrograph_stems: set[str]) -> bool:
+    match = _BY_PRODUCT.fullmatch(image.stem)
+    is_preview = files.suffix(image) in files.PICTURE and image.stem in micrograph_stems
+    return is_preview or (match is not None and match[1] in micrograph_stems)

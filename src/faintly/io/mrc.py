@@ -34,6 +34,7 @@ class Header:
     pixel_size_a: float | None
     axes: tuple[int, int, int]
     """Which of z (3), y (2) and x (1) each of the array's axes runs along."""
+    is_cubic: bool
 
 
 def read_header(path: Path) -> Header:
@@ -85,7 +86,10 @@ def read_map(path: Path | str) -> tuple[FloatArray, float | None]:
         raise InputError(f"{path}: is a single image, not a 3D map.")
     limits.check_count(path, volume.size, limits.MAX_MAP_VOXELS, "voxels")
     if not _is_spider(path):
-        volume = volume.transpose(np.argsort(read_header(path).axes)[::-1])
+        header = read_header(path)
+        if not header.is_cubic:
+            raise InputError(f"{path}: its voxels are not cubes. Resample it on a cubic grid.")
+        volume = volume.transpose(np.argsort(header.axes)[::-1])
     return np.array(volume, dtype=np.float32, order="C"), voxel_size_a
 
 
@@ -141,13 +145,18 @@ def _parse(raw: bytes, path: Path) -> Header:
     if mode not in _REAL_MODES or shape[0] < 1 or fields["nsymbt"] < 0:
         raise InputError(f"{path}: is not an MRC file, or its header is damaged.")
     axes = (int(fields["maps"]), int(fields["mapr"]), int(fields["mapc"]))
-    samples = int(fields["mx"]) if fields["mx"] > 0 else shape[2]
+    samples = (int(max(fields[f"m{axis}"], 0) or fields[f"n{axis}"]) or 1 for axis in "xyz")
+    sizes_a = [
+        known_size(length / n) for length, n in zip(fields["cella"].item(), samples, strict=True)
+    ]
+    known = [size_a for size_a in sizes_a if size_a]
     return Header(
         shape=shape,
         dtype=np.dtype(dtype_from_mode(mode).newbyteorder(order).str),
         offset=len(raw) + int(fields["nsymbt"]),
-        pixel_size_a=known_size(float(fields["cella"]["x"]) / samples),
+        pixel_size_a=sizes_a[0],
         axes=axes if sorted(axes) == [1, 2, 3] else (3, 2, 1),
+        is_cubic=not known or max(known) < 1.02 * min(known),
     )
 
 

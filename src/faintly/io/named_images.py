@@ -13,7 +13,10 @@ Shape = tuple[int, int]
 
 
 class NamedImages:
-    """The images behind `names`: those `given`, or else those that lie `near` the tables."""
+    """The images behind `names`: those `given`, or else those that lie `near` the tables.
+
+    `aliases` are another table's names for the same images.
+    """
 
     def __init__(
         self,
@@ -21,14 +24,16 @@ class NamedImages:
         *,
         given: Iterable[str | Path] = (),
         near: Iterable[Path] = (),
+        aliases: Mapping[str, str] = {},
         shapes: Shape | Mapping[str, Shape] | None = None,
     ) -> None:
         self._names = list(dict.fromkeys(names))
         self._folders = [Path(), *(path if path.is_dir() else path.parent for path in near)]
-        self._given = match_names(self._names, map(str, given))
+        self._given = dict(aliases) | match_names(self._names, map(str, given))
         self._shape = None if isinstance(shapes, Mapping) else shapes
         known = shapes if isinstance(shapes, Mapping) else {}
-        self._shapes = {name: known[key] for name, key in match_names(self._names, known).items()}
+        keys = dict(aliases) | match_names(self._names, known)
+        self._shapes = {name: known[key] for name, key in keys.items() if key in known}
         self._nearby: dict[str, str] | None = None
 
     def full_name(self, name: str) -> str:

@@ -69,7 +69,10 @@ def trackmate_xml(
     _declare_features(model)
     _add_spots(model, tracks, scale, step)
     _add_tracks(model, tracks)
-    width, height, frames = (int(max([0, *tracks[name]])) + 1 for name in ("x", "y", "frame"))
+    # Where the movie's size is unknown, the tracks' extent stands in for it.
+    most = tracks.reindex(columns=["x", "y", "frame", "image_width_px", "image_height_px"]).max()
+    x, y, frame, known_width, known_height = most.fillna(0).astype(int)
+    width, height, frames = known_width or x + 1, known_height or y + 1, frame + 1
     settings = _add(root, "Settings")
     place = {"filename": movie.name, "folder": movie.parent}
     sizes = {"width": width, "height": height, "nslices": 1, "nframes": frames}

@@ -1,6 +1,7 @@
 """Convert coordinates and tracks between formats."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,9 +63,12 @@ def convert(source: Path, target: Path, how: Conversion, *, overwrite: bool = Fa
     _check_fit(table, kind, source, one_file_for=0 if into_folder else len(names))
     named, images = table.attrs["named"], _images(table, names, source, run, how)
     if run is not None and kind != "csv":
+        run = run.rename(columns={"height_px": "image_height_px", "width_px": "image_width_px"})
         known = run.columns.difference(table.columns)
         table = table.assign(**{name: table["micrograph"].map(run[name]) for name in known})
-    table, notes = _transform(table, kind, how, images)
+    notes: list[str] = []
+    table = _scaled(_flipped(table, kind, how, images, notes), how.scale)
+    table = _fitted(table, kind, how.box_px, notes)
 
     outputs = dict(_outputs(table, names, target, kind) if into_folder else [(target, table)])
     inputs = {path.resolve() for path in coordinate_files(source)}
@@ -118,36 +122,40 @@ def _images(
     return NamedImages(names, given=how.images, near=[source], shapes=shapes)
 
 
-def _transform(
-    table: pd.DataFrame, kind: str, how: Conversion, images: NamedImages
-) -> tuple[pd.DataFrame, list[str]]:
-    notes, from_relion = [], table.attrs["relion"]
-    if from_relion:
-        table = across_relion(table, images)
-    if how.flip_y:
-        heights = {
-            name: images.shape(name, "to flip y")[0] for name in table["micrograph"].unique()
-        }
-        table = table.assign(y=table["micrograph"].map(heights) - 1 - table["y"])
-    if kind == "star":
-        table = across_relion(table, images)
-    names = table["micrograph"].unique()
+def _flipped(
+    table: pd.DataFrame, kind: str, how: Conversion, images: NamedImages, notes: list[str]
+) -> pd.DataFrame:
+    names, from_relion = table["micrograph"].unique(), table.attrs["relion"]
     if from_relion != (kind == "star") and any(relion_flips(images.full_name(n)) for n in names):
         notes.append("RELION reads a TIFF upside down, so y was flipped for the TIFF images.")
+    table = across_relion(table, images) if from_relion else table
+    if how.flip_y:
+        heights = {name: images.shape(name, "to flip y")[0] for name in names}
+        table = table.assign(y=table["micrograph"].map(heights) - 1 - table["y"])
+    return across_relion(table, images) if kind == "star" else table
+
+
+def _scaled(table: pd.DataFrame, scale: float) -> pd.DataFrame:
+    lengths = [n for n in table if re.fullmatch(r"[xy](_corrected)?|.+_px(_frame)?", n)]
+    factors = dict.fromkeys(lengths, scale) | {"pixel_size_um": 1 / scale}
+    numeric = table.select_dtypes("number")
+    return table.assign(
+        **{name: table[name] * factors[name] for name in numeric if name in factors}
+    )
+
+
+def _fitted(table: pd.DataFrame, kind: str, box_px: int | None, notes: list[str]) -> pd.DataFrame:
+    """Leave out what a format cannot say, and add what it needs."""
     if kind != "csv" and "kept" in table and not table["kept"].all():
         notes.append(f"Left out {(~table['kept']).sum():,} candidates that were not kept.")
         table = table[table["kept"]]
-    if kind in ("box", "cbox"):
-        known = table.reindex(columns=["box_px", "diameter_px"]).astype(float)
-        sizes = known["box_px"].fillna(known["diameter_px"]) * how.scale
-        if how.box_px is None and sizes.isna().any():
-            notes.append(f"The boxes are {_DEFAULT_BOX_PX} px wide. --box sets their size.")
-        table = table.assign(box_px=how.box_px or sizes.fillna(_DEFAULT_BOX_PX).round())
-    scaled = ["x", "y", *(["box_px"] if kind == "csv" and "box_px" in table else [])]
-    table = table.assign(**{name: table[name] * how.scale for name in scaled})
-    if how.scale != 1:
-        table = table.drop(columns=["image_height_px", "image_width_px"], errors="ignore")
-    return table, notes
+    if kind not in ("box", "cbox"):
+        return table
+    known = table.reindex(columns=["box_px", "diameter_px"]).astype(float)
+    sizes = known["box_px"].fillna(known["diameter_px"])
+    if box_px is None and sizes.isna().any():
+        notes.append(f"The boxes are {_DEFAULT_BOX_PX} px wide. --box sets their size.")
+    return table.assign(box_px=box_px or sizes.fillna(_DEFAULT_BOX_PX).round())
 
 
 def _outputs(
@@ -192,10 +200,9 @@ def _tracks_content(table: pd.DataFrame, kind: str, how: Conversion) -> bytes:
         case "napari":
             columns = {"track_id": "track", "t": "frame", "y": "y", "x": "x"}
             return csv_text({name: table[ours] for name, ours in columns.items()}).encode()
-    stored_um = only_value(table, "pixel_size_um")
     return track_files.trackmate_xml(
         table,
         Path(table["micrograph"].iloc[0] if len(table) else "").absolute(),
-        pixel_size_um=how.pixel_size_um or (stored_um and stored_um / how.scale),
+        pixel_size_um=how.pixel_size_um or only_value(table, "pixel_size_um"),
         interval_s=how.interval_s or only_value(table, "interval_s"),
     )

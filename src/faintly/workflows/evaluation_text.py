@@ -25,6 +25,11 @@ def distances_px(texts: list[str], found: Path, pixel_size: float | None) -> lis
         pixel_size_a = only_value(run, "pixel_size_a")
         pixel_size = pixel_size_a or only_value(run, "pixel_size_um")
         unit = "A" if pixel_size_a else "um"
+        if pixel_size is None:
+            raise UsageError(
+                f"The inputs of {found} have no one pixel size. "
+                "Give --pixel-size, or lengths in pixels such as 27px."
+            )
     return [length.to_px(pixel_size, unit)[0] for length in lengths]  # type: ignore[arg-type]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -47,18 +48,21 @@ def align(
 
     names = _found_names(table, run)
     matches = _match_images(labels, table, names, _title(truth, "The truth"))
-    labels, notes = _rename(labels, matches, only_matched=run is not None)
-    table = table[table["micrograph"].isin(labels["micrograph"].unique())]
+    labels, notes = _without_absent(labels, matches, drop=run is not None)
+    table = table[table["micrograph"].isin(matches.values())]
     if unlabelled := len(set(names) - set(matches.values())):
         notes.append(f"Left out, with no labels: {unlabelled} of {len(names)} images.")
 
-    finder = NamedImages(
-        labels["micrograph"].unique(),
-        given=list(images) or [name for name in matches if name != matches[name]],
-        near=paths,
-        shapes=image_shape or shapes_of(run),
+    find = partial(
+        NamedImages, given=list(images), near=paths, shapes=image_shape or shapes_of(run)
     )
-    table, labels = (across_relion(t, finder) if t.attrs["relion"] else t for t in (table, labels))
+    if labels.attrs["relion"]:  # by its own names, which say whether RELION saw a TIFF
+        labels = across_relion(labels, find(labels["micrograph"].unique(), aliases=matches))
+    labels = labels.assign(
+        micrograph=labels["micrograph"].map(lambda name: matches.get(name, name))
+    )
+    finder = find(labels["micrograph"].unique(), aliases={ours: n for n, ours in matches.items()})
+    table = across_relion(table, finder) if table.attrs["relion"] else table
     table, labels = _labelled_frames(table, labels)
     return Aligned(table.reset_index(drop=True), labels.reset_index(drop=True), finder, (*notes,))
 
@@ -111,21 +115,19 @@ def _match_images(
     )
 
 
-def _rename(
-    labels: pd.DataFrame, matches: dict[str, str], *, only_matched: bool
+def _without_absent(
+    labels: pd.DataFrame, matches: dict[str, str], *, drop: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """A run lists what it looked at. In a bare table, an absent image is one with nothing found."""
     absent = [name for name in labels["micrograph"].unique() if name not in matches]
-    if only_matched:
-        labels = labels[~labels["micrograph"].isin(absent)]
-        if labels.empty:
-            raise InputError("The run finished none of the labelled images.")
-    fate = (
-        "Left out, as the run has no result" if only_matched else "All missed, as nothing was found"
-    )
-    notes = [f"{fate}: {len(absent)} labelled images, such as {absent[0]}."] if absent else []
-    names = labels["micrograph"].map(lambda name: matches.get(name, name))
-    return labels.assign(micrograph=names), notes
+    if not absent:
+        return labels, []
+    which = f"{len(absent)} of the labelled images, such as {absent[0]}."
+    if not drop:
+        return labels, [f"All missed, as nothing was found there: {which}"]
+    if not matches:
+        raise InputError("The run finished none of the labelled images.")
+    return labels[labels["micrograph"].isin(matches)], [f"Left out, as not in the run: {which}"]
 
 
 def _labelled_frames(table: pd.DataFrame, labels: pd.DataFrame) -> list[pd.DataFrame]:
