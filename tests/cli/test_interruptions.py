@@ -145,8 +145,8 @@ def test_a_run_needs_no_home_or_cache_folder():
 @posix_only
 def test_watching_ends_with_whole_tables_when_it_is_terminated():
     with running(*pick(*DOGLFC, "-o", "run", "--watch")) as process:
-        planted.write_many(3)
-        wait_for(lambda: len(list(Path("run/mics").glob("*.star"))) == 3)
+        planted.write_many(5)
+        wait_for(lambda: len(list(Path("run/mics").glob("*.star"))) == 5)
         process.terminate()
         assert process.wait(60) == 0
-    assert [row["status"] for row in planted.rows("run/micrographs.csv")] == ["ok"] * 3
+    assert [row["status"] for row in planted.rows("run/micrographs.csv")] == ["ok"] * 5

@@ -91,6 +91,21 @@ def test_bad_files_are_named_and_the_rest_finish(pick):
     assert_picked(names[1])
 
 
+def test_if_nothing_can_be_learnt_from_each_input_still_has_its_reason(pick):
+    done = pick(*planted.write_many(2), "--diameter", "900px")
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
+    assert all("too large" in row["status"] for row in rows("run/micrographs.csv"))
+    assert pick("mics").returncode == 0
+
+
+def test_one_good_micrograph_among_a_thousand_missing_is_picked(pick):
+    names = [planted.write("good.mrc"), *(f"gone{index}.mrc" for index in range(1000))]
+    done = pick(planted.write_list("ctf.star", names))
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 51)
+    assert "1000 inputs failed" in done.stderr
+    assert_picked("good.mrc")
+
+
 def test_a_micrograph_with_no_picks_gives_empty_files_that_read_back(pick):
     done = pick(planted.write("m.mrc"), "--threshold", 1000)
     assert (done.returncode, "No particles found" in done.stdout) == (0, True)

@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import planted
 import pytest
@@ -19,6 +19,7 @@ from faintly.workflows.pick_run import PickRequest
 def _in_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(watching, "_POLL_S", 0.01)
+    monkeypatch.setattr(picking, "sample_size", lambda _: 1)
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def watch(monkeypatch):
                 yield
             finally:
                 stop.append(True)
-            assert ended.result() == set()
+                assert ended.result() == set()
 
     monkeypatch.setattr(watching.Arrivals, "poll", poll_until_stopped)
     return watching_for
@@ -66,7 +67,7 @@ def test_a_file_is_picked_once_it_is_complete_and_never_called_failed(watch, cli
         Path("mics/slow.mrc").write_bytes(whole)
         wait_for_table(2)
     assert capsys.readouterr().err == ""
-    cli("pick", "mics", *DOGLFC, "--model", "run/model.json", "-o", "batch", "-j", 1)
+    cli("pick", "mics", "--model", "run/model.json", "-o", "batch", "-j", 1)
     assert outputs("run") == outputs("batch")
 
 
@@ -103,7 +104,7 @@ def test_empty_first_micrographs_do_not_fix_a_model_that_finds_nothing(watch, mo
 
     def nothing_at_first(sources, *rest):
         samples.append(len(sources))
-        return replace(learn(sources, *rest), found_particles=len(sources) > 2)
+        return learn(sources, *rest) if len(sources) > 2 else SimpleNamespace(found_particles=False)
 
     monkeypatch.setattr(picking, "learn", nothing_at_first)
     monkeypatch.setattr(picking, "sample_size", lambda _: 2)

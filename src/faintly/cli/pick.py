@@ -17,7 +17,9 @@ from faintly.model.length import Length
 app = typer.Typer()
 
 RELION_JOB = "RELION job"
-Method = Literal["auto", "doglfc", "doglfc-affinity", "template"]
+Method = Literal[
+    "auto", "doglfc", "doglfc-affinity", "template", "dog", "doglfc-centred", "doglfc-template"
+]
 _LEARN, _OVERRIDE, _RUN = "What to look for", "Overrides, rarely needed", "Running"
 
 

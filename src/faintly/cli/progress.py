@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_MOST_NAMED = 50
 _RESUME = "What is finished is kept: run the same command to go on."
 
 
@@ -18,9 +19,11 @@ class Console:
     def __init__(self) -> None:
         self.failures: set[str] = set()
         self._bar: Any = None
+        self._endless = False
 
     def begin(self, stage: str, total: int | None = None) -> None:
         self.end()
+        self._endless = total is None
         if sys.stderr.isatty() and total != 0:
             self._bar = _new_bar()
             self._bar.add_task(stage, total=total)
@@ -40,7 +43,8 @@ class Console:
 
     def failed(self, name: str, error: str) -> None:
         self.failures.add(name)
-        _complain(error if name in error else f"{name}: {error}")
+        if len(self.failures) <= _MOST_NAMED or self._endless:
+            _complain(error if name in error else f"{name}: {error}")
 
 
 @contextmanager
@@ -59,6 +63,10 @@ def show_progress() -> Iterator[Console]:
         raise typer.Exit(1) from None
     finally:
         console.end()
+    if len(console.failures) > _MOST_NAMED:
+        _complain(
+            f"{len(console.failures)} inputs failed in all. The run's status table names each."
+        )
     if console.failures:
         raise typer.Exit(1)
 

@@ -27,6 +27,8 @@ from faintly.workflows.resumable import Progress, Result, Slot, in_order, set_in
 if TYPE_CHECKING:
     from faintly.model.marks import Marks
 
+SELF_RANKING = "doglfc-affinity"
+
 
 @dataclass(frozen=True)
 class PickRequest:
@@ -43,10 +45,6 @@ class PickRequest:
     examples_complete: bool = False
     overwrite: bool = False
     shared_folder: bool = False
-
-    @property
-    def ranks(self) -> bool:
-        return self.examples is not None or self.settings.method == "doglfc-affinity"
 
 
 def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> None:
@@ -66,11 +64,12 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
         if model is None:
             workers.warm_up(_pick, count=len(sources))
             progress.begin("Learning")
-            model = given_model or picking.learn(sources, request.settings, request.references)
-            model = fix_model(run, model, progress)
+            model = given_model or _learn(sources, request)
+            model = model and fix_model(run, model, progress)
         work = picker(model, request.settings)
         arriving = in_order(run, sources, work, workers=workers, progress=progress, stage="Picking")
-        if not request.ranks and "ranking" not in run.description:
+        ranks = request.examples is not None or (model and model.method == SELF_RANKING)
+        if not ranks and "ranking" not in run.description:
             summarise(run, write_outputs(run, arriving), request, progress)
             return
         picked = [entry for entry in arriving if entry.error is None]
@@ -79,6 +78,23 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
 
             rank_run(run, marks, settings=request.settings, progress=progress)
         finish(run, request, progress)
+
+
+def _learn(sources: Sequence[MicrographSource], request: PickRequest) -> PickModel | None:
+    """Return None if no micrograph can be used, so that each still fails for its own reason."""
+    try:
+        return picking.learn(sources, request.settings, request.references)
+    except InputError:
+        usable = [source for source in sources if _is_usable(source, request.settings)]
+    return picking.learn(usable, request.settings, request.references) if usable else None
+
+
+def _is_usable(source: MicrographSource, settings: PickSettings) -> bool:
+    try:
+        picking.check_source(source, settings)
+    except InputError:
+        return False
+    return True
 
 
 def check_request(request: PickRequest) -> PickModel | None:
@@ -177,11 +193,18 @@ def fix_model(run: Run, model: PickModel, progress: Progress) -> PickModel:
     return read_model(path)
 
 
-def picker(model: PickModel, settings: PickSettings) -> Callable[[MicrographSource, Slot], Result]:
+def picker(
+    model: PickModel | None, settings: PickSettings
+) -> Callable[[MicrographSource, Slot], Result]:
     return partial(_pick, model=model, settings=settings)
 
 
-def _pick(source: MicrographSource, _: Slot, *, model: PickModel, settings: PickSettings) -> Result:
+def _pick(
+    source: MicrographSource, _: Slot, *, model: PickModel | None, settings: PickSettings
+) -> Result:
+    if model is None:
+        picking.check_source(source, settings)
+        raise InputError("It could not be read while learning. Run the command again.")
     return stored_candidates(source, picking.pick_one(source, model, settings))
 
 

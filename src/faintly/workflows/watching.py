@@ -5,98 +5,19 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
 
 from faintly.batch import Workers
-from faintly.errors import InputError, UsageError
-from faintly.io.inputs import micrograph_sources
-from faintly.io.micrographs import read_micrograph
+from faintly.errors import UsageError
 from faintly.io.run import Run
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import PickModel
 from faintly.workflows import pick_run, picking
+from faintly.workflows.arrivals import PATIENCE_S, Arrivals, opens
 from faintly.workflows.pick_outputs import final_picks, write_coordinates, write_outputs
 from faintly.workflows.pick_run import PickRequest
-from faintly.workflows.resumable import Progress, fingerprint, outdated, set_inputs, work_on
+from faintly.workflows.resumable import Progress, outdated, set_inputs, work_on
 
-_POLL_S = 0.2
-# How long a file may stay unreadable before it is named, and a pause last before learning begins.
-_PATIENCE_S = 60.0
-
-
-@dataclass
-class _File:
-    """A micrograph as last seen. `handled` is the stamp that it had when last handed out."""
-
-    source: MicrographSource
-    stamp: str
-    changed_s: float
-    looked_s: float
-    handled: str | None = None
-
-
-class Arrivals:
-    """Follows the inputs, and hands out each micrograph once it is complete, and if it changes."""
-
-    def __init__(self, request: PickRequest, progress: Progress) -> None:
-        self.files: dict[str, _File] = {}
-        self.skipped: dict[str, str] = {}
-        self.last_change_s = time.monotonic()
-        self._request = request
-        self._progress = progress
-        self._complaint: str | None = None
-
-    @property
-    def idle_s(self) -> float:
-        return time.monotonic() - self.last_change_s
-
-    def poll(self) -> list[MicrographSource]:
-        """Return the micrographs that have stopped changing, and hold all that they promise."""
-        now_s, ready = time.monotonic(), []
-        for source in self._list():
-            file = self.files.get(source.name)
-            if file is not None and file.source == source and not _is_due(file, now_s):
-                continue
-            stamp = fingerprint(source)
-            if file is None or file.stamp != stamp:
-                self.files[source.name] = _File(source, stamp, now_s, now_s)
-                self.last_change_s = now_s
-                continue
-            file.looked_s = now_s
-            if file.handled != stamp and (_opens(source) or now_s > file.changed_s + _PATIENCE_S):
-                file.handled = stamp
-                ready.append(source)
-        return ready
-
-    def _list(self) -> list[MicrographSource]:
-        request = self._request
-        try:
-            found = micrograph_sources(
-                request.inputs, pixel_size_a=request.pixel_size_a, allow_empty=True
-            )
-        except InputError as error:  # a list may be half written, or not yet begun
-            if self.idle_s > 5 and self._complaint != str(error):
-                self._complaint = str(error)
-                self._progress.note(f"Waiting: {error}")
-            return []
-        # A folder that is yet to be made looks like a missing file.
-        found = [s for s in found if s.path.suffix or s.name not in request.inputs]
-        sources, self.skipped = pick_run.split_by_ctf_fit(found, request.max_ctf_resolution_a)
-        return sources
-
-
-def _is_due(file: _File, now_s: float) -> bool:
-    """Old files are looked at ever more rarely, so that ten thousand do not delay a new one."""
-    rest_s = min((now_s - file.changed_s) / 10, _PATIENCE_S)
-    return file.handled != file.stamp or now_s - file.looked_s >= rest_s
-
-
-def _opens(source: MicrographSource) -> bool:
-    try:
-        read_micrograph(source.path)
-    except InputError:
-        return False
-    return True
+_POLL_S = 0.15
 
 
 class _Tables:
@@ -133,14 +54,15 @@ def watch_run(
     request: PickRequest, *, workers: Workers, progress: Progress, idle_limit_s: float | None = None
 ) -> set[str]:
     """Follow the inputs until interrupted or idle, and return those that never became usable."""
-    if request.ranks:
+    given_model = pick_run.check_request(request)
+    method = (given_model or request.settings).method
+    if request.examples is not None or method == pick_run.SELF_RANKING:
         raise UsageError(
             "--examples and --method doglfc-affinity rank a whole set, so they do not apply with "
             "--watch. Use faintly rank afterwards."
         )
-    given_model = pick_run.check_request(request)
-    arrivals = Arrivals(request, progress)
     with pick_run.start_pick_run(request) as run:
+        arrivals = Arrivals(request, progress, run.last_good)
         progress.note("Watching for micrographs. Ctrl-C stops.")
         model, first = pick_run.stored_model(run, progress), list[MicrographSource]()
         if model is None:
@@ -169,7 +91,7 @@ def _batches(
         yield ready
         time.sleep(_POLL_S)
     # Whatever is still incomplete is tried, so that it is named.
-    yield [file.source for file in arrivals.files.values() if file.handled != file.stamp]
+    yield arrivals.incomplete
 
 
 def _learn(
@@ -177,21 +99,23 @@ def _learn(
 ) -> tuple[PickModel, list[MicrographSource]]:
     """Learn from the first micrographs, and from more while those show no particles."""
     wanted, tried = max(1, picking.sample_size(request.settings)), 0
+    arrived: dict[str, MicrographSource] = {}
     sample: dict[str, MicrographSource] = {}
     progress.note(f"Learning begins at {wanted} micrographs, or after a minute with no new one.")
     for ready in _batches(arrivals, [], idle_limit_s):
-        sample |= {source.name: source for source in ready}
-        paused = len(sample) > tried and arrivals.idle_s > _PATIENCE_S
+        arrived |= {source.name: source for source in ready}
+        sample |= {source.name: source for source in ready if opens(source)}
+        paused = len(sample) > tried and arrivals.idle_s > PATIENCE_S
         if len(sample) >= wanted or paused:
             progress.begin("Learning")
             model = picking.learn(list(sample.values()), request.settings, request.references)
             if model.found_particles:
-                return model, list(sample.values())
+                return model, list(arrived.values())
             tried, wanted = len(sample), len(sample) + picking.sample_size(request.settings)
             progress.note(f"No particles in the first {tried} micrographs. Waiting for more.")
-    if not sample:
+    if not arrived:
         raise UsageError("No micrographs arrived.")
-    sources = list(sample.values())
+    sources = list(arrived.values())
     return picking.learn(sources, request.settings, request.references), sources
 
 
