@@ -59,7 +59,9 @@ def test_track_gives_tables_and_calibrated_kymographs(cli, made):
         assert (page.resolution, tiff.imagej_metadata["yunit"]) == ((5, 2), "sec")
     on = table("tracks").query("axon == 1 and 0 < distance_px < 255")
     assert np.median(image[on.frame, on.distance_px.round().astype(int)]) > np.nanmedian(image) + 40
-    assert Image.open("run/kymographs/a/axon-2.png").width > 1000
+    with Image.open("run/kymographs/a/axon-2.png") as picture:
+        colours = {rgb for _, rgb in picture.convert("RGB").getcolors()}
+    assert {(0, 114, 178), (213, 94, 0)} < colours
 
 
 @pytest.mark.slow

@@ -99,11 +99,15 @@ def test_three_conditions_give_every_pair_or_those_with_the_control(study):
     ("changes", "options", "message"),
     [
         ({"condition": "same"}, {}, "needs two conditions, but only same"),
-        ({"condition": ["WT", "wt", *"aabbbb"]}, {}, "letter case alone"),
+        ({"condition": ["WT", "wt", *"aabbbb"]}, {}, "only in letter case"),
+        ({"condition": ["wt", "wt.", *"aabbbb"]}, {}, "'wt.' differs"),
+        ({"animal": ["1", "1.0", *"abcdef"]}, {}, "'1.0' differs"),
+        ({"animal": ["n/a", *"abcdefg"]}, {}, "no animal for data/w1_0.tif"),
+        ({"interval_min": 2}, {}, "interval_min is not understood"),
         ({"animal": ["", *"abcdefg"]}, {}, "no animal for data/w1_0.tif"),
         ({"soma": "north"}, {}, "the soma is 'north'"),
         ({"soma": "roi-start"}, {}, "needs lines drawn"),
-        ({"interval_s": -1}, {}, "must be above zero"),
+        ({"interval_s": -1}, {}, "above zero"),
         ({"pixel_size_um": [0.2] + [None] * 7}, {"pixel_size_um": None}, "cannot be compared"),
         ({"movie": "w1_0"}, {}, "two rows for data/w1_0.tif"),
         ({}, {"primary": ["sped"]}, "not a measure"),
@@ -117,13 +121,13 @@ def test_what_is_wrong_is_named(study, changes, options, message):
 
 
 def test_a_sheet_as_people_save_it(study, tmp_path):
-    sheet = study[1].assign(size=200, dt="0,5", side="LEFT")
+    sheet = study[1].assign(size=0.2, dt="500,0", side="LEFT")
     sheet.columns = [
         "File name",
         "Genotype",
         "Mouse ID",
-        "Pixel size (nm)",
-        "Interval (s)",
+        "Pixel size (µm)",
+        "Interval (ms)",
         "Soma side",
     ]
     text = "Imaging, week 3\n\n" + sheet.to_csv(sep=";", index=False)

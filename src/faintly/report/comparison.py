@@ -13,7 +13,6 @@ from matplotlib.ticker import MaxNLocator
 from faintly.model.comparison import Comparison, Measure
 from faintly.report import style
 
-PANELS = 8
 KINDS = ("svg", "pdf", "png")
 _PAGE_WIDTH_IN = 7.1  # 180 mm, a journal's two columns
 _SPREAD = 0.26  # half the width that a condition's animals take
@@ -23,7 +22,7 @@ _TRACK_PERCENTILE = 99
 def comparison_figure(result: Comparison, kinds: tuple[str, ...] = KINDS) -> dict[str, bytes]:
     """Draw tracks, movies and animals together, a panel for each measure."""
     measures = shown_measures(result)
-    across = 4 if len(result.conditions) == 2 else 3 if len(result.conditions) < 5 else 2
+    across = _grid(result)[0]
     down = -(-len(measures) // across)
     with style.figure(_PAGE_WIDTH_IN, 2.15 * down + 0.25) as figure:
         for index, measure in enumerate(measures):
@@ -68,7 +67,12 @@ def sensitivity_figure(result: Comparison, kinds: tuple[str, ...] = KINDS) -> di
 def shown_measures(result: Comparison) -> list[Measure]:
     """Return the primary measures, then as many others with values as fill the figure."""
     valued = [m for m in result.measures if m.primary or result.animals[m.column].notna().any()]
-    return valued[: max(PANELS, sum(measure.primary for measure in valued))]
+    return valued[: max(_grid(result)[1], sum(measure.primary for measure in valued))]
+
+
+def _grid(result: Comparison) -> tuple[int, int]:
+    """Return how many panels fit across the page, and how many there are in all."""
+    return {2: (4, 8), 3: (3, 9)}.get(len(result.conditions), (2, 6))
 
 
 def p_text(p: float) -> str:
@@ -110,7 +114,7 @@ def _panel(axes: Axes, result: Comparison, measure: Measure) -> None:
     highest = min(max([highest, *bars["high"].dropna()]), 1.5 * highest) or 1.0
     top = _brackets(axes, result, column, highest)
     names = [textwrap.fill(name, 11, max_lines=3, placeholder="…") for name in result.conditions]
-    axes.set_xticks(np.arange(len(names)), names, rotation=0 if len(names) < 7 else 90)
+    axes.set_xticks(np.arange(len(names)), names, rotation=0 if len(names) < 6 else 90)
     axes.set(xlim=(-0.45, len(names) - 0.45), ylim=(-0.02 * top, top))
     axes.set_ylabel(measure.label + (f" ({measure.unit})" if measure.unit else ""))
     ticks = np.array(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, top))
@@ -141,10 +145,12 @@ def _brackets(axes: Axes, result: Comparison, column: str, highest: float) -> fl
     if len(tests) > 6:  # more would crowd out the data
         tests = tests[tests["significant"]].head(6)
     y = 1.06 * highest
-    for test in tests.itertuples():
-        ends = [result.conditions.index(name) for name in (test.reference, test.condition)]
+    places = tests[["reference", "condition"]].map(result.conditions.index).to_numpy()
+    for ends, p in sorted(
+        zip(places, tests["p_adjusted"], strict=True), key=lambda t: np.ptp(t[0])
+    ):
         axes.plot(np.repeat(ends, 2), y - highest * np.array([0.02, 0, 0, 0.02]), "k", lw=0.6)
-        label = p_text(test.p_adjusted)
+        label = p_text(p)
         axes.text(sum(ends) / 2, y + 0.01 * highest, label, ha="center", va="bottom", size=7)
         y += highest * (0.1 + 0.01 * len(tests))
     return y

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from faintly.batch import Workers
-from faintly.io.atomic import write_text
+from faintly.io.atomic import atomic_path, write_text
 from faintly.io.run import Entry, Run
 from faintly.io.tables import csv_text
 from faintly.live.axons import thinned
@@ -42,6 +42,7 @@ _FIRST_COLUMNS = {
 }
 _HEADLINE = ["tracks", "motile_fraction", "anterograde_speed_um_s", "retrograde_speed_um_s"]
 _DECIMALS = dict.fromkeys(("x", "y", "x_corrected", "y_corrected", "distance_px", "fitted_px"), 3)
+_ROWS_AT_ONCE = 50_000
 
 
 @dataclass(eq=False)
@@ -79,7 +80,7 @@ def write_outputs(
     done = {entry.name: known[entry.name] for entry in run.done if entry.name in known}
     for table in _FIRST_COLUMNS if _tracked(run) else ("spots", "frames"):
         parts = [outputs.tables[table] for outputs in done.values() if table in outputs.tables]
-        write_text(run.output(f"{table}.csv"), _one_table(table, parts))
+        _write_table(run, table, parts)
     movies = _movie_table(statuses, done)
     write_text(run.output("movies.csv"), csv_text(movies))
     index_kymographs(run, {name: outputs.kymographs for name, outputs in done.items()})
@@ -129,16 +130,24 @@ def _transport_tables(result: Transport) -> dict[str, pd.DataFrame]:
 
 
 def _as_csv(name: str, movie: str, table: pd.DataFrame) -> str:
-    columns = dict.fromkeys([*_FIRST_COLUMNS[name], *table.columns])
-    return csv_text(
-        {"movie": movie} | {c: table[c].to_numpy() for c in columns}, decimals=_DECIMALS
+    columns = {c: table[c].to_numpy() for c in dict.fromkeys([*_FIRST_COLUMNS[name], *table])}
+    return "".join(
+        csv_text(
+            {"movie": movie} | {c: v[start : start + _ROWS_AT_ONCE] for c, v in columns.items()},
+            decimals=_DECIMALS,
+            header=start == 0,
+        )
+        for start in range(0, max(len(table), 1), _ROWS_AT_ONCE)
     )
 
 
-def _one_table(name: str, parts: list[str]) -> str:
-    if not parts:
-        return ",".join(["movie", *_FIRST_COLUMNS[name]]) + "\n"
-    return parts[0] + "".join(part.partition("\n")[2] for part in parts[1:])
+def _write_table(run: Run, name: str, parts: list[str]) -> None:
+    """Join the movies' parts under one header."""
+    parts = parts or [",".join(["movie", *_FIRST_COLUMNS[name]]) + "\n"]
+    with atomic_path(run.output(f"{name}.csv")) as path, path.open("wb") as file:
+        for index, part in enumerate(parts):
+            start = part.index("\n") + 1 if index else 0
+            file.write(memoryview(part.encode(errors="surrogateescape"))[start:])
 
 
 def _movie_table(statuses: dict[str, str], done: dict[str, MovieOutputs]) -> pd.DataFrame:
