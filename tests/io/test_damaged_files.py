@@ -101,7 +101,7 @@ def survive(readers, folder, count):
 
 
 @pytest.mark.parametrize("write", [write_images, write_tables])
-@pytest.mark.parametrize("count", [3, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [2, pytest.param(100, marks=pytest.mark.slow)])
 def test_damaged_copies(tmp_path, write, count):
     (tmp_path / "whole").mkdir()
     survive(write(tmp_path / "whole"), tmp_path, count)

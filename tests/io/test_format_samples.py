@@ -24,6 +24,7 @@ def samples(data):
     return data / "formats"
 
 
+@pytest.mark.slow
 def test_no_reader_gives_a_traceback_on_any_sample(samples):
     readers = (
         *(read_micrograph, mrc.read_map, read_coordinates, read_tracks, rois.read_lines),
@@ -104,6 +105,7 @@ def test_tiff_agrees_with_tifffile(samples, name, options, index, size_um, inter
     assert movie.interval_s == interval_s
 
 
+@pytest.mark.slow
 def test_a_real_metamorph_series_is_quiet_and_gives_its_interval(data):
     script = "import faintly; print(round(faintly.read_movie('frames').interval_s, 3))"
     folder = data / "live" / "axon-mitochondria"

@@ -61,6 +61,7 @@ def test_a_workbook_is_read_from_the_sheet_with_the_columns(tmp_path):
         ("title\nx,y\n1,2\n\nabout 3,4\n", "line 5: x is 'about 3'"),
         ("x,y\n1,5,2,5\n", "line 2 has more cells"),
         ("x,y\n1,2\n1,2,3,4,5,6\n", "line 3 has more cells"),
+        ("x;y\n1.238;2,5\n987;3\n", "the points in x may mark decimals or thousands"),
         ("x,X,y\n1,2,3\n", "two columns named x"),
         ("x (um),y (um)\n1,2\n", "needs a header row with the columns x, y"),
         ('x,y\n"1,2\n', "quotation mark"),
@@ -71,6 +72,16 @@ def test_an_unclear_table_names_the_cause(tmp_path, text, cause):
     (tmp_path / "t.csv").write_text(text)
     with pytest.raises(InputError, match=rf"t\.csv: .*{cause}"):
         read(tmp_path / "t.csv")
+
+
+def test_a_number_may_carry_its_columns_own_unit_and_no_other(tmp_path):
+    path, names = tmp_path / "t.csv", ("pixel_size_um", "interval_s")
+    path.write_text("pixel_size_um,interval_s\nµm,s\n0.16 µm,2s\n", encoding="utf-8")
+    assert read_table(path, required=names, numbers=names).to_numpy().tolist() == [[0.16, 2]]
+    for rows in ("0.16,500 ms", "um,ms\n0.16,500"):
+        path.write_text(f"pixel_size_um,interval_s\n{rows}\n")
+        with pytest.raises(InputError, match="line 2"):
+            read_table(path, required=names, numbers=names)
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):

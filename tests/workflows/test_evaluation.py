@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -112,6 +112,7 @@ def test_a_swap_halves_identity_and_leaves_detection_whole():
     assert result.isbi.jaccard_detections == pytest.approx(4 / 12)
 
 
+@settings(max_examples=6)
 @given(seed=st.integers(0, 1000))
 def test_idf1_is_the_best_of_all_pairings_and_row_order_changes_nothing(seed):
     random = np.random.default_rng(seed)

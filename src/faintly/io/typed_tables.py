@@ -22,7 +22,7 @@ _TITLE_LINES = 100
 _SPARE_COLUMNS = 2  # for separators that trail a row
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "na": "", "n/a": "", "nan": ""}
 _REMARK = re.compile(r"(?m)^(?:#|```)[^\n,;|\t]*$")
-_UNITS = {"", "px", "pixel", "pixels", "text", "nan"}
+_UNITS = {"um": "[uμ]m|microns?", "nm": "nm", "s": "s|sec|seconds?", "ms": "ms|msec"}
 _TOTALS = {"total", "totals", "grand_total", "sum", "mean", "average"}
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
 
@@ -143,11 +143,17 @@ def _rows(
 
 def _without_margins(table: pd.DataFrame) -> pd.DataFrame:
     """Drop a row of units under the header, and a row of totals at the foot."""
-    if len(table) and {column_name(str(cell)) for cell in table.iloc[0]} <= _UNITS:
+    cells = table.iloc[0].dropna().items() if len(table) else ()
+    if all(re.fullmatch(f"|text|{_unit(name)}", column_name(str(cell))) for name, cell in cells):
         table = table.iloc[1:]
     if len(table) > 1 and column_name(str(table.iloc[-1, 0])) in _TOTALS:
         table = table.iloc[:-1]
     return table
+
+
+def _unit(column: str) -> str:
+    """Return a pattern for the unit that a column's name promises. No other may be dropped."""
+    return _UNITS.get(column.rpartition("_")[2], "px|pixels?")
 
 
 def _too_wide(path: Path, line: object) -> InputError:
@@ -164,6 +170,12 @@ def _to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Pat
         if not pd.api.types.is_numeric_dtype(table[name])
     }
     decimal, grouping = ",." if typed and _decimal_comma(typed, separator, path) else ".,"
+    pointed = [name for name in names if name not in typed and (table[name] % 1 > 0).any()]
+    if decimal == "," and pointed:
+        raise InputError(
+            f"{path}: has decimal commas, so the points in {pointed[0]} may mark decimals or "
+            "thousands. Write all numbers one way, with no thousands separator."
+        )
     for name, texts in typed.items():
         grouped = texts.str.fullmatch(_GROUPED % re.escape(grouping) + rf"(?:\{decimal}\d*)?")
         plain = texts.mask(grouped, texts.str.replace(grouping, "")).str.replace(decimal, ".")
@@ -179,6 +191,7 @@ def _to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Pat
 
 def _plain(column: "pd.Series[str]") -> "pd.Series[str]":
     texts = column.astype(object).fillna("").astype(str).str.normalize("NFKC").str.lower()
+    texts = texts.str.replace(rf"(?<=\d) ?(?:{_unit(str(column.name))})\s*$", "", regex=True)
     texts = texts.str.replace(r"^\s+|\s+$|^'|(?<=\d)[ '’](?=\d{3}(?:\D|$))", "", regex=True)
     return texts.str.replace("−", "-").map(lambda text: _WORDS.get(text, text)).astype(str)
 
