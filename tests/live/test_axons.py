@@ -35,6 +35,17 @@ def test_curved_axons_are_found_at_any_angle(angle_deg):
     assert both.groupby("axon_x").axon_y.nunique().tolist() == [1, 1, 1]
 
 
+def test_drift_neither_doubles_nor_lengthens_an_axon():
+    scene = Scene(shape=(120, 300), frames=40, axons=2, objects=16, drift_px_frame=(1, 0.5))
+    made = simulate_movie(scene)
+    tracks = made.truth[COLUMNS].copy()
+    tracks[["x_corrected", "y_corrected"]] = tracks[["x", "y"]] - scene.drift_px[tracks.frame]
+    result = faintly.transport(tracks, movie=made.frames[:])
+    assert result.axons.axon_length_px.tolist() == pytest.approx([300, 300], rel=0.07)
+    off_px = KDTree(np.vstack([a.points for a in result.lines])).query(np.vstack(made.axons))[0]
+    assert np.percentile(off_px, 90) < 1.5
+
+
 def test_axons_are_found_from_tracks_alone():
     made = simulate_movie(Scene(frames=100, axons=4, objects=80))
     result = faintly.transport(made.truth[COLUMNS])

@@ -165,7 +165,7 @@ def from_table(
     known = tracks.attrs
     tracks = checked_tracks(tracks)
     frames = int(tracks["frame"].max()) + 1 if len(tracks) else 1
-    shape = image = times_s = None
+    shape = image = times_s = drift_px = None
     if movie is not None:
         from faintly.workflows.tracking import as_movie
 
@@ -174,12 +174,36 @@ def from_table(
             raise InputError(f"The tracks reach frame {frames - 1}, which the movie does not have.")
         frames, shape = opened.frames.shape[0], (opened.frames.shape[1], opened.frames.shape[2])
         known, times_s = vars(opened), opened.times_s
-        if axons is None:
-            image = opened.frames[:: max(frames // 60, 1)].mean(axis=0, dtype=np.float32)
+        drift_px = _drift_px(tracks, frames)
+        image = _average(opened, drift_px) if axons is None else None
     times_s = frame_times_s(frames, interval_s, times_s, known.get("interval_s"))
-    recording = Recording(frames, shape, pixel_size_um or known.get("pixel_size_um"), times_s)
+    recording = Recording(
+        frames, shape, pixel_size_um or known.get("pixel_size_um"), times_s, drift_px
+    )
     axons = axons_of(tracks, image) if axons is None else axons
     return TrackedMovie(name, tracks, axons, recording, soma)
+
+
+def _drift_px(tracks: pd.DataFrame, frames: int) -> FloatArray:
+    """Recover each frame's drift from the tracks' raw and corrected positions."""
+    if tracks.empty:
+        return np.zeros((frames, 2))
+    seen, rows = np.unique(tracks["frame"], return_index=True)
+    drift_px = (tracks[["x", "y"]].to_numpy(float) - steady_points(tracks))[rows]
+    return np.column_stack([np.interp(np.arange(frames), seen, axis) for axis in drift_px.T])
+
+
+def _average(movie: Movie, drift_px: FloatArray) -> FloatArray:
+    """Average up to some 60 frames, each moved back by its drift to the nearest pixel."""
+    total = np.zeros(movie.frames.shape[1:], np.float32)
+    chosen = range(0, len(drift_px), max(len(drift_px) // 60, 1))
+    for frame in chosen:
+        image = movie.frames[frame : frame + 1][0]
+        for axis, shift in enumerate(np.rint(drift_px[frame, ::-1]).astype(int)):
+            if shift:
+                image = image.take(np.arange(total.shape[axis]) + shift, axis, mode="clip")
+        total += image
+    return np.nan_to_num(total, nan=0, posinf=0, neginf=0) / len(chosen)
 
 
 def frame_times_s(

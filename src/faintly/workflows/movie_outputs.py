@@ -42,6 +42,9 @@ _FIRST_COLUMNS = {
 }
 _HEADLINE = ["tracks", "motile_fraction", "anterograde_speed_um_s", "retrograde_speed_um_s"]
 _DECIMALS = dict.fromkeys(("x", "y", "x_corrected", "y_corrected", "distance_px", "fitted_px"), 3)
+_DECIMALS |= dict.fromkeys(("score", "length_px", "width_px", "distance_um"), 3) | {
+    "orientation_deg": 1
+}
 _ROWS_AT_ONCE = 50_000
 
 
