@@ -170,10 +170,10 @@ def _to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Pat
         if not pd.api.types.is_numeric_dtype(table[name])
     }
     decimal, grouping = ",." if typed and _decimal_comma(typed, separator, path) else ".,"
-    pointed = [name for name in names if name not in typed and (table[name] % 1 > 0).any()]
-    if decimal == "," and pointed:
+    pointed = (n for n in names if n not in typed and _may_be_grouped(table[n]))
+    if decimal == "," and (unclear := next(pointed, None)):
         raise InputError(
-            f"{path}: has decimal commas, so the points in {pointed[0]} may mark decimals or "
+            f"{path}: has decimal commas, so the points in {unclear} may mark decimals or "
             "thousands. Write all numbers one way, with no thousands separator."
         )
     for name, texts in typed.items():
@@ -187,6 +187,10 @@ def _to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Pat
             raise InputError(f"{path}: line {line}: {name} is {value!r}, which is not a number.")
         table[name] = values
     table[names] = table[names].astype(np.float64)
+
+
+def _may_be_grouped(column: "pd.Series[float]") -> bool:
+    return bool(column.astype(str).str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}").any())
 
 
 def _plain(column: "pd.Series[str]") -> "pd.Series[str]":
