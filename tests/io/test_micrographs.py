@@ -15,6 +15,7 @@ from PIL import Image
 import faintly
 from faintly import InputError, read_micrograph
 from faintly.io import mrc
+from faintly.io.run_inputs import read_run_inputs
 
 SHAPE = (37, 52)
 PIXELS = np.random.default_rng(0).normal(60, 15, SHAPE).clip(0, 127).round()
@@ -83,9 +84,14 @@ def test_every_kind_of_mrc_gives_the_same_picks_as_float32(tmp_path):
 
 
 @pytest.mark.parametrize("size_a", [0.0, 1.0])
-def test_a_pixel_size_of_zero_or_one_is_unknown(tmp_path, size_a):
+def test_a_pixel_size_of_zero_or_one_is_unknown(cli, tmp_path, size_a):
     path = write_mrc(tmp_path / "m.mrc", PIXELS.astype("f4"), size_a)
     assert read_micrograph(path).pixel_size_a is None
+    call = ("pick", path, "--diameter", "20A", "--method", "doglfc", "-j", 1, "-o")
+    refused = cli(*call, tmp_path / "refused")
+    assert (refused.returncode != 0, "--pixel-size" in refused.stderr) == (True, True)
+    assert cli(*call, tmp_path / "run", "--pixel-size", 2).returncode == 0
+    assert read_run_inputs(tmp_path / "run")["diameter_px"].item() == 10
 
 
 def test_the_pixel_size_is_the_cell_over_its_sampling(tmp_path):

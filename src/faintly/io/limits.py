@@ -1,8 +1,12 @@
 """The largest inputs that faintly accepts. Each is checked before anything is allocated."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from faintly.errors import InputError
+
+if TYPE_CHECKING:
+    from zipfile import ZipInfo
 
 MAX_SIDE_PX = 65_536
 MAX_IMAGE_PX = 2**29  # nearly six super-resolution K3 images
@@ -26,3 +30,10 @@ def check_image(path: Path, height: int, width: int) -> None:
 def check_count(path: Path, count: int, limit: int, what: str) -> None:
     if count > limit:
         raise InputError(f"{path}: has {count:,} {what}. The limit is {limit:,}.")
+
+
+def check_archive(path: Path, members: "list[ZipInfo]") -> None:
+    if sum(member.compress_size for member in members) > path.stat().st_size:
+        raise InputError(f"{path}: is damaged: it lists more data than it holds.")
+    unpacked = sum(member.file_size for member in members)
+    check_count(path, unpacked, MAX_PACKED_BYTES, "bytes once unzipped")

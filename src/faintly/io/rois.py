@@ -107,8 +107,7 @@ def _members(path: Path) -> list[tuple[str, bytes]]:
     if path.suffix.lower() != ".zip":
         return [(path.stem, path.read_bytes())]
     with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check_count(path, unpacked, limits.MAX_PACKED_BYTES, "bytes once unzipped")
+        limits.check_archive(path, archive.infolist())
         names = (name for name in archive.namelist() if name.lower().endswith(".roi"))
         return [(Path(n).stem, archive.read(n)) for n in names if not Path(n).name.startswith(".")]
 

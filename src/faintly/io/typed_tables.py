@@ -73,8 +73,7 @@ def _sheets(path: Path) -> list[str]:
     files.check_file(path)
     with files.reading(path, "a workbook"), warnings.catch_warnings(action="ignore"):
         with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        limits.check_count(path, unpacked, limits.MAX_PACKED_BYTES, "bytes once unzipped")
+            limits.check_archive(path, archive.infolist())
         with path.open("rb") as file:
             texts = []
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
