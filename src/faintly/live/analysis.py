@@ -12,10 +12,10 @@ from faintly.live.average import Average, average
 from faintly.live.background import fit_background
 from faintly.live.detection import find_candidates
 from faintly.live.filters import blur
-from faintly.live.paths import find_pieces, near_paths
+from faintly.live.paths import Motion, find_pieces, near_paths
 from faintly.live.rpca import robust_pca
 from faintly.live.single import find_in_image
-from faintly.live.sizing import FEWEST_FRAMES, estimate_max_step
+from faintly.live.sizing import can_split, estimate_motion
 from faintly.live.spots import SPOT, Size
 from faintly.live.threads import Map
 from faintly.live.wavelets import iuwt_spots, sef_spots
@@ -46,7 +46,7 @@ class Seen(NamedTuple):
     evidence: FloatArray
     blank: BoolArray
     fading: FloatArray
-    max_step_px: float
+    motion: Motion
     average: Average
     background: Callable[[int], FloatArray]
 
@@ -67,14 +67,14 @@ def spans(frames: int, pixels: int) -> list[tuple[range, range]]:
 def look(window: Window, plan: Plan, run: Map) -> Seen:
     """Find a window's spots, and the pieces of steady motion among them."""
     steady = average(window, run)
-    if plan.method != "auto" or len(window.frames) < FEWEST_FRAMES:
+    if plan.method != "auto" or not can_split(window, steady):
         return _look_frame_by_frame(window, steady, plan, run)
     background = fit_background(window, steady, plan.size, run)
     moving, fixed, blank = find_candidates(window, background, plan.size, run)
     if plan.threshold:
         moving, fixed = (part[part["score"] > plan.threshold] for part in (moving, fixed))
-    max_step = plan.max_step_px or estimate_max_step(moving, plan.size)
-    evidence = find_pieces(moving, plan.size, max_step)
+    motion = estimate_motion(moving, plan.size, plan.max_step_px)
+    evidence = find_pieces(moving, plan.size, motion)
     useful = near_paths(moving, evidence, plan.size)
     fixed["piece"] += moving["piece"].max(initial=0) + 1
     return Seen(
@@ -82,7 +82,7 @@ def look(window: Window, plan: Plan, run: Map) -> Seen:
         np.concatenate([evidence[useful], np.full(len(fixed), 10.0)]),
         blank,
         background.fading,
-        max_step,
+        motion,
         steady,
         partial(background.of_frame, window),
     )
@@ -90,7 +90,6 @@ def look(window: Window, plan: Plan, run: Map) -> Seen:
 
 def _look_frame_by_frame(window: Window, steady: Average, plan: Plan, run: Map) -> Seen:
     images, blank = window.frames, np.ptp(window.frames, axis=(1, 2)) == 0
-    levels = images.mean(axis=(1, 2), dtype=float)
 
     def background(frame: int) -> FloatArray:
         return blur(window.frames[frame], 6 * plan.size.filter_px)
@@ -107,8 +106,7 @@ def _look_frame_by_frame(window: Window, steady: Average, plan: Plan, run: Map) 
         return spots[np.argsort(spots["y"], kind="stable")]
 
     spots = np.concatenate([np.zeros(0, SPOT), *run(find, np.flatnonzero(~blank))])
-    max_step = plan.max_step_px or estimate_max_step(spots, plan.size)
-    if plan.link:
-        find_pieces(spots, plan.size, max_step)
-    fading = np.ones_like(levels)
-    return Seen(spots, np.full(len(spots), 12.0), blank, fading, max_step, steady, background)
+    motion = estimate_motion(spots, plan.size, plan.max_step_px)
+    # These spots have passed a threshold already.
+    evidence = 4 + find_pieces(spots, plan.size, motion).clip(0)
+    return Seen(spots, evidence, blank, np.ones(len(blank)), motion, steady, background)

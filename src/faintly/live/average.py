@@ -22,6 +22,7 @@ class Average(NamedTuple):
     mean: FloatArray
     steady: FloatArray  # the mean of the middle half of a pixel's values, so without movers
     noise: FloatArray  # one frame's standard deviation
+    usual: float  # the contrast of the middle frames, over the mean's
     count: FloatArray  # how many frames cover the pixel
 
 
@@ -46,7 +47,11 @@ def average(window: Window, run: Map = map) -> Average:
     noise = blur(deviation * weight, 2.5) / blur(weight, 2.5)
     floor = max(2e-3 * float(np.ptp(mean)), 0.2 * float(noise.mean()), 1e-20)
     noise = np.maximum(_filled(noise, count > 3), np.float32(floor))
-    return Average(mean, mean + middle, noise, np.maximum(count, 1))
+    return Average(mean, mean + middle, noise, middle_mean(fits[:, 0]), np.maximum(count, 1))
+
+
+def middle_mean(values: FloatArray) -> float:
+    return float(np.quantile(values, np.linspace(0.25, 0.75, 9)).mean())
 
 
 def _distinct(corners: IntArray) -> tuple[IntArray, IntArray]:

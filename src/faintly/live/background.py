@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faintly.core.jit import kernel
-from faintly.live.average import Average
+from faintly.live.average import Average, middle_mean
 from faintly.live.filters import blur, gaussian_taps, shifted
 from faintly.live.spots import Size, pixel_of
 from faintly.live.still import find_still
@@ -141,7 +141,7 @@ def _fit_weights(
 
     excess = np.array(list(run(fit, range(len(window.frames)))))
     # Movers add to the axons in every frame alike.
-    excess[:, 0] -= np.quantile(excess[:, 0], np.linspace(0.25, 0.75, 9)).mean()
+    excess[:, 0] -= middle_mean(excess[:, 0]) + 1 - average.usual
     excess[:, 2] -= excess[:, 1] * level
     contrast = float(np.square(terms[0, ::step, ::step]).sum()) / scale**2
     return excess + np.array([1, 1, 0]), contrast > 2500
@@ -217,7 +217,10 @@ def _stays(change: FloatArray, noise: FloatArray, fading: FloatArray) -> BoolArr
     # One bad frame, out of focus say, is no proof.
     total = np.cumsum(odds.clip(-_MISSING / 2, _MISSING / 2.5), axis=0)
     worst = (total - np.minimum.accumulate(np.minimum(total, 0), axis=0)).max(axis=0)
-    return (worst < _MISSING).all(axis=1)
+    often = (odds > _MISSING / 2).mean(axis=0) > 0.1
+    # A mover leaves a trace in a short average, but is there in few of the frames.
+    mostly = (np.nan_to_num(expected * (change - 0.4 * expected))[:, :, 0] < 0).mean(axis=0) < 0.5
+    return ((worst < _MISSING) & ~often).all(axis=1) & mostly
 
 
 def _without_movement(noise: FloatArray, moved: FloatArray, size: Size) -> FloatArray:

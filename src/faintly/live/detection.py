@@ -4,6 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from faintly.core.peaks import close_pairs
 from faintly.live.background import Background
@@ -29,7 +30,10 @@ def find_candidates(
     """Look in each frame's foreground, down to scores that only a track can vouch for."""
     frames = range(len(window.frames))
     found = list(run(partial(_in_frame, window, background, size), frames))
-    blank = np.array([spots is None for spots in found]) | (background.fading < 0.1)
+    usual = ndimage.median_filter(background.fading, 11, mode="mirror")
+    blank = np.array([spots is None for spots in found]) | (
+        background.fading < np.maximum(0.3 * usual, 0.05)
+    )
     moving = [spots for spots in found if spots is not None]
     return Candidates(
         np.concatenate([np.zeros(0, SPOT), *moving]), _fixed_rows(window, background, blank), blank
@@ -87,8 +91,10 @@ def _fixed_rows(window: Window, background: Background, blank: BoolArray) -> Any
     change, fading = background.change, background.fading[:, None]
     rows = np.tile(background.fixed, (len(change), 1))
     rows["frame"], rows["piece"] = np.indices(rows.shape)
+    rows["fixed"] = True
     along, across = (
-        _sway(change[:, :, k], change[:, :, k + 1], fading, background.change_noise) * rows[name]
+        _sway(change[:, :, k], change[:, :, k + 1], fading, background.change_noise)
+        * (rows[name] + rows["width"] ** 2 / rows[name])
         for k, name in ((1, "length"), (3, "width"))
     )
     sway = (along + 1j * across) * np.exp(1j * rows["angle"])
@@ -97,7 +103,7 @@ def _fixed_rows(window: Window, background: Background, blank: BoolArray) -> Any
     for name in ("height", "brightness"):
         rows[name] *= np.maximum(fading, 0.01)
     rows["score"] = fading / background.change_noise
-    seen = np.isfinite(change[:, :, 0]) & ~blank[:, None] & (rows["score"] > 0.7)
+    seen = np.isfinite(change[:, :, 0]) & ~blank[:, None] & ((rows["score"] > 1.5) | (fading > 0.5))
     rows["score"] *= np.sqrt(seen.sum(axis=0))
     return rows[seen]
 
@@ -112,4 +118,4 @@ def _sway(
     tilt[np.nan_to_num(ahead + behind) / (2 * fading) > 1.15 + 2 * noise] = 0
     variance = (1.48 * np.median(np.abs(tilt), axis=0)) ** 2
     real = (1 - 1.5 * noise**2 / 2 / (variance + 1e-12)).clip(0)
-    return (0.6 * tilt * real).clip(-0.3, 0.3)
+    return (0.52 * tilt * real).clip(-0.3, 0.3)

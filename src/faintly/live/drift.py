@@ -5,6 +5,7 @@ moved, have in common.
 """
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -45,10 +46,16 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         )
 
     early = read(0, min(count, 3 * _SEGMENT_FRAMES))
+    knocks = _knocks(early)
+    early = [
+        moved(frame, knock) if knock.any() else frame
+        for frame, knock in zip(early, knocks, strict=True)
+    ]
     means, first = _first_means(early, binning)
     drift[: len(early)] = _follow(common_reference(means), early, first[0], np.diff(first, axis=0))
+    means = _means_of_thirds(early, drift[: len(early)]) if count > len(early) else means
+    drift[: len(early)] += knocks
     anchor, shifts = np.zeros(2), drift[: len(early)]
-    means = _means_of_thirds(early, shifts) if count > len(early) else means
     for start in range(len(early), count, _SEGMENT_FRAMES):
         whole = np.rint(shifts[-1])
         means, anchor = [moved(mean, -whole) for mean in means], anchor + whole
@@ -60,6 +67,20 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         if any(frame.any() for frame in recent):
             means = [*means[1:], np.mean(list(map(moved, recent, shifts)), axis=0)]
     return _steadied(drift * binning)
+
+
+def _knocks(small: list[FloatArray]) -> FloatArray:
+    """Return the sum so far of the sudden shifts, after which a frame is unlike the one before."""
+
+    def likeness(one: FloatArray, two: FloatArray) -> float:
+        return float(np.vdot(one, two) / (np.linalg.norm(one) * np.linalg.norm(two) + 1e-30))
+
+    alike = np.array([likeness(*pair) for pair in pairwise(small)])
+    usual, steps = np.median(alike), np.zeros((len(small), 2))
+    for t in np.flatnonzero((alike < 0.6 * usual) & (usual > 0.15)):
+        step = _jump(small[t], small[t + 1], 1e9, 1e9)
+        steps[t + 1] = step * (likeness(small[t], moved(small[t + 1], step)) > 0.75 * usual)
+    return steps.cumsum(axis=0)
 
 
 def _means_of_thirds(small: list[FloatArray], shifts: FloatArray) -> list[FloatArray]:
@@ -80,7 +101,7 @@ def _first_means(small: list[FloatArray], binning: int) -> tuple[list[FloatArray
     lags = (times[1:] - times[0]) / binning
     for fastest in (_FASTEST_PX_FRAME, _SLOW_PX_FRAME):
         end = _jump(first, later[1], lags[1] * _SLOW_PX_FRAME, lags[1] * fastest)
-        # Over half the time, slow movers could win: the middle keeps within reach of a steady drift.
+        # Over half the time slow movers could win, so the middle keeps near a steady drift.
         half = np.rint(end * lags[0] / lags[1])
         reach = 1.5 + 0.6 * np.hypot(*end)
         half += _jump(first, moved(later[0], half), reach, reach)

@@ -115,6 +115,15 @@ def spread(image: FloatArray) -> float:
     return level_and_spread(some)[1] if some.size else 0.0
 
 
+def crowded_noise(image: FloatArray) -> float | None:
+    """Return a pixel's noise if objects fill the image, so that its usual spread is theirs."""
+    part = image[len(image) // 2 - min(len(image) // 2, 100) :][:200]
+    low, middle, high = np.quantile((part - blur(part, 8))[::2, ::2], [0.1, 0.5, 0.9])
+    second = np.array([1, -2, 1]) / np.sqrt(6)
+    white = spread(convolve(part, second))
+    return white if high - middle > max(1.6 * (middle - low), 5 * white) else None
+
+
 def local_spread(response: FloatArray, sigma_px: float) -> FloatArray:
     """Map the robust standard deviation of a response that was filtered at `sigma_px`.
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from faintly.live.analysis import Seen
+from faintly.live.paths import Motion
 from faintly.live.window import Window, read_frames
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.movie import Frames
@@ -15,7 +16,7 @@ class Gathered:
     def __init__(self, count: int, shape: tuple[int, int], binning: int) -> None:
         self.shape, self._binning = shape, binning
         self.blank, self._fading = np.zeros(count, bool), np.ones(count)
-        self.max_step_px = self.noise = 0.0
+        self.motion, self.noise = Motion(0.0, 0.0), 0.0
         self._spots: list[AnyArray] = []
         self._evidence: list[FloatArray] = []
         self._pieces = 0
@@ -37,7 +38,7 @@ class Gathered:
         scale = self._fading[read.start : own.start].sum() / shared if shared > 0.1 else 1.0
         self._fading[own.start : own.stop] = scale * seen.fading[part]
         self.blank[own.start : own.stop] = seen.blank[part]
-        self.max_step_px = max(self.max_step_px, seen.max_step_px)
+        self.motion = Motion._make(map(max, self.motion, seen.motion))
         self.noise = self.noise or float(np.median(seen.average.noise[::4, ::4]))
         self._backgrounds += [seen.background(t - read.start) for t in self._shown if t in own]
         self._add_mean(window, seen)

@@ -1,6 +1,7 @@
 """Tell the glow of axons from the objects that stand on it."""
 
 import numpy as np
+from scipy import ndimage
 
 from faintly.core.fourier import sum_blocks
 from faintly.core.jit import kernel
@@ -9,7 +10,7 @@ from faintly.live.spots import Size, pixel_of
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
 _STEPS = 8
-_RAYS = 36
+_RAYS = 60
 
 
 def longest_px(size: Size) -> float:
@@ -121,24 +122,57 @@ def is_swelling(
     return own < axon * np.clip(needed, 0.5 * blunt, 0.8)
 
 
-def is_junction(spots: AnyArray, smooth: FloatArray, size: Size) -> BoolArray:
-    """Mark the spots from which three or more axons lead away that add up to their light."""
-    angle = np.arange(_RAYS)[:, None] * 2 * np.pi / _RAYS
-    radius = np.linspace(0, 7 * size.width_px, 12)
-    rows, columns = (
-        np.rint(spots[axis][:, None, None] + radius * part(angle)).astype(int)
-        for axis, part in zip("yx", (np.sin, np.cos), strict=True)
-    )
-    height, width = smooth.shape
-    rays = smooth[rows.clip(0, height - 1), columns.clip(0, width - 1)]
-    levels = rays[:, :, 1:].min(axis=2)
+def is_axon(spots: AnyArray, smooth: FloatArray, noise: FloatArray, size: Size) -> BoolArray:
+    """Mark the spots that the axons leading away from them explain: crests, ends and junctions.
+
+    `noise` is the standard deviation of `smooth` at each spot.
+    """
+    rays, inside = _rays(spots, smooth, max(5 * size.width_px, 1.3 * size.length_px), size)
+    levels = (rays[:, :, 1:] + rays[:, :, :-1]).min(axis=2) / 2
     floor = np.quantile(levels, 0.15, axis=1, keepdims=True)
-    inside = ((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width))[:, :, 8]
     levels, top = (levels - floor) * inside, rays[:, 0, 0] - floor[:, 0]
-    around = np.array([np.roll(levels, turn, axis=1) for turn in (1, 2, 3, -1, -2, -3)])
-    arms = (levels > around[:2].max(axis=0)) & (levels >= around[3:5].max(axis=0))
-    arms &= (levels > 0.2 * top[:, None]) & (around.min(axis=0) < 0.5 * levels)
+    around = np.array([np.roll(levels, turn, axis=1) for turn in range(-5, 6)])
+    arms = (levels > around[2:5].max(axis=0)) & (levels >= around[6:9].max(axis=0))
+    arms &= levels > np.maximum(0.15 * top, 3 * noise)[:, None]
+    arms &= around.min(axis=0) < 0.6 * levels
+    junction = (arms.sum(axis=1) > 2) & (top < 1.15 * (levels * arms).sum(axis=1))
     # Beside a junction, where two axons have all but merged, there is no third way out.
-    wide = spots["width"] > 1.7 * size.width_px
-    explained = np.maximum((levels * arms).sum(axis=1) / 2, levels.max(axis=1))
-    return ((arms.sum(axis=1) > 2) | wide) & (top < 1.5 * explained)
+    best = (levels * arms).max(axis=1)
+    wide = (spots["width"] > 1.7 * size.width_px) & (top < 2 * best)
+    # A stretch between a junction and an end is too short for the opening.
+    long = (spots["length"] > 2 * size.length_px) & (top < 1.7 * best)
+    sides = _best_sides(spots, smooth, size) - floor[:, 0]
+    crest = (best > 0.5 * top) & (top < 1.1 * sides + 3.5 * noise)
+    end = (arms.sum(axis=1) == 1) & inside.all(axis=1) & (top < 1.15 * best + 5 * noise)
+    return junction | wide | long | crest | (end & (best > 0.6 * top))
+
+
+def _best_sides(spots: AnyArray, image: FloatArray, size: Size) -> FloatArray:
+    """Return the highest mean of two opposite points just beyond each spot."""
+    turn = np.exp(2j * np.pi * np.arange(_RAYS) / _RAYS)
+    reach = 0.6 * np.maximum(spots["length"], size.length_px) + size.width_px
+    points = (spots["x"] + 1j * spots["y"])[:, None] + reach[:, None] * turn
+    ring = ndimage.map_coordinates(image, [points.imag, points.real], order=1, mode="nearest")
+    one, two = ring[:, : _RAYS // 2], ring[:, _RAYS // 2 :]
+    # A bright neighbour on one side is no axon.
+    ceiling = 2 * image[pixel_of(spots, image.shape)][:, None] - ring.min(axis=1, keepdims=True)
+    return np.where(np.maximum(one, two) < ceiling, (one + two) / 2, np.minimum(one, two)).max(
+        axis=1
+    )
+
+
+def _rays(
+    spots: AnyArray, image: FloatArray, reach_px: float, size: Size
+) -> tuple[FloatArray, BoolArray]:
+    """Sample (spot, direction, distance), and tell which rays stay mostly inside the image."""
+    turn = np.exp(2j * np.pi * np.arange(_RAYS) / _RAYS).astype(np.complex64)
+    # A long object must not be its own way out.
+    reach = np.maximum(
+        reach_px, 0.6 * np.minimum(spots["length"], longest_px(size)) + size.width_px
+    )
+    radius = reach[:, None, None] * np.linspace(0, 1, 10, dtype=np.float32)
+    rows = np.rint(spots["y"][:, None, None] + radius * turn.imag[:, None]).astype(int)
+    columns = np.rint(spots["x"][:, None, None] + radius * turn.real[:, None]).astype(int)
+    height, width = image.shape
+    inside = ((rows >= 0) & (rows < height) & (columns >= 0) & (columns < width))[:, :, 7]
+    return image[rows.clip(0, height - 1), columns.clip(0, width - 1)], inside

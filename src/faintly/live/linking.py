@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite
 from scipy.spatial import KDTree
 
 from faintly.live.paths import LEAST_SCORE, position_variance
-from faintly.live.spots import Size
+from faintly.live.spots import Size, places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 _END_SPOTS = 8
@@ -27,6 +27,7 @@ class Scope(NamedTuple):
 
     size: Size
     max_step_px: float
+    wander_px: float
     shape: tuple[int, ...]
     drift_px: FloatArray
     blank: BoolArray  # frames in which nothing could be seen
@@ -61,13 +62,52 @@ def link(spots: AnyArray, evidence: FloatArray, scope: Scope) -> AnyArray:
         for fewest, margin in ((5, 4.0), (3, 2.0), (1, 0.0), (1, 0.0)):
             _join(spots, evidence, cover, scope, fewest, margin)
             _fill_gaps(spots, evidence, scope)
+        _reopen_encounters(spots, scope)
+        for fewest in (3, 1):
+            _join(spots, evidence, cover, scope, fewest, 0.0)
+        _fill_gaps(spots, evidence, scope)
     order, starts = _in_order(spots)
     counts = np.diff(starts)
     real = _sums(evidence[order], starts) >= _REAL
-    real &= counts >= min(3, len(scope.blank))
+    real &= (counts >= min(3, len(scope.blank))) & ~_is_blemish(spots[order], starts, scope)
     tracks = spots[order[np.repeat(real, counts)]]
     tracks["piece"] = np.repeat(np.arange(real.sum()), counts[real])
     return tracks
+
+
+def _is_blemish(spots: AnyArray, starts: IntArray, scope: Scope) -> BoolArray:
+    """Mark misfits of the background: faint and briefly standing, or always on a fixed object."""
+    counts, place = np.diff(starts), places(spots)
+    middle = np.repeat(_sums(place, starts) / counts, counts)
+    stands = _sums(np.abs(place - middle), starts) / counts < 0.7 * scope.size.width_px
+    faint = _sums(np.minimum(spots["score"], 8) + 8 * spots["fixed"], starts) / counts < 4.5
+    ghost = np.zeros(len(spots), bool)
+    if len(fixed := spots[spots["fixed"]]):
+        index, ghost = Cover(fixed, scope).nearest(place, spots["frame"], 0.3 * spots["length"])
+        ghost &= ~spots["fixed"] & (spots["height"] < 0.6 * fixed["height"][index])
+    brief = counts < 0.4 * min(len(scope.blank), 100)
+    return (stands & faint & brief) | (_sums(ghost, starts) > 0.8 * counts)
+
+
+def _reopen_encounters(spots: AnyArray, scope: Scope) -> None:
+    """Cut both tracks where one hid another, to join them again by how they came and went."""
+    order, _ = _in_order(spots)
+    ordered = spots[order]
+    gap = np.diff(ordered["frame"]) * (np.diff(ordered["piece"]) == 0)
+    pair, frame, share = between(
+        ordered["frame"][:-1], ordered["frame"][1:] * ((gap > 1) & (gap < 30))
+    )
+    one, two = ordered[pair], ordered[pair + 1]
+    place = places(one) + share * (places(two) - places(one))
+    index, near = Cover(ordered, scope).nearest(place, frame, one["length"] * 0.6)
+    other = ordered[index]
+    near &= ~other["fixed"] & (other["height"] < 1.7 * (one["height"] + two["height"]))
+    if not near.any():
+        return
+    cut = np.diff(ordered["piece"], prepend=-1) != 0
+    cut[pair[near] + 1] = cut[index[near]] = True
+    spots["piece"][order] = np.cumsum(cut)
+    spots["piece"][order[index[near]]] = -1
 
 
 def _in_order(spots: AnyArray) -> tuple[IntArray, IntArray]:
@@ -79,10 +119,6 @@ def _in_order(spots: AnyArray) -> tuple[IntArray, IntArray]:
 
 def _sums(values: FloatArray, starts: IntArray) -> FloatArray:
     return np.diff(np.concatenate([[0], np.cumsum(values)])[starts])
-
-
-def places(spots: AnyArray) -> AnyArray:
-    return spots["x"] + 1j * spots["y"].astype(float)
 
 
 def _space_time(place: AnyArray, frame: AnyArray) -> FloatArray:
@@ -97,13 +133,19 @@ class Cover:
         self._spots, self._blank = spots, scope.blank
         self._tree = KDTree(_space_time(places(spots), spots["frame"]), balanced_tree=False)
 
+    def nearest(
+        self, place: AnyArray, frame: IntArray, length: FloatArray
+    ) -> tuple[IntArray, BoolArray]:
+        """Return the nearest spot in each frame, and whether an object there would touch it."""
+        distance, index = self._tree.query(_space_time(place, frame), distance_upper_bound=99)
+        index = index.clip(0, len(self._spots) - 1)
+        return index, distance < 0.65 * (length + self._spots["length"][index])
+
     def hides(
         self, place: AnyArray, frame: IntArray, length: FloatArray, light: FloatArray
     ) -> BoolArray:
-        distance, index = self._tree.query(_space_time(place, frame), distance_upper_bound=99)
-        other = self._spots[index.clip(0, len(self._spots) - 1)]
-        near = distance < 0.65 * (length + other["length"])
-        return self._blank[frame] | (near & (np.log(other["height"]) > light - 0.4))
+        index, near = self.nearest(place, frame, length)
+        return self._blank[frame] | (near & (np.log(self._spots["height"][index]) > light - 0.4))
 
 
 def _join(
@@ -130,7 +172,7 @@ def _join(
     made = _assign(before, after, odds, len(chosen))
     before, after = chosen[before[made]], chosen[after[made]]
     # A join that could hardly be chance adds to the evidence; a far-fetched one takes from it.
-    evidence[order[starts[after]]] += np.minimum(odds[made] + margin - 6, 3)
+    evidence[order[starts[after]]] += np.clip(odds[made] + margin - 6, -5, 3)
     joins = sparse.coo_array((np.ones(len(before)), (before, after)), shape=(len(counts),) * 2)
     spots["piece"][order] = np.repeat(connected_components(joins, directed=False)[1], counts)
 
@@ -151,7 +193,9 @@ def _ends(spots: AnyArray, end: IntArray, counts: IntArray, inward: int, scope: 
     there = back < counts[:, None]
     time = (near["frame"] - near["frame"][:, :1])[:, :_END_SPOTS].astype(float)
     place = (places(near) - places(near[:, :1]))[:, :_END_SPOTS]
-    weight = (there / position_variance(near, scope.size))[:, :_END_SPOTS]
+    weight = (there / (position_variance(near, scope.size) + (1 + back) * scope.wander_px**2))[
+        :, :_END_SPOTS
+    ]
     prior = (0.35 * scope.max_step_px) ** -2
     w, wt, wtt, wp, wtp, wpp = (
         np.cumsum(weight * term, axis=1)
@@ -229,7 +273,7 @@ def _motion_odds(tail: _Ends, head: _Ends, scope: Scope) -> FloatArray:
     both = tail.velocity_variance + head.velocity_variance
     mean = (old * head.velocity_variance + new * tail.velocity_variance) / both
     bend = creep + 0.002 * np.maximum(np.abs(old), np.abs(new)) ** 2
-    error = tail.place_variance + head.place_variance + gap * creep
+    error = tail.place_variance + head.place_variance + gap * (creep + scope.wander_px**2)
 
     stands = _density(new, head.velocity_variance + creep)
     runs = _density(new, head.velocity_variance + any_speed)
@@ -244,7 +288,8 @@ def _motion_odds(tail: _Ends, head: _Ends, scope: Scope) -> FloatArray:
     total = (1 - changed) * same * _density(moved - gap * mean, steady)
     total += 0.3 * changed * same * _on_segment(moved, 0 * mean, gap * mean, steady)
     total += 0.6 * changed * switches * _on_segment(moved, gap * old, gap * new, loose)
-    total += 0.1 * changed * _density(moved, error + gap * any_speed)
+    for wander in (any_speed, 3 * sigma**2):
+        total += 0.05 * changed * _density(moved, error + gap * wander)
     return np.log(total * sigma**2 + 1e-300)
 
 
@@ -308,6 +353,9 @@ def _fill_gaps(spots: AnyArray, evidence: FloatArray, scope: Scope) -> None:
     tree = KDTree(_space_time(places(spots[loose]), spots["frame"][loose]), balanced_tree=False)
     distance, index = tree.query(_space_time(place, frame), distance_upper_bound=99)
     near = np.flatnonzero(distance < 0.25 * (one["length"] + two["length"]) + scope.size.sigma_px)
+    near = near[
+        spots["height"][loose[index[near]]] > 0.3 * np.minimum(one["height"], two["height"])[near]
+    ]
     near = near[np.argsort(distance[near], kind="stable")]
     found, first, claims = np.unique(loose[index[near]], return_index=True, return_counts=True)
     near = near[first]

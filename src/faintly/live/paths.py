@@ -7,6 +7,7 @@ that is where two objects are confused; `linking` joins the pieces.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,13 @@ _STATE = np.dtype(
 )
 
 
+class Motion(NamedTuple):
+    """How a movie's objects move, in pixels a frame."""
+
+    max_step_px: float
+    wander_px: float  # the standard deviation of a random step along either axis
+
+
 def position_variance(spots: AnyArray, size: Size) -> FloatArray:
     """Return the variance of each spot's position along either axis, in square pixels."""
     length = np.clip(spots["length"], size.width_px, None)
@@ -45,14 +53,14 @@ def clutter(scores: FloatArray, size: Size) -> tuple[FloatArray, FloatArray]:
     return np.log(noise), np.log(noise + _OTHER_OBJECTS_PER_SIGMA2 / size.filter_px**2)
 
 
-def find_pieces(spots: AnyArray, size: Size, max_step_px: float) -> FloatArray:
+def find_pieces(spots: AnyArray, size: Size, motion: Motion) -> FloatArray:
     """Number the pieces in `spots`, which are sorted by frame and then y, from 0.
 
     Return each spot's share of the evidence that its path is no accident of the noise.
     """
     noise, crowd = clutter(spots["score"], size)
     variance = position_variance(spots, size).astype(float)
-    surprise = np.minimum(crowd - noise, 5.0)
+    surprise = np.minimum(crowd - noise, 9.0)
     evidence = np.where(spots["score"] > 4.2, surprise, 0.0)
     pieces = 0
     # The second round frees the paths that lost a spot to a better one.
@@ -65,7 +73,7 @@ def find_pieces(spots: AnyArray, size: Size, max_step_px: float) -> FloatArray:
             break
         starts = np.searchsorted(some["frame"], np.arange(some["frame"][-1] + _LONGEST_GAP + 2))
         states = np.zeros(3 * len(some), _STATE)
-        _extend(some, starts, variance[free], crowd[free], size.sigma_px, max_step_px, states)
+        _extend(some, starts, variance[free], crowd[free], size.sigma_px, *motion, states)
         total = states["total"].astype(float)
         ends = np.flatnonzero(total > _LEAST_PATH)
         ends = ends[np.argsort(-total[ends], kind="stable")]
@@ -96,6 +104,7 @@ def _extend(
     crowd: FloatArray,
     sigma: float,
     max_step: float,
+    wander: float,
     states: AnyArray,
 ) -> None:
     """Offer each spot's histories to the spots of the next frames, which keep the best."""
@@ -107,10 +116,10 @@ def _extend(
             state, mode = states[source], source % 3
             if state.odds < 0:
                 continue
-            miss = math.log(0.04 + 0.9 / (1 + math.exp(1.7 * (state.level - LEAST_SCORE - 0.3))))
+            miss = math.log(0.02 + 0.9 / (1 + math.exp(1.7 * (state.level - LEAST_SCORE - 0.3))))
             speed2 = state.vx**2 + state.vy**2
             for gap in range(1, (2 if mode == _TURN else _LONGEST_GAP) + 1):
-                cost = (gap - 1) * max(miss, -2.5)
+                cost = (gap - 1) * miss
                 if state.odds + cost < -2.5:
                     break
                 for after in range(2):
@@ -121,7 +130,9 @@ def _extend(
                     share = gap if after == _RUN else 0.3 * gap if mode == _RUN else 0.0
                     push = (0.12 * sigma) ** 2 + 0.002 * speed2 if after == _RUN else 0.0
                     pp = state.pp + 2 * share * state.pv + share**2 * state.vv + push * gap**3 / 3
-                    pp += gap * (0.1 * sigma) ** 2 + (0.0 if after == _RUN else share**2 * speed2)
+                    pp += gap * ((0.1 * sigma) ** 2 + wander**2) + (
+                        0.0 if after == _RUN else share**2 * speed2
+                    )
                     x, y = state.x + share * state.vx, state.y + share * state.vy
                     reach = min(3.5 * math.sqrt(pp + 0.8 * sigma**2), gap * max_step + 2 * sigma)
                     frame = spots[index].frame + gap
@@ -147,6 +158,10 @@ def _extend(
                         gain = prior + cost - crowd[other] - 6 * math.log(1 + off / 10)
                         gain -= math.log(2 * math.pi * spread * math.sqrt(2.3 * math.pi * wobble))
                         gain -= 2.5 * math.log(1 + unlike**2 / (4 * wobble))
+                        if mode == _TURN and after == _RUN:  # short steps are the commonest
+                            short = 5 * (gap * sigma) ** 2
+                            usual = spread / short * (1 + step2 / (6 * short)) ** -4
+                            gain += math.log(0.6 + 0.4 * usual)
                         target = states[3 * other + after]
                         odds = min(state.odds, _SUREST) + gain
                         if odds <= target.odds:
@@ -175,7 +190,9 @@ def _begin_turn(
     """Give a spot a history with an unknown velocity: its best one, or else none at all."""
     turn = states[at + _TURN]
     turn.x, turn.y, turn.pp, turn.vv = spot.x, spot.y, variance, (0.35 * max_step) ** 2
-    turn.light, turn.level, turn.count, turn.odds = math.log(spot.height), spot.score, 1, 0
+    turn.light, turn.level, turn.count = math.log(spot.height), spot.score, 1
+    # A clear spot is surely an object, so it can afford an unlikely first step.
+    turn.odds = min(max(2.0 * (spot.score - 4), 0.0), 6.0)
     for source in range(at, at + 2):
         state = states[source]
         if min(state.odds, _SUREST) + _TURNING > turn.odds:

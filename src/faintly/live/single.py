@@ -3,8 +3,8 @@
 import numpy as np
 
 from faintly.core.peaks import close_pairs
-from faintly.live.filters import blur, border_gain, local_spread, spread
-from faintly.live.glow import glow_under, haze_under, is_junction
+from faintly.live.filters import blur, border_gain, crowded_noise, local_spread, spread
+from faintly.live.glow import glow_under, haze_under, is_axon
 from faintly.live.spots import Size, find_spots
 from faintly.model.arrays import AnyArray, FloatArray
 
@@ -50,11 +50,13 @@ def _candidates(image: FloatArray, size: Size, sigma_px: float) -> AnyArray:
     wanted = blur(response > 1.5 * noise, 2 * sigma_px) > 0.02
     # Nothing but an axon keeps the response positive along a whole line.
     ridges = np.where(wanted, glow_under(response, wanted, size), 0).clip(0)
-    response -= ridges + np.minimum(3 * ridges, noise)
+    response -= ridges + np.minimum(3 * ridges, 1.5 * noise + 0.2 * ridges)
     noise = np.sqrt(local_spread(response, sigma_px) * np.float32(spread(response) + 1e-30))
+    if white := crowded_noise(image):
+        noise = np.minimum(noise, np.float32(0.35 * white / sigma_px))
     light = image - haze_under(smooth, size)
     spots = find_spots(light, response, noise * border_gain(image.shape, sigma_px), size, 3.0)
-    return spots[~is_junction(spots, smooth, size)]
+    return spots[~is_axon(spots, smooth, 1.35 * spots["height"] / spots["score"], size)]
 
 
 def _above_noise(scores: FloatArray, pixels: int, size: Size) -> float:

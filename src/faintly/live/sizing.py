@@ -4,18 +4,28 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from faintly.core.fourier import sum_blocks
-from faintly.live.average import average
-from faintly.live.filters import band_pass, local_spread
+from faintly.live.average import Average, average
+from faintly.live.filters import band_pass, crowded_noise, local_spread
+from faintly.live.paths import Motion, position_variance
 from faintly.live.single import find_in_image
-from faintly.live.spots import Size, find_spots
+from faintly.live.spots import Size, find_spots, places
 from faintly.live.still import find_still
 from faintly.live.window import Window
-from faintly.model.arrays import AnyArray, FloatArray
+from faintly.model.arrays import AnyArray, FloatArray, IntArray
 
 FEWEST_FRAMES = 6  # to tell what stays from what moves
 _FIRST_GUESS = Size(3.2, 6.0)
 _CROP_PX = 448
+_NARROWEST_PX = 2.6
 _WIDEST_PX = 5.5  # wider objects are looked for in binned frames
+
+
+def can_split(window: Window, steady: Average) -> bool:
+    """Tell whether there are frames enough, and room enough between movers, to see a background."""
+    if len(window.frames) < FEWEST_FRAMES:
+        return False
+    white = crowded_noise(window.frames[len(window.frames) // 2])
+    return not white or np.median(steady.noise[::3, ::3]) < 2 * white
 
 
 def binning_for(size: Size) -> int:
@@ -29,6 +39,8 @@ def estimate_size(window: Window, length_px: float | None = None) -> Size:
         if binning > 1 and min(window.frames.shape[1:]) < 24 * binning:
             break
         evidence, size = _survey(_cropped(window, binning))
+        if surveys and size.width_px < _NARROWEST_PX:  # the binning itself sets this width
+            break
         surveys.append((evidence, Size(size.width_px * binning, size.length_px * binning)))
         fits = length_px is None or length_px < 12 * surveys[-1][1].width_px
         if evidence > 40 and size.width_px < _WIDEST_PX and fits:
@@ -58,9 +70,10 @@ def _cropped(window: Window, binning: int) -> Window:
 def _survey(window: Window) -> tuple[float, Size]:
     """Return how much there is to see, and its size, measured twice to shed the first guess."""
     size, frames = _FIRST_GUESS, window.frames
-    steady = average(window) if len(frames) >= FEWEST_FRAMES else None
+    steady = average(window)
+    split = can_split(window, steady)
     for _ in range(3):
-        if steady is None:
+        if not split:
             spots = find_in_image(frames[len(frames) // 2], size)
         else:
             found = [find_still(steady.steady, steady.noise / np.sqrt(steady.count), size).spots]
@@ -88,12 +101,12 @@ def _weighted_median(values: FloatArray, weight: FloatArray) -> float:
     return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))
 
 
-def estimate_max_step(spots: AnyArray, size: Size) -> float:
-    """Return a search range: well beyond the fastest steady steps among the clear spots."""
+def estimate_motion(spots: AnyArray, size: Size, max_step_px: float | None) -> Motion:
+    """Measure the clear spots' steps. The search range lies well beyond the fastest steady ones."""
     least = 2.8 * size.width_px
     clear = spots[spots["score"] > 4.5]
     if len(clear) < 4:
-        return least
+        return Motion(max_step_px or least, 0.0)
     points = np.column_stack([clear["x"], clear["y"], clear["frame"] * 1e4])
     tree, later = KDTree(points), np.array([0, 0, 1e4])
     distance, index = tree.query(points + later, k=3, distance_upper_bound=8 * least)
@@ -110,6 +123,22 @@ def estimate_max_step(spots: AnyArray, size: Size) -> float:
     excess = np.cumsum(steady[order] - 2.0 * chance[order])
     enough = excess - np.minimum.accumulate(np.minimum(excess, 0)) >= max(4, 0.02 * steady.sum())
     fastest = length[order][enough.argmax()] if enough.any() else 0
-    # Objects that wander have no steady steps, but their nearest successors show their range.
-    wandering = 3 * np.median(length[rank == 0]) if 2 * (rank == 0).sum() > len(clear) else 0
-    return float(max(least, 1.5 * fastest, min(wandering, 3 * least)))
+    nearest = np.full(len(clear), -1)
+    nearest[first[rank == 0]] = index[first[rank == 0], 0]
+    wander = _wander(clear, nearest, size)
+    return Motion(max_step_px or float(max(least, 1.5 * fastest, 4.5 * wander)), wander)
+
+
+def _wander(spots: AnyArray, nearest: IntArray, size: Size) -> float:
+    """Return the spread of the steps that neither running nor the error of a position explains."""
+    place = places(spots)
+    first = np.flatnonzero((nearest >= 0) & (nearest[nearest] >= 0))
+    second = nearest[first]
+    one, two = place[second] - place[first], place[nearest[second]] - place[second]
+    near = np.maximum(np.abs(one), np.abs(two)) < 3 * size.width_px
+    if near.sum() < max(10, 0.4 * len(spots)):
+        return 0.0
+    # The median of a squared step in the plane is 1.39 variances; a change of step has two steps.
+    change = np.median(np.abs(two - one)[near] ** 2) / 1.39
+    error = np.median(position_variance(spots[second[near]], size))
+    return float(np.sqrt(max(change - 4 * error, 0) / 2))

@@ -13,7 +13,10 @@ from faintly.model.arrays import AnyArray, FloatArray
 # `score` is `height`, the response at the peak, in noise deviations. Sizes are full widths at
 # half maximum, in pixels, and `angle` is in radians. `piece` names a stretch of steady motion.
 _MEASURES = ("x", "y", "score", "height", "length", "width", "angle", "brightness")
-SPOT = np.dtype([*((name, "f4") for name in _MEASURES), ("frame", "i4"), ("piece", "i4")])
+SPOT = np.dtype(
+    [*((name, "f4") for name in _MEASURES), ("frame", "i4"), ("piece", "i4"), ("fixed", "?")],
+    align=True,
+)
 # Below this score, a spot's own shape is mostly noise.
 _SHAPE_SCORE = 3.3
 _MOST_PIXELS = 4096
@@ -66,6 +69,11 @@ def find_spots(
     return spots[(spots["score"] > 0) & inside & ~sharp]
 
 
+def places(spots: AnyArray) -> AnyArray:
+    """Return positions as complex numbers, x + iy."""
+    return spots["x"] + 1j * spots["y"].astype(float)
+
+
 def pixel_of(spots: AnyArray, shape: tuple[int, ...]) -> tuple[AnyArray, ...]:
     """Return the row and the column nearest to each spot."""
     return tuple(
@@ -90,18 +98,25 @@ def _measure(
         spot = spots[index]
         top = np.float64(spot.height)
         fall = min(max(dip, 1.7 / spot.score), 0.5) * top
-        if _flood(response, rows[index], columns[index], top - fall, seen, queue) < 0:
+        row, column = rows[index], columns[index]
+        if _flood(response, row, column, top - fall, top, seen, queue) < 0:
             spot.score = 0
             continue
         if spot.score < _SHAPE_SCORE:
             continue
-        count = _flood(response, rows[index], columns[index], 0.6 * top, seen, queue)
-        angle = _long_axis(response, 0.6 * top, queue, abs(count))
+        count = _flood(response, row, column, 0.62 * top, 1.3 * top, seen, queue)
+        angle, extent, highest = _long_axis(response, 0.62 * top, queue, abs(count))
+        # A plateau longer than two objects side by side is a rod, however it ripples.
+        if count > 0 and extent > max(3.6 * spot.width, 2.2 * spot.length):
+            fall = 0.4 * top
+            if highest > top:
+                spot.score = 0
+                continue
         x, y, cos, sin = np.float64(spot.x), np.float64(spot.y), math.cos(angle), math.sin(angle)
         ahead = _reach(response, x, y, cos, sin, top, fall)
         behind = _reach(response, x, y, -cos, -sin, top, fall)
         # A rod's top is flat, so its ends place it better than its peak does.
-        if count > 0 or ahead + behind > 2 * spot.length:
+        if highest <= top or ahead + behind > 2 * spot.length:
             x, y = x + cos * (ahead - behind) / 2, y + sin * (ahead - behind) / 2
         along = (ahead + behind) / 2
         left = _reach(response, x, y, -sin, cos, top, fall)
@@ -113,11 +128,17 @@ def _measure(
 
 @kernel
 def _flood(
-    response: FloatArray, row: int, column: int, level: float, seen: AnyArray, queue: AnyArray
+    response: FloatArray,
+    row: int,
+    column: int,
+    level: float,
+    ceiling: float,
+    seen: AnyArray,
+    queue: AnyArray,
 ) -> int:
-    """List a peak's pixels above `level`. The count is negative if they reach a higher pixel."""
+    """List a peak's pixels above `level`. The count is negative if they pass the ceiling."""
     height, width = response.shape
-    top, count, done, sign = response[row, column], 1, 0, 1
+    count, done, sign = 1, 0, 1
     queue[0] = row * width + column
     seen[queue[0]] = 1
     while done < count < len(queue) - 8 and sign > 0:
@@ -126,7 +147,7 @@ def _flood(
         for j in range(max(y - 1, 0), min(y + 2, height)):
             for i in range(max(x - 1, 0), min(x + 2, width)):
                 if response[j, i] > level and not seen[j * width + i]:
-                    if response[j, i] > top or (response[j, i] == top and j * width + i < queue[0]):
+                    if response[j, i] > ceiling:
                         sign = -1
                     seen[j * width + i], queue[count] = 1, j * width + i
                     count += 1
@@ -136,15 +157,20 @@ def _flood(
 
 
 @kernel
-def _long_axis(response: FloatArray, level: float, pixels: AnyArray, count: int) -> float:
+def _long_axis(
+    response: FloatArray, level: float, pixels: AnyArray, count: int
+) -> tuple[float, float, float]:
+    """Return the angle and the length of some pixels' long axis, and their highest value."""
     width = response.shape[1]
-    total = sx = sy = xx = yy = xy = 0.0
+    total = sx = sy = xx = yy = xy = highest = 0.0
     for k in range(count):
         y, x = pixels[k] // width, pixels[k] % width
-        weight = response[y, x] - level
+        weight, highest = response[y, x] - level, max(highest, response[y, x])
         total, sx, sy = total + weight, sx + weight * x, sy + weight * y
         xx, yy, xy = xx + weight * x * x, yy + weight * y * y, xy + weight * x * y
-    return 0.5 * math.atan2(2 * (xy - sx * sy / total), xx - yy - (sx * sx - sy * sy) / total)
+    xx, yy, xy = xx - sx * sx / total, yy - sy * sy / total, xy - sx * sy / total
+    major = (xx + yy + math.hypot(xx - yy, 2 * xy)) / (2 * total)
+    return 0.5 * math.atan2(2 * xy, xx - yy), math.sqrt(12 * max(major, 0.0)), highest
 
 
 @kernel

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from faintly.live.filters import band_pass, blur, border_gain, local_spread, spread
-from faintly.live.glow import glow_under, haze_under, is_junction, is_swelling
-from faintly.live.spots import Size, find_spots
+from faintly.live.glow import glow_under, haze_under, is_axon, is_swelling
+from faintly.live.spots import Size, find_spots, pixel_of
 from faintly.model.arrays import AnyArray, FloatArray
 
 _THRESHOLD = 5.5
@@ -31,9 +31,8 @@ def find_still(image: FloatArray, pixel_noise: FloatArray, size: Size) -> Still:
     glow += glow - blur(glow, 0.7 * sigma) + noise
     light = np.where(wanted, image - haze - glow, 0)
     response = band_pass(light, sigma)
-    noise = np.maximum(noise, 0.7 * local_spread(response, sigma))
+    chance, noise = noise, np.maximum(noise, 0.7 * local_spread(response, sigma))
     spots = find_spots(light, response, noise, size, _THRESHOLD)
-    false = is_swelling(spots, light, glow, plain - response, size) | is_junction(
-        spots, smooth, size
-    )
+    false = is_swelling(spots, light, glow, plain - response, size)
+    false |= is_axon(spots, smooth, chance[pixel_of(spots, image.shape)], size)
     return Still(spots[~false], light)

@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from faintly.live.linking import Cover, Scope, between, places
+from faintly.live.linking import Cover, Scope, between
 from faintly.live.paths import LEAST_SCORE
+from faintly.live.spots import places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
+_CLEAR_SCORE = 6.0
 
-def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
+
+def bridge(tracks: AnyArray, spots: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
     """Fill each track's gaps along straight lines, with a score of NaN.
 
     Also mark the rows that stand for an object: the seen, the hidden and the too faint to see.
@@ -23,13 +26,24 @@ def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
         added[axis] += share * (two[axis] - one[axis])
     added["frame"] = frame
     light = np.log(np.minimum(one["height"], two["height"]))
-    there = Cover(tracks, scope).hides(places(added), frame, one["length"], light)
+    there = Cover(np.concatenate([tracks, spots[spots["score"] > _CLEAR_SCORE]]), scope).hides(
+        places(added), frame, one["length"], light
+    )
     usual = np.bincount(tracks["piece"], tracks["score"]) / np.bincount(tracks["piece"])
     there |= usual[added["piece"]] < 3 * LEAST_SCORE
     for name in ("score", "length", "width", "angle", "brightness"):
         added[name] = np.nan
     present = np.insert(np.ones(len(tracks), bool), pair + 1, there & ~scope.blank[frame])
     return np.insert(tracks, pair + 1, added), present
+
+
+def vouched_for(spots: AnyArray, tracked: AnyArray) -> AnyArray:
+    """Return the tracked spots, and the clear lone ones too if this movie's objects never last."""
+    clear = spots[spots["score"] > _CLEAR_SCORE]
+    one, two = (places(part) + 1e5 * part["frame"] for part in (clear, tracked))
+    lone = clear[~np.isin(one, two)]
+    fleeting = len(lone) > max(0.25 * len(clear), 0.5 * spots["frame"].max(initial=0))
+    return np.concatenate([tracked, lone]) if fleeting else tracked
 
 
 def table(spots: AnyArray, drift_px: FloatArray, binning: int) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from faintly.live.spots import Size, find_spots
 from faintly.model.arrays import AnyArray, FloatArray
 
 _B3_SPLINE = np.array([1, 4, 6, 4, 1]) / 16
-IUWT_THRESHOLD = 3.0
+IUWT_THRESHOLD = 3.6
 SEF_THRESHOLD = 4.5
 
 

@@ -40,6 +40,23 @@ class Window:
         return slice(y, y + height), slice(x, x + width)
 
 
+def dither(frames: FloatArray, first: int) -> None:
+    """Where a third of a frame has exactly its lowest value, add noise to those pixels in place.
+
+    Such frames hold single photons, or no noise at all, and no spread can be measured in them.
+    The noise is as high as a lone photon, so that a few photons together are no surprise.
+    """
+    for number, frame in enumerate(frames, first):
+        some = frame[:: max(len(frame) // 32, 1)]
+        floor = some.min()
+        if (some == floor).mean() > 0.3 and (span := np.ptp(frame)):
+            empty = frame == floor
+            lone = frame[:, 1:-1][empty[:, :-2] & empty[:, 2:] & ~empty[:, 1:-1]]
+            photon = np.median(lone) - floor if len(lone) > frame.size / 2000 + 8 else 0
+            rng = np.random.default_rng(number)
+            frame[empty] += rng.normal(0, max(0.8 * photon, 0.01 * span), empty.sum())
+
+
 def read_frames(frames: Frames, start: int, stop: int, binning: int = 1) -> FloatArray:
     """Read frames as float32 means of square blocks. A value that is not finite is filled in."""
     _, height, width = frames.shape

@@ -12,7 +12,7 @@ from faintly.live.gathering import Gathered
 from faintly.live.sizing import FEWEST_FRAMES, binning_for, estimate_size
 from faintly.live.spots import Size
 from faintly.live.threads import Map, threads
-from faintly.live.window import Window, read_frames
+from faintly.live.window import Window, dither, read_frames
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.movie import Movie
@@ -100,14 +100,12 @@ def analyse_movie(
         max_step = max_step_px and max_step_px / binning
         plan = analysis.Plan(settings.method, small, settings.threshold, max_step, link)
         gathered = _gather(movie, drift, plan, binning, run)
-    scope = linking.Scope(
-        small, gathered.max_step_px, gathered.shape, drift / binning, gathered.blank
-    )
+    scope = linking.Scope(small, *gathered.motion, gathered.shape, drift / binning, gathered.blank)
     spots, linked = _tables(gathered, plan, scope, drift, binning)
     frames = {"drift_x_px": drift[:, 0], "drift_y_px": drift[:, 1], "bleaching": gathered.bleaching}
     estimates = size._asdict() | {
         "binning": binning,
-        "max_step_px": gathered.max_step_px * binning,
+        **{name: value * binning for name, value in gathered.motion._asdict().items()},
         "noise": gathered.noise * binning,
     }
     return Findings(
@@ -147,6 +145,7 @@ def _size(movie: Movie, drift_px: FloatArray, length_px: float | None) -> Size:
     for start in range(0, count, _SURVEY_FRAMES):
         stop = min(start + _SURVEY_FRAMES, count)
         frames = read_frames(movie.frames, start, stop)
+        dither(frames, start)
         lit = np.ptp(frames, axis=(1, 2)) > 0
         if lit.any():
             frames = frames if lit.all() else frames[lit]
@@ -161,6 +160,7 @@ def _gather(
     gathered = Gathered(count, (height // binning, width // binning), binning)
     for read, own in analysis.spans(count, height * width // binning**2):
         frames = read_frames(movie.frames, read.start, read.stop, binning)
+        dither(frames, read.start)
         window = Window(frames, drift_px[read.start : read.stop] / binning)
         gathered.add(window, analysis.look(window, plan, run), read, own)
         del frames, window  # before the next is read
@@ -177,9 +177,9 @@ def _tables(
     spots, evidence = gathered.spots()
     guided = plan.method == "auto" and len(drift_px) >= FEWEST_FRAMES
     linked = linking.link(spots, evidence, scope) if plan.link or guided else spots[:0]
-    linked, present = tracks.bridge(linked, scope)
+    linked, present = tracks.bridge(linked, spots, scope)
     if guided:
-        spots = linked[present]
+        spots = tracks.vouched_for(spots, linked[present])
     spots = spots[np.lexsort((-spots["score"], spots["frame"]))]
     found = tracks.table(spots, drift_px, binning).drop(columns="track").fillna({"score": 0.0})
     return found, tracks.table(linked, drift_px, binning)
