@@ -79,7 +79,7 @@ def _convincing(piece: FloatArray, tracks: int) -> bool:
 def _follow_all(clues: Clues) -> list[FloatArray]:
     """Trace pieces of line, each from the best supported clue that no other piece has claimed."""
     order = np.argsort(clues.points[:, 0])
-    places, along = (values[order] @ [1, 1j] for values in clues)
+    places, along = ((values[order] @ [1, 1j]).astype(np.complex128) for values in clues)
     cells = np.unique_all(clues.points[order] // 2 @ [1, 1j])
     free, nodes = np.ones(len(places), bool), np.empty(len(places) + 1, complex)
     pieces = []

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib import get_data_path
 from PIL import Image, ImageColor, ImageDraw, ImageFont
+from scipy import ndimage
 
 from faintly.core.noise import level_and_spread
 from faintly.model.arrays import FloatArray
@@ -20,6 +21,7 @@ from faintly.report.style import COLOURS
 _TRACK_COLOURS = COLOURS[:6]
 # The palette is a ramp of greys from black, then the colours.
 _WHITE = 127
+_GLOW_PX = 101
 _WIDTH, _LEAST_HEIGHT, _MOST_HEIGHT = 1200, 240, 900
 _LEFT, _TOP, _GAP, _RIGHT, _BOTTOM = 16, 44, 16, 150, 64
 
@@ -38,10 +40,12 @@ def kymograph_png(
     down = min(max(across, -(-_LEAST_HEIGHT // frames)), 8, _MOST_HEIGHT / frames)
     down = int(down) or down
     size = (length * across, round(frames * down))
-    plain = Image.fromarray(_greys(kymograph)).resize(size, Image.Resampling.BOX)
+    plain = Image.fromarray(_greys(_less_glow(kymograph))).resize(size, Image.Resampling.BOX)
     marked = plain.point([(grey + _WHITE) // 2 for grey in range(256)])
     pen = ImageDraw.Draw(marked)
-    for index, (distance_px, frame) in enumerate(tracks):
+    # Neighbours take different colours, so that a swap at a crossing shows.
+    in_order = sorted((track for track in tracks if len(track[0])), key=lambda t: t[0].mean())
+    for index, (distance_px, frame) in enumerate(in_order):
         line = np.column_stack([(distance_px + 0.5) * across, (frame + 0.5) * down])
         pen.line(line.ravel().tolist(), _WHITE + 1 + index % len(_TRACK_COLOURS), width=2)
 
@@ -52,7 +56,7 @@ def kymograph_png(
         page.paste(panel, (_LEFT, top))
         pen.rectangle((_LEFT - 1, top - 1, right, top + size[1]), outline=0)
     pen.text((_LEFT, _TOP - 10), _shortened(title, page.width - 2 * _LEFT), 0, _font(), "ls")
-    way = "cell body on the left, anterograde →" if directed else "direction unknown"
+    way = "← cell body     anterograde →" if directed else "direction unknown"
     pen.text((max(right, 640), bottom + 14), way, 0, _font(), "rt")
 
     bar_px, label = _bar(length, recording.pixel_size_um, "µm", "px")
@@ -64,12 +68,22 @@ def kymograph_png(
     return _encoded(page)
 
 
+def _less_glow(kymograph: FloatArray) -> FloatArray:
+    """Take out the axon's uneven glow: what is steady in time and much longer than any object."""
+    rows = kymograph[:: max(len(kymograph) // 32, 1)]
+    if np.isnan(rows).all():
+        return kymograph
+    steady = np.median(np.nan_to_num(rows, nan=np.nanmedian(rows)), axis=0)
+    glow = ndimage.percentile_filter(steady, 20, _GLOW_PX, mode="reflect")
+    return kymograph - ndimage.uniform_filter1d(glow, _GLOW_PX // 2)
+
+
 def _greys(kymograph: FloatArray) -> np.ndarray:
     """Let dim movers show beside bright objects: linear in the noise, then logarithmic."""
     seen = kymograph[np.isfinite(kymograph)]
     if not seen.size:
         return np.full(kymograph.shape, _WHITE, np.uint8)
-    low, high = np.percentile(seen[:: max(seen.size // 50_000, 1)], [2, 99.8])
+    low, high = np.percentile(seen[:: max(seen.size // 50_000, 1)], [10, 99.8])
     knee = 6 * level_and_spread(np.diff(seen[:50_000], prepend=low))[1] or high - low or 1.0
     light = np.arcsinh((np.nan_to_num(kymograph, nan=low).clip(low, high) - low) / knee)
     return np.rint(_WHITE * (1 - light / (light.max() or 1))).astype(np.uint8)
