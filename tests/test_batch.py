@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -41,6 +42,13 @@ def test_a_worker_that_dies_costs_only_the_input_that_killed_it():
         outcomes = by_index(workers.map(eval, tasks))
     assert [outcome.value for outcome in outcomes] == [0, 1, 2, 3, 4, None, *range(6, 12)]
     assert "worker died" in outcomes[5].error
+
+
+def test_an_executor_that_has_gone_fails_the_inputs_that_it_never_took():
+    with ThreadPoolExecutor(1) as executor:
+        pass
+    outcomes = list(Workers(executor=executor).map(abs, [1, 2]))
+    assert ["no longer be reached" in outcome.error for outcome in outcomes] == [True, True]
 
 
 def test_workers_have_one_numerical_thread(monkeypatch):

@@ -67,7 +67,10 @@ class Workers:
         waiting = deque(enumerate(items))
         if self._executor is not None:
             yield from _spread(self._executor, function, waiting, _REMOTE_TASKS_IN_HAND)
-            yield from (Outcome(index, error="The executor broke down.") for index, _ in waiting)
+            yield from (
+                Outcome(index, error="The workers can no longer be reached.")
+                for index, _ in waiting
+            )
         elif self._pool is None and min(self.jobs, len(items)) <= 1:
             yield from (_attempt(function, *task) for task in waiting)
         else:
@@ -118,7 +121,7 @@ def _spread(
     try:
         while waiting or held:
             while waiting and len(held) < in_hand:
-                future = executor.submit(_attempt, function, *waiting[0])
+                future = _submit(executor, function, *waiting[0])
                 held[future] = waiting.popleft()
                 future.add_done_callback(finished.put)
             future = _next(finished)
@@ -126,6 +129,15 @@ def _spread(
             del held[future]
     except BrokenExecutor:
         waiting.extendleft(reversed(held.values()))
+
+
+def _submit(
+    executor: Executor, function: Callable[[Item], Value], index: int, item: Item
+) -> Future[Outcome[Value]]:
+    try:
+        return executor.submit(_attempt, function, index, item)
+    except Exception as error:  # each kind of executor has its own way to say that it has gone
+        raise BrokenExecutor from error
 
 
 def _next(queue: SimpleQueue[Value]) -> Value:
@@ -141,7 +153,10 @@ def _collect(future: Future[Outcome[Value]], index: int) -> Outcome[Value]:
     except (UsageError, BrokenExecutor):
         raise
     except Exception as error:  # such as Dask's, for an input that killed several workers
-        return Outcome(index, error=_one_line(error))
+        if os.environ.get("FAINTLY_DEBUG"):
+            raise
+        cause = f"{type(error).__name__} {error}".strip().splitlines()[0]
+        return Outcome(index, error=f"Its worker gave no result ({cause}).")
 
 
 def _attempt(function: Callable[[Item], Value], index: int, item: Item) -> Outcome[Value]:

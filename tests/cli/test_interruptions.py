@@ -100,11 +100,10 @@ def test_running_out_of_room_is_one_line_and_the_next_run_finishes(cli):
     assert outputs("run") == outputs("alone")
 
 
-def test_dask_gives_a_local_runs_results_even_if_a_worker_is_killed(cli, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler's address and one of its two workers, which start in another folder."""
     distributed = pytest.importorskip("distributed")
-    planted.write_many(200)
-    options = ("--diameter", "24px")
-    cli("pick", "mics", *options, "-j", 1, "-o", "local")
     Path("node").mkdir()
     dask, found = (sys.executable, "-m", "dask"), tmp_path / "scheduler.json"
     shared = ("--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", found)
@@ -112,20 +111,58 @@ def test_dask_gives_a_local_runs_results_even_if_a_worker_is_killed(cli, tmp_pat
     worker = (*dask, "worker", *shared, "--nthreads", 1, "--no-nanny")
     with (
         running(*dask, "scheduler", *shared, "--port", 0),
-        running(*worker, cwd="node") as doomed,
+        running(*worker, cwd="node") as first,
         running(*worker, cwd="node"),
     ):
         with distributed.Client(scheduler_file=found, timeout=90) as client:
             client.wait_for_workers(2, timeout=90)
-            remote = (*options, "--scheduler", client.scheduler.address)
-        assert subprocess.run(pick(*remote, "-o", "whole")).returncode == 0
-        with running(*pick(*remote, "-o", "run")) as process:
-            wait_for(lambda: stored() >= 30)
-            doomed.kill()
-            assert stored() < 200
-            assert process.wait(120) == 0
+            address = client.scheduler.address
+        yield address, first
+
+
+def test_dask_gives_a_local_runs_results_even_if_a_worker_is_killed(cli, cluster):
+    address, doomed = cluster
+    planted.write_many(150)
+    cli("pick", "mics", "--diameter", "24px", "-j", 1, "-o", "local")
+    remote = pick("--diameter", "24px", "--scheduler", address)
+    assert subprocess.run([*remote, "-o", "whole"]).returncode == 0
+    with running(*remote, "-o", "run") as process:
+        wait_for(lambda: stored() >= 30)
+        doomed.kill()
+        assert stored() < 150
+        assert process.wait(120) == 0
+    assert len(planted.rows("local/picks.csv")) >= 450
     assert outputs("whole") == outputs("local")
     assert outputs("run") == outputs("local")
+
+
+@pytest.fixture(params=["extract", "detect", "track"])
+def other_command(request, cli):
+    """A batch command other than pick, ready to run on four inputs."""
+    if request.param == "extract":
+        planted.write_many(4)
+        cli("pick", "mics", *DOGLFC, "-j", 1, "-o", "picked")
+        return "extract", "picked", "--box", "32"
+    size = ("--frames", 24, "--width", 160, "--height", 48, "--axons", 1, "--objects", 5)
+    for seed in range(4):
+        cli("simulate", "movie", *size, "--seed", seed, "-j", 1, "-o", f"axon{seed}")
+    return request.param, "axon*/movie.tif"
+
+
+def test_every_command_resumes_after_a_kill(cli, other_command):
+    assert cli(*other_command, "-j", 1, "-o", "alone").returncode == 0
+    with running(*FAINTLY, *other_command, "-j", 1, "-o", "run"):
+        wait_for(lambda: Path("run/run.json").exists() and Run.open(Path("run")).done)
+    done = cli(*other_command, "-j", 1, "-o", "run")
+    assert (done.returncode, "already done" in done.stdout) == (0, True)
+    assert outputs("run") == outputs("alone") != {}
+
+
+def test_every_command_gives_a_local_runs_results_on_dask(cli, cluster, other_command):
+    assert cli(*other_command, "-j", 1, "-o", "local").returncode == 0
+    remote = (*FAINTLY, *other_command, "--scheduler", cluster[0], "-o", "run")
+    assert subprocess.run(remote).returncode == 0
+    assert outputs("run") == outputs("local") != {}
 
 
 def test_a_run_needs_no_home_or_cache_folder():

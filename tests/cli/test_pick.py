@@ -144,6 +144,26 @@ def test_a_saved_model_gives_the_same_picks(pick, cli):
     assert outputs("run") == outputs("again")
 
 
+@pytest.mark.parametrize("ranking", ["method", "examples", "afterwards"])
+def test_micrographs_added_to_a_ranked_run_leave_earlier_picks_alone(pick, cli, ranking):
+    names = planted.write_many(6)
+    examples = "".join(f"m0.mrc,{x},{y}\n" for x, y in planted.PLACES)
+    Path("examples.csv").write_text("micrograph,x,y\n" + examples)
+    options = {
+        "method": ("--method", "doglfc-affinity"),
+        "examples": ("--examples", "examples.csv"),
+    }.get(ranking, ())
+    assert pick(*names[:4], *options).returncode == 0
+    if ranking == "afterwards":
+        assert cli("rank", "run", "--examples", "examples.csv").returncode == 0
+    earlier = rows("run/picks.csv")
+    assert pick(*names, *options).returncode == 0
+    now = rows("run/picks.csv")
+    assert now[: len(earlier)] == earlier
+    assert all(0 <= float(row["score"]) <= 1 for row in now)
+    assert_picked(names[5])
+
+
 def test_micrographs_with_a_poor_ctf_fit_are_skipped_on_request(pick):
     names = planted.write_many(3)
     planted.write_list("ctf.star", names, fits_a=[3.0, 9.5, 6.0])
@@ -163,7 +183,6 @@ def test_micrographs_with_a_poor_ctf_fit_are_skipped_on_request(pick):
         ("--model", "m.mrc"),
         ("--max-ctf-resolution", 6),
         ("--stop-after-idle", 1),
-        ("--scheduler", "tcp://127.0.0.1:1"),
         ("--watch", "--examples", "m.mrc"),
         ("--pixel-size", 0),
         ("--pixel-size", "nan"),
@@ -177,6 +196,13 @@ def test_a_wrong_call_is_one_line_and_makes_nothing(pick, wrong):
     done = pick(planted.write("m.mrc"), *wrong)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert not Path("run").exists()
+
+
+def test_a_scheduler_is_refused_with_jobs_or_without_dask(pick, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    options = (planted.write("m.mrc"), "--scheduler", "inproc://none")
+    assert "-j does not apply" in pick(*options).stderr
+    assert "faintly[dask]" in cli("pick", *options, "-o", "run").stderr
 
 
 def test_stored_candidates_are_those_that_were_picked(pick):

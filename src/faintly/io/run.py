@@ -208,7 +208,8 @@ class Run:
 
 
 def _leaves_folder(name: str) -> bool:
-    return name.startswith("/") or ".." in name.split("/") or ":" in name or "\\" in name
+    drive, rest = os.path.splitdrive(os.path.normpath(name))
+    return bool(drive) or (rest + os.sep).startswith((os.sep, ".." + os.sep))
 
 
 def read_description(folder: Path) -> dict[str, Any]:

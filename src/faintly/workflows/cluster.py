@@ -15,7 +15,7 @@ def dask_executor(address: str) -> Iterator[Executor]:
     except ImportError:
         raise UsageError("--scheduler needs Dask: pip install 'faintly[dask]'.") from None
     try:
-        client = Client(address, set_as_default=False)
+        client = Client(address, set_as_default=False, timeout=10)
     except (OSError, ValueError) as error:
         raise UsageError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
