@@ -140,6 +140,7 @@ def test_detect_writes_spots_only(cli, made):
 def test_found_axons_can_be_given_back(cli):
     cli("track", "a.tif", "--soma", "left", *QUIET)
     before = table("axons")
+    assert cli("measure", "run", "--axons", "run/kymographs").returncode == 2
     shutil.copytree("run/kymographs", "rois")
     assert cli("measure", "run", "--axons", "rois", "--soma", "roi-start", "-j", 1).returncode == 0
     speeds = table("axons").anterograde_speed_um_s.tolist()
@@ -211,6 +212,14 @@ def test_a_wrong_call_is_refused_before_anything_is_written(cli, arguments, mess
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert message in done.stderr
     assert not Path("run").exists()
+
+
+def test_a_run_never_takes_its_own_output_as_input(cli):
+    cli("track", "tracks.csv", *QUIET)
+    before = Path("run/tracks.csv").read_bytes()
+    done = cli("track", "run/tracks.csv", "--overwrite", *QUIET)
+    assert (done.returncode, Path("run/tracks.csv").read_bytes()) == (2, before)
+    assert "Copy it elsewhere" in done.stderr
 
 
 def test_a_threshold_that_cannot_be_applied_loses_no_table(cli):

@@ -13,7 +13,7 @@ from faintly.batch import Workers
 from faintly.errors import InputError, UsageError
 from faintly.io.inputs import expand_glob, movie_sources
 from faintly.io.movies import read_movie
-from faintly.io.run import Run
+from faintly.io.run import DESCRIPTION, Run
 from faintly.io.tracks import read_tracks
 from faintly.live.axon_paths import steady_points
 from faintly.model.movie import MovieSource
@@ -77,6 +77,7 @@ def movie_run(
 
         check_settings(settings, link=link)
     sources = sources or [_Input(s.name, s.paths) for s in movie_sources(inputs, separate=separate)]
+    _refuse_own_files(folder, [options.axons, options.samples, *(s.paths[0] for s in sources)])
     measuring = resolve(options, Measuring(), [source.name for source in sources], progress)
     if any(length and length.unit != "px" for length in (settings.size, settings.max_step)):
         sources = [replace(s, pixel_size_um=measuring.given(s.name).pixel_size_um) for s in sources]
@@ -94,12 +95,26 @@ def measure_run(
     folder: Path, options: MeasuringOptions, *, workers: Workers, progress: Progress
 ) -> pd.DataFrame:
     """Measure a run's stored tracks again. What `options` leaves out stays as it was."""
+    _refuse_own_files(folder, [options.axons, options.samples])
     with Run.edit(folder, "track") as run:
         measuring = resolve(options, load_measuring(run), run.description["inputs"], progress)
         if faults := _faults(run, measuring):
             raise UsageError(faults[0])
         store_measuring(run, measuring)
         return _finish(run, workers, progress)
+
+
+def _refuse_own_files(folder: Path, inputs: list[Path | None]) -> None:
+    """An input that the run wrote, such as an edited RoiSet.zip, would be written over."""
+    if not (folder / DESCRIPTION).is_file():
+        return
+    made = [Path(name) for name in Run.open(folder).made]
+    ours = {folder.resolve() / path for name in made for path in (name, *name.parents)}
+    for path in inputs:
+        if path is not None and path.resolve() in ours:
+            raise UsageError(
+                f"{path} is part of the run, which replaces it. Copy it elsewhere first."
+            )
 
 
 def _faults(run: Run, measuring: Measuring) -> list[str]:
