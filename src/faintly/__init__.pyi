@@ -11,7 +11,7 @@ from .workflows.maps import fsc as fsc
 from .workflows.measuring import kymograph as kymograph
 from .workflows.measuring import transport as transport
 from .workflows.pick_table import pick as pick
-from .workflows.ranking import rank as rank
+from .workflows.rank_table import rank as rank
 from .workflows.reconstruction import reconstruct as reconstruct
 from .workflows.separation import separate as separate
 from .workflows.tracking import detect as detect

@@ -1,3 +1,118 @@
+"""`faintly rank`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from faintly.cli.options import Jobs, Overwrite, start_workers
+from faintly.cli.progress import show_progress
+from faintly.errors import UsageError
+from faintly.model.length import Length
+
 app = typer.Typer()
+
+
+def _cleaning(metavar: str | None, text: str, *names: str) -> Any:
+    panel = "To clean another picker's coordinates"
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+@app.command()
+def rank(
+    picks: Annotated[
+        Path, typer.Argument(metavar="RUN", help="A pick run, or another picker's coordinates.")
+    ],
+    examples: Annotated[
+        Path | None,
+        typer.Option(metavar="PICKS", help="A few good picks, in any coordinate format."),
+    ] = None,
+    complete: Annotated[
+        bool,
+        typer.Option("--examples-complete", help="The examples' micrographs are fully labelled."),
+    ] = False,
+    threshold: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="The lowest score to keep. Default: 0.5.")
+    ] = None,
+    max_picks: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The most picks to keep in a micrograph.")
+    ] = None,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Go back to the picker's own scores and picks.")
+    ] = False,
+    micrographs: Annotated[
+        list[str] | None, _cleaning("INPUT", "A folder, quoted glob, list or STAR file.")
+    ] = None,
+    output: Annotated[
+        Path | None, _cleaning("DIR", "Folder for the new run.", "--output", "-o")
+    ] = None,
+    diameter: Annotated[str | None, _cleaning("LENGTH", "Particle size: 200A or 108px.")] = None,
+    pixel_size: Annotated[
+        float | None, _cleaning("ANGSTROMS", "Takes the place of what the files say.")
+    ] = None,
+    bright: Annotated[
+        bool, _cleaning(None, "Particles are lighter than the background.", "--bright")
+    ] = False,
+    jobs: Jobs = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Rank a run again from examples, without its micrographs, or clean another picker's picks."""
+    if complete and examples is None:
+        raise UsageError("--examples-complete does not apply without --examples.")
+    if undo:
+        _refuse(
+            "with --undo",
+            examples=examples,
+            threshold=threshold,
+            max_picks=max_picks,
+            micrographs=micrographs,
+        )
+    if not micrographs:
+        if not (picks / "run.json").is_file():
+            raise UsageError(
+                f"{picks} is not a run. To clean another picker's coordinates, "
+                "give --micrographs and -o too."
+            )
+        _refuse(
+            "to a run, which is ranked in place",
+            output=output,
+            diameter=diameter,
+            pixel_size=pixel_size,
+            bright=bright,
+            overwrite=overwrite,
+        )
+        if examples is None and not undo:
+            raise UsageError("Give --examples: a file of a few good picks.")
+    elif output is None:
+        raise UsageError("Give a folder for the cleaned picks with -o.")
+    size = None if diameter is None else Length.parse(diameter, bare_unit="A")
+    with start_workers(jobs) as workers, show_progress() as progress:
+        from faintly.model.picking import PickSettings
+        from faintly.workflows import rank_run
+        from faintly.workflows.maps import check_pixel_size
+
+        check_pixel_size(pixel_size)
+        settings = PickSettings("auto", size, bright, threshold, max_picks)
+        if micrographs and output:
+            rank_run.clean_coordinates(
+                picks,
+                micrographs,
+                output,
+                settings=settings,
+                pixel_size_a=pixel_size,
+                examples=examples,
+                complete=complete,
+                overwrite=overwrite,
+                workers=workers,
+                progress=progress,
+            )
+        elif examples:
+            rank_run.rerank(picks, examples, complete=complete, limits=settings, progress=progress)
+        else:
+            rank_run.undo_ranking(picks, progress)
+
+
+def _refuse(where: str, **options: object) -> None:
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise UsageError(f"--{name.replace('_', '-')} does not apply {where}.")

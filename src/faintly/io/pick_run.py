@@ -17,7 +17,7 @@ from faintly.model.micrograph import Ctf, MicrographSource, SmallImage
 from faintly.model.picking import Candidates, Reason
 
 MODEL = "model.json"
-_RANKING = f"{STORE}/ranking.npz"
+RANKING = f"{STORE}/ranking.npz"
 _ROW = np.dtype([("x", "<f4"), ("y", "<f4"), ("score", "<f4"), ("reason", "u1")])
 # The small image has a spread near 1, so 8 bits reach 8 deviations and add 0.03% to its variance.
 _LEVELS_PER_UNIT = 16
@@ -101,7 +101,7 @@ def store_ranking(
     run: Run, ranked: Iterable[tuple[Entry, Candidates]], *, keep_earlier: bool = False
 ) -> None:
     """Replace the ranking, or add to it. The candidates as first picked are kept apart from it."""
-    path = run.output(_RANKING)
+    path = run.output(RANKING)
     with atomic_path(path, suffix=".tmp") as partial:
         if keep_earlier and path.exists():
             shutil.copyfile(path, partial)
@@ -113,8 +113,8 @@ def store_ranking(
 
 @contextmanager
 def _open_ranking(run: Run) -> Iterator[Mapping[str, AnyArray]]:
-    if (run.folder / _RANKING).exists():
-        with np.load(run.folder / _RANKING) as ranking:
+    if (run.folder / RANKING).exists():
+        with np.load(run.folder / RANKING) as ranking:
             yield ranking
     else:
         yield {}

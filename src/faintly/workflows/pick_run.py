@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from faintly.model.marks import Marks
 
 SELF_RANKING = "doglfc-affinity"
+_MICROGRAPHS_TO_REPAY_A_WORKER = 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,11 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
     )
     if not sources:
         raise UsageError("Every micrograph's CTF fit is worse than --max-ctf-resolution.")
-    marks = _read_marks(request, sources)
+    method = (given_model or request.settings).method
+    ranks = request.examples is not None or method == SELF_RANKING
+    settings, marks = _before_ranking(request, sources) if ranks else (request.settings, {})
+    if method != "template":
+        workers.suggest(len(sources) // _MICROGRAPHS_TO_REPAY_A_WORKER)
     with start_pick_run(request) as run:
         set_inputs(run, sources)
         run.describe(skipped=skipped)
@@ -64,11 +69,10 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
         if model is None:
             workers.warm_up(_pick, count=len(sources))
             progress.begin("Learning")
-            model = given_model or _learn(sources, request)
+            model = given_model or _learn(sources, settings, request.references)
             model = model and fix_model(run, model, progress)
-        work = picker(model, request.settings)
+        work = picker(model, settings)
         arriving = in_order(run, sources, work, workers=workers, progress=progress, stage="Picking")
-        ranks = request.examples is not None or (model and model.method == SELF_RANKING)
         if not ranks and "ranking" not in run.description:
             summarise(run, write_outputs(run, arriving), request, progress)
             return
@@ -80,13 +84,15 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
         finish(run, request, progress)
 
 
-def _learn(sources: Sequence[MicrographSource], request: PickRequest) -> PickModel | None:
+def _learn(
+    sources: Sequence[MicrographSource], settings: PickSettings, references: Path | None
+) -> PickModel | None:
     """Return None if no micrograph can be used, so that each still fails for its own reason."""
     try:
-        return picking.learn(sources, request.settings, request.references)
+        return picking.learn(sources, settings, references)
     except InputError:
-        usable = [source for source in sources if _is_usable(source, request.settings)]
-    return picking.learn(usable, request.settings, request.references) if usable else None
+        usable = [source for source in sources if _is_usable(source, settings)]
+    return picking.learn(usable, settings, references) if usable else None
 
 
 def _is_usable(source: MicrographSource, settings: PickSettings) -> bool:
@@ -234,9 +240,13 @@ def summarise(run: Run, counts: dict[str, int], request: PickRequest, progress: 
         progress.note(f"{found} in {micrographs}{rest}: {request.folder / PICKS}")
 
 
-def _read_marks(request: PickRequest, sources: Sequence[MicrographSource]) -> "dict[str, Marks]":
-    if request.examples is None:
-        return {}
-    from faintly.workflows.ranking import read_examples
+def _before_ranking(
+    request: PickRequest, sources: Sequence[MicrographSource]
+) -> "tuple[PickSettings, dict[str, Marks]]":
+    """Return the settings to pick with, and the examples, read now so that a fault shows early."""
+    from faintly.workflows.ranking import picker_settings, read_examples
 
-    return read_examples(request.examples, sources, complete=request.examples_complete)
+    settings = picker_settings(request.settings)
+    if request.examples is None:
+        return settings, {}
+    return settings, read_examples(request.examples, sources, complete=request.examples_complete)

@@ -48,7 +48,7 @@ def pick(
     `micrograph` (the path as given, or an array's index), `x`, `y`, `score`, `kept` and `reason`.
     The picks are `table[table.kept]`, and `table.attrs["model"]` says what was learnt.
     """
-    diameter = _diameter(diameter_px, diameter_a)
+    diameter = diameter_given(diameter_px, diameter_a)
     settings = PickSettings(method, diameter, bright, threshold, max_picks, overlap, filter_scale)
     picking.check_settings(settings, references=references is not None, model=model is not None)
     tasks = image_tasks(images, pixel_size_a)
@@ -58,6 +58,11 @@ def pick(
         learnt = picking.learn(sources, settings, given, lambda s: read_task(s, held[s]))
     else:
         learnt = read_model(Path(model))
+    limits = settings
+    if method == "doglfc-affinity":
+        from faintly.workflows.ranking import learn_ranking, picker_settings
+
+        settings = picker_settings(limits)
     found: dict[MicrographSource, Candidates] = {}
     with Workers(jobs, executor) as workers:
         for outcome in workers.map(partial(_pick, model=learnt, settings=settings), tasks):
@@ -65,16 +70,14 @@ def pick(
                 raise InputError(outcome.error)
             found[sources[outcome.index]] = outcome.value
     if method == "doglfc-affinity":
-        from faintly.workflows.ranking import learn_ranking
-
         ranking = learn_ranking(sources, found.__getitem__, {})
-        found = {source: ranking.apply(source, found[source], settings) for source in sources}
+        found = {source: ranking.apply(source, found[source], limits) for source in sources}
     table = candidate_table(tasks, [found[source] for source in sources])
     table.attrs["model"] = learnt.summary()
     return table
 
 
-def _diameter(
+def diameter_given(
     px: float | tuple[float, float] | None, angstroms: float | tuple[float, float] | None
 ) -> Length | None:
     if px is not None and angstroms is not None:
