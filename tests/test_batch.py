@@ -16,6 +16,14 @@ def test_one_job_runs_in_this_process():
     assert [o.value for o in Workers(1).map(lambda _: os.getpid(), "ab")] == [os.getpid()] * 2
 
 
+def test_little_work_gets_few_processes_unless_a_number_was_asked_for():
+    default, asked = Workers(None), Workers(3)
+    assert default.jobs == usable_cores()
+    default.suggest(0)
+    asked.suggest(0)
+    assert (default.jobs, asked.jobs) == (1, 3)
+
+
 def test_a_failure_is_one_line_and_the_rest_finish():
     def work(number):
         if number == 1:

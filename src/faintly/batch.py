@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
-from faintly.core.cores import use_one_thread
+from faintly.core.cores import usable_cores, use_one_thread
 from faintly.errors import InputError, UsageError
 
 Item = TypeVar("Item")
@@ -35,11 +35,13 @@ class Workers:
     """Where work runs: on `executor` if there is one, else in `jobs` local processes.
 
     Local processes start when first needed and end with the `with` block. One job, or one input,
-    runs in this process. `executor` stays the caller's to shut down.
+    runs in this process. `executor` stays the caller's to shut down. `jobs=None` means as many
+    as this process has cores.
     """
 
-    def __init__(self, jobs: int = 1, executor: Executor | None = None) -> None:
-        self.jobs = jobs
+    def __init__(self, jobs: int | None = 1, executor: Executor | None = None) -> None:
+        self.jobs = jobs or usable_cores()
+        self._jobs_were_given = jobs is not None
         self._executor = executor
         self._pool: Executor | None = None
         self._pool_closers = ExitStack()
@@ -49,6 +51,11 @@ class Workers:
 
     def __exit__(self, *_: object) -> None:
         self._stop_pool()
+
+    def suggest(self, most_jobs: int) -> None:
+        """Start no more processes than the work repays, unless a number was asked for."""
+        if not self._jobs_were_given:
+            self.jobs = max(1, min(self.jobs, most_jobs))
 
     def threads_each(self, count: int) -> int:
         """Return how many threads each of `count` inputs can use without crowding the others."""

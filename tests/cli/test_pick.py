@@ -189,6 +189,7 @@ def test_micrographs_with_a_poor_ctf_fit_are_skipped_on_request(pick):
         ("--max-picks", -1),
         ("--threshold", "nan"),
         ("--diameter", "big"),
+        ("--method", "doglfc-affinity", "--threshold", 5),
     ],
     ids=lambda wrong: " ".join(map(str, wrong)),
 )

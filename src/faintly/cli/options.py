@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from faintly.core.cores import usable_cores, use_one_thread
+from faintly.core.cores import use_one_thread
 from faintly.errors import UsageError
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def start_workers(jobs: int | None, scheduler: str | None = None) -> Iterator["W
 
     use_one_thread()
     if scheduler is None:
-        with Workers(jobs or usable_cores()) as workers:
+        with Workers(jobs) as workers:
             yield workers
         return
     if jobs is not None:
