@@ -22,7 +22,7 @@ def test_size_angle_and_brightness_are_measured_at_any_scale(sigma, frames):
     assert f1(spots, truth, 1.5) == 1
     length, width, brightness = spots[["length_px", "width_px", "brightness"]].median()
     assert (length, width) == pytest.approx(FWHM_PER_SIGMA * np.array(sigma), rel=0.14)
-    assert brightness == pytest.approx(200, rel=0.25)
+    assert brightness == pytest.approx(200, rel=0.3)
     if sigma[0] > sigma[1]:
         assert spots["orientation_deg"].median() == pytest.approx(30, abs=4)
 

@@ -34,7 +34,7 @@ def find_candidates(
     blank = np.array([spots is None for spots in found]) | (
         background.fading < np.maximum(0.3 * usual, 0.05)
     )
-    moving = [spots for spots in found if spots is not None]
+    moving = [spots for spots, dark in zip(found, blank, strict=True) if not dark]
     return Candidates(
         np.concatenate([np.zeros(0, SPOT), *moving]), _fixed_rows(window, background, blank), blank
     )

@@ -133,7 +133,7 @@ def is_axon(spots: AnyArray, smooth: FloatArray, noise: FloatArray, size: Size) 
     levels, top = (levels - floor) * inside, rays[:, 0, 0] - floor[:, 0]
     around = np.array([np.roll(levels, turn, axis=1) for turn in range(-5, 6)])
     arms = (levels > around[2:5].max(axis=0)) & (levels >= around[6:9].max(axis=0))
-    arms &= levels > np.maximum(0.15 * top, 3 * noise)[:, None]
+    arms &= levels > np.maximum(0.23 * top, 4 * noise)[:, None]
     arms &= around.min(axis=0) < 0.6 * levels
     junction = (arms.sum(axis=1) > 2) & (top < 1.15 * (levels * arms).sum(axis=1))
     # Beside a junction, where two axons have all but merged, there is no third way out.
@@ -142,23 +142,18 @@ def is_axon(spots: AnyArray, smooth: FloatArray, noise: FloatArray, size: Size) 
     # A stretch between a junction and an end is too short for the opening.
     long = (spots["length"] > 2 * size.length_px) & (top < 1.7 * best)
     sides = _best_sides(spots, smooth, size) - floor[:, 0]
-    crest = (best > 0.5 * top) & (top < 1.1 * sides + 3.5 * noise)
-    end = (arms.sum(axis=1) == 1) & inside.all(axis=1) & (top < 1.15 * best + 5 * noise)
+    crest = (best > 0.5 * top) & (top < 1.12 * sides + 4 * noise)
+    end = (arms.sum(axis=1) == 1) & (top < 1.2 * best + 6 * noise)
     return junction | wide | long | crest | (end & (best > 0.6 * top))
 
 
 def _best_sides(spots: AnyArray, image: FloatArray, size: Size) -> FloatArray:
-    """Return the highest mean of two opposite points just beyond each spot."""
+    """Return the highest level that two opposite points just beyond each spot both reach."""
     turn = np.exp(2j * np.pi * np.arange(_RAYS) / _RAYS)
     reach = 0.6 * np.maximum(spots["length"], size.length_px) + size.width_px
     points = (spots["x"] + 1j * spots["y"])[:, None] + reach[:, None] * turn
     ring = ndimage.map_coordinates(image, [points.imag, points.real], order=1, mode="nearest")
-    one, two = ring[:, : _RAYS // 2], ring[:, _RAYS // 2 :]
-    # A bright neighbour on one side is no axon.
-    ceiling = 2 * image[pixel_of(spots, image.shape)][:, None] - ring.min(axis=1, keepdims=True)
-    return np.where(np.maximum(one, two) < ceiling, (one + two) / 2, np.minimum(one, two)).max(
-        axis=1
-    )
+    return np.minimum(ring[:, : _RAYS // 2], ring[:, _RAYS // 2 :]).max(axis=1)
 
 
 def _rays(

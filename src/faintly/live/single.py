@@ -2,25 +2,71 @@
 
 import numpy as np
 
+from faintly.core.noise import level_and_spread
 from faintly.core.peaks import close_pairs
-from faintly.live.filters import blur, border_gain, crowded_noise, local_spread, spread
-from faintly.live.glow import glow_under, haze_under, is_axon
-from faintly.live.spots import Size, find_spots
+from faintly.live.filters import (
+    band_pass,
+    blur,
+    border_gain,
+    convolve,
+    crowded_noise,
+    local_spread,
+    spread,
+)
+from faintly.live.glow import haze_under, is_axon
+from faintly.live.spots import Size, find_spots, places
+from faintly.live.still import STILL_THRESHOLD, find_still
 from faintly.model.arrays import AnyArray, FloatArray
 
 _CLEAR_SCORE = 5.0
+_ROUND = 1.5  # the longest that a spot is, in widths
 
 
 def find_in_image(image: FloatArray, size: Size, threshold: float | None = None) -> AnyArray:
     """Return the spots of an image. With no `threshold`, their own scores decide it."""
-    spots = _candidates(image, size, 0.8 * size.filter_px)
+    smooth = blur(image, 0.8 * size.filter_px)
+    haze, white = haze_under(smooth, size), crowded_noise(image)
+    light = image - haze
+    spots = _candidates(image, light, white, size, 0.8 * size.filter_px)
+    if size.length_px > _ROUND * size.width_px or _on_axons(spots, smooth - haze, size):
+        return find_still(
+            image, _pixel_noise(image, smooth), size, threshold or STILL_THRESHOLD
+        ).spots
     clear = spots["score"][spots["score"] > _CLEAR_SCORE]
     if len(clear) and np.quantile(clear, 0.7) > 3.5 * _CLEAR_SCORE:
         # With signal to spare, a sharper filter parts close neighbours.
-        spots = _candidates(image, size, 0.55 * size.filter_px)
+        spots = _candidates(image, light, white, size, 0.55 * size.filter_px)
     if threshold is None:
         threshold = max(_above_noise(spots["score"], image.size, size), _valley(spots["score"]))
-    return _split_pairs(spots[spots["score"] > threshold])
+    return _split_pairs(_join_rods(spots[spots["score"] > threshold], light, size))
+
+
+def _pixel_noise(image: FloatArray, smooth: FloatArray) -> FloatArray:
+    """Map the noise as a camera makes it: a variance that grows in line with the light."""
+    second = np.array([1, -2, 1]) / np.sqrt(6)
+    step = max(round(np.sqrt(image.size / 100_000)), 1)
+    level, fine = (part[::step, ::step].ravel() for part in (smooth, convolve(image, second)))
+    edges = (len(level) * np.array([0.2, 0.5, 0.8, 0.9, 0.96])).astype(int)
+    groups = np.split(np.argsort(level), edges)
+    levels = np.array([level[group].mean() for group in groups], float)
+    variances = np.array([level_and_spread(fine[group])[1] ** 2 for group in groups])
+    away = levels - levels.mean()
+    gain = max(away @ variances / (away @ away + 1e-30), 0)
+    variance = np.float32(variances.mean()) + np.float32(gain) * (
+        smooth - np.float32(levels.mean())
+    )
+    return np.sqrt(np.maximum(variance, np.float32(max(variances.min(), 1e-30))))
+
+
+def _join_rods(spots: AnyArray, light: FloatArray, size: Size) -> AnyArray:
+    """Replace the peaks along a rod by the rod, which a wider surround shows as one plateau."""
+    response = band_pass(light, size.sigma_px)
+    noise = np.full_like(response, max(spread(response), 1e-30))
+    rods = find_spots(light, response, noise, size, 2 * _CLEAR_SCORE)
+    rods = rods[(rods["length"] > 5 * size.width_px) & (rods["length"] > 4.5 * rods["width"])]
+    offset = (places(spots)[:, None] - places(rods)) * np.exp(-1j * rods["angle"])
+    on = (np.abs(offset.real) < 0.55 * rods["length"]) & (np.abs(offset.imag) < 0.5 * rods["width"])
+    return np.concatenate([spots[~on.any(axis=1)], rods[on.any(axis=0)]])
 
 
 def _split_pairs(spots: AnyArray) -> AnyArray:
@@ -43,20 +89,24 @@ def _split_pairs(spots: AnyArray) -> AnyArray:
     return np.concatenate([spots[~pair], halves])
 
 
-def _candidates(image: FloatArray, size: Size, sigma_px: float) -> AnyArray:
-    smooth = blur(image, sigma_px)
-    response = smooth - blur(smooth, 1.5 * sigma_px)
-    noise = local_spread(response, sigma_px)
-    wanted = blur(response > 1.5 * noise, 2 * sigma_px) > 0.02
-    # Nothing but an axon keeps the response positive along a whole line.
-    ridges = np.where(wanted, glow_under(response, wanted, size), 0).clip(0)
-    response -= ridges + np.minimum(3 * ridges, 1.5 * noise + 0.2 * ridges)
+def _candidates(
+    image: FloatArray, light: FloatArray, white: float | None, size: Size, sigma_px: float
+) -> AnyArray:
+    """Return the peaks of a difference of Gaussians. `white` is a crowded image's pixel noise."""
+    response = blur(image, sigma_px)
+    response -= blur(response, 1.5 * sigma_px)
+    # The local spread follows the texture of cells, but the spots themselves raise it.
     noise = np.sqrt(local_spread(response, sigma_px) * np.float32(spread(response) + 1e-30))
-    if white := crowded_noise(image):
+    if white:
         noise = np.minimum(noise, np.float32(0.35 * white / sigma_px))
-    light = image - haze_under(smooth, size)
-    spots = find_spots(light, response, noise * border_gain(image.shape, sigma_px), size, 3.0)
-    return spots[~is_axon(spots, smooth, 1.35 * spots["height"] / spots["score"], size)]
+    return find_spots(light, response, noise * border_gain(image.shape, sigma_px), size, 3.0)
+
+
+def _on_axons(spots: AnyArray, smooth: FloatArray, size: Size) -> bool:
+    """Tell whether so many peaks are only axon that the glow has to be taken away first."""
+    spots = spots[spots["score"] > 3.6][:2000]
+    noise = 1.35 * spots["height"] / spots["score"]
+    return bool(is_axon(spots, smooth, noise, size).sum() > 0.3 * len(spots))
 
 
 def _above_noise(scores: FloatArray, pixels: int, size: Size) -> float:

@@ -11,10 +11,10 @@ from faintly.live.single import find_in_image
 from faintly.live.spots import Size, find_spots, places
 from faintly.live.still import find_still
 from faintly.live.window import Window
-from faintly.model.arrays import AnyArray, FloatArray, IntArray
+from faintly.model.arrays import AnyArray, IntArray
 
 FEWEST_FRAMES = 6  # to tell what stays from what moves
-_FIRST_GUESS = Size(3.2, 6.0)
+_FIRST_GUESS = Size(3.2, 4.6)
 _CROP_PX = 448
 _NARROWEST_PX = 2.6
 _WIDEST_PX = 5.5  # wider objects are looked for in binned frames
@@ -43,7 +43,7 @@ def estimate_size(window: Window, length_px: float | None = None) -> Size:
             break
         surveys.append((evidence, Size(size.width_px * binning, size.length_px * binning)))
         fits = length_px is None or length_px < 12 * surveys[-1][1].width_px
-        if evidence > 40 and size.width_px < _WIDEST_PX and fits:
+        if evidence > 30 and size.width_px < _WIDEST_PX and fits:
             break
     best = max(evidence for evidence, _ in surveys)
     size = [size for evidence, size in surveys if evidence >= 0.5 * best][-1 if best > 8 else 0]
@@ -90,15 +90,16 @@ def _survey(window: Window) -> tuple[float, Size]:
         weight = np.minimum(spots["score"] - 3, 12).clip(0)
         if weight.sum() < 4:
             return 0.0, size
-        width, length = (_weighted_median(spots[name], weight) for name in ("width", "length"))
+        # Neighbours and blur widen objects, and gaps between beads shorten them.
+        weights = np.minimum(spots["score"] - 3, 50).clip(0)
+        width, length = (
+            float(np.quantile(spots[name], share, weights=weights, method="inverted_cdf"))
+            for name, share in (("width", 0.35), ("length", 0.5))
+        )
         guess, size = size, Size(max(min(width, length), 1.9), max(width, length, 1.9))
         if np.abs(np.log(np.divide(size, guess))).max() < 0.3:
             break
     return float(weight.sum()), size
-
-
-def _weighted_median(values: FloatArray, weight: FloatArray) -> float:
-    return float(np.quantile(values, 0.5, weights=weight, method="inverted_cdf"))
 
 
 def estimate_motion(spots: AnyArray, size: Size, max_step_px: float | None) -> Motion:

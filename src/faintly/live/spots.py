@@ -36,7 +36,7 @@ class Size(NamedTuple):
     @property
     def filter_px(self) -> float:
         """The round Gaussian that best tells an object from noise."""
-        return self.sigma_px * min(math.sqrt(self.length_px / self.width_px), 1.35)
+        return self.sigma_px * min((self.length_px / self.width_px) ** 0.42, 1.8)
 
     @property
     def dip(self) -> float:
@@ -104,8 +104,8 @@ def _measure(
             continue
         if spot.score < _SHAPE_SCORE:
             continue
-        count = _flood(response, row, column, 0.62 * top, 1.3 * top, seen, queue)
-        angle, extent, highest = _long_axis(response, 0.62 * top, queue, abs(count))
+        count = _flood(response, row, column, 0.68 * top, 1.3 * top, seen, queue)
+        angle, extent, highest = _long_axis(response, 0.68 * top, queue, abs(count))
         # A plateau longer than two objects side by side is a rod, however it ripples.
         if count > 0 and extent > max(3.6 * spot.width, 2.2 * spot.length):
             fall = 0.4 * top
@@ -119,11 +119,16 @@ def _measure(
         if highest <= top or ahead + behind > 2 * spot.length:
             x, y = x + cos * (ahead - behind) / 2, y + sin * (ahead - behind) / 2
         along = (ahead + behind) / 2
+        # What the border cuts short is taken to be of the typical length.
+        cut = _is_outside(response, x - (along + 1) * cos, y - (along + 1) * sin)
+        cut -= _is_outside(response, x + (along + 1) * cos, y + (along + 1) * sin)
+        hidden = cut * max(spot.length / 2 - along, 0.0)
         left = _reach(response, x, y, -sin, cos, top, fall)
         across = max((left + _reach(response, x, y, sin, -cos, top, fall)) / 2, 1.0)
         spot.length, _ = _half_width(image, x, y, cos, sin, along, across)
         spot.width, height = _half_width(image, x, y, -sin, cos, across, along)
-        spot.x, spot.y, spot.angle, spot.brightness = x, y, angle, height
+        spot.x, spot.y = x - hidden * cos, y - hidden * sin
+        spot.angle, spot.brightness = angle, height
 
 
 @kernel
@@ -174,6 +179,11 @@ def _long_axis(
 
 
 @kernel
+def _is_outside(image: FloatArray, x: float, y: float) -> int:
+    return 0 if -0.5 < x < image.shape[1] - 0.5 and -0.5 < y < image.shape[0] - 0.5 else 1
+
+
+@kernel
 def _at(image: FloatArray, x: float, y: float) -> float:
     height, width = image.shape
     x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
@@ -189,17 +199,16 @@ def _reach(
     response: FloatArray, x: float, y: float, dx: float, dy: float, top: float, fall: float
 ) -> float:
     """Walk from a peak to half its height, to the dip before another object, or to the border."""
-    height, width = response.shape
     lowest, lowest_at, before = top, 0.5, top
     for step in range(1, 200):
-        if not (-1 < x + step * dx < width and -1 < y + step * dy < height):
+        if _is_outside(response, x + step * dx, y + step * dy):
             return step - 0.5
         value = _at(response, x + step * dx, y + step * dy)
         if value < 0.45 * top:
             return step - (0.45 * top - value) / (before - value)
         if value < lowest:
             lowest, lowest_at = value, step
-        elif value > lowest + fall:
+        elif value > lowest + (fall if lowest > 0.6 * top else 0.25 * fall):
             break
         before = value
     return lowest_at
@@ -230,4 +239,5 @@ def _half_width(
         if step > -steps and max(value, before) > 0:
             above += (max(value, 0.0) + max(before, 0.0)) / (abs(value) + abs(before))
         before = value
-    return max(above, 1.0), top / (2 * lanes + 1)
+    # A profile that never falls is wider than can be told from here.
+    return max(above, 1.0) * (2 if above > 2 * steps - 0.01 else 1), top / (2 * lanes + 1)
