@@ -1,5 +1,6 @@
 """Real processes, killed, interrupted and starved."""
 
+import errno
 import os
 import random
 import signal
@@ -93,7 +94,9 @@ def test_running_out_of_room_is_one_line_and_the_next_run_finishes(cli):
     command = pick(*DOGLFC, "-o", "run", "-j", "1")
     done = subprocess.run(command, preexec_fn=little_room, capture_output=True, text=True)
     [line] = done.stderr.splitlines()
-    assert (done.returncode, "journal.jsonl" in line) == (1, True)
+    assert done.returncode == 1
+    assert line.startswith(f"faintly: {Path('run').absolute()}")
+    assert os.strerror(errno.EFBIG) in line
     assert Run.open(Path("run")).done
     assert subprocess.run(command).returncode == 0
     cli("pick", "mics", *DOGLFC, "-j", 1, "-o", "alone")

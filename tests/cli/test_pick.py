@@ -162,6 +162,7 @@ def test_micrographs_added_to_a_ranked_run_leave_earlier_picks_alone(pick, cli, 
     assert now[: len(earlier)] == earlier
     assert all(0 <= float(row["score"]) <= 1 for row in now)
     assert_picked(names[5])
+    assert pick(*names, *options, "--watch", "--stop-after-idle", 0.1).returncode == 2
 
 
 def test_micrographs_with_a_poor_ctf_fit_are_skipped_on_request(pick):

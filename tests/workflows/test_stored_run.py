@@ -35,7 +35,7 @@ def test_a_stored_pick_run_gives_the_picks_that_it_gave_then(project):
 
 def test_a_stored_pick_run_has_its_model_images_and_ctf(project):
     run = Run.open(project / "pick", "pick")
-    assert str(read_model(run.folder / MODEL).diameter) == "32px"
+    assert str(read_model(run.folder / MODEL).diameter) == run.description["model"]["diameter"]
     assert len(run.done) == 2
     for entry in run.done:
         candidates = load_candidates(run, entry)
@@ -47,3 +47,15 @@ def test_a_stored_pick_run_has_its_model_images_and_ctf(project):
 def test_a_stored_pick_run_can_be_ranked_without_its_micrographs(project, cli):
     assert cli("rank", project / "pick", "--examples", project / "examples.csv").returncode == 0
     assert sum(row["kept"] == "1" for row in rows(project / "pick/picks.csv")) > 10
+
+
+def test_a_stored_track_run_can_be_measured_without_its_movie(project, cli):
+    def places():
+        return [[row[c] for c in ("movie", "track", "frame", "x", "y")] for row in rows(table)]
+
+    table = project / "track/tracks.csv"
+    then = places()
+    table.unlink()
+    assert cli("measure", project / "track", "-j", 1).returncode == 0
+    assert len(then) > 50
+    assert places() == then

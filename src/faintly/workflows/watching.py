@@ -62,6 +62,11 @@ def watch_run(
             "--watch. Use faintly rank afterwards."
         )
     with pick_run.start_pick_run(request) as run:
+        if "ranking" in run.description:
+            raise UsageError(
+                f"{request.folder} is ranked, so new micrographs' scores would not match. "
+                "Leave out --watch, or first use faintly rank --undo."
+            )
         arrivals = Arrivals(request, progress, run.last_good)
         progress.note("Watching for micrographs. Ctrl-C stops.")
         model, first = pick_run.stored_model(run, progress), list[MicrographSource]()
