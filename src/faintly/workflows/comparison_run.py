@@ -6,12 +6,16 @@ from typing import Any
 
 from faintly.errors import UsageError
 from faintly.io.atomic import write_bytes
+from faintly.io.corrections import read_log
 from faintly.io.run import STORE, Run
 from faintly.io.tables import csv_text
 from faintly.model.comparison import Comparison
 from faintly.report.comparison import comparison_figure, sensitivity_figure
+from faintly.report.comparison_page import comparison_report
 from faintly.report.methods import findings, methods_text
+from faintly.report.page import REPORT
 from faintly.workflows.comparison import compare
+from faintly.workflows.movie_report import measures_state, write_movie_report
 from faintly.workflows.resumable import Progress
 from faintly.workflows.stored_movies import has_pixels, load_measuring
 
@@ -37,7 +41,9 @@ def compare_run(
         for file, content in files.items():
             write_bytes(run.folder / file, content)
         settings = {"samples": samples, **options, "thresholds": str(result.definitions)}
+        settings["measures"] = measures_state(run)
         run.describe(comparisons=run.description.get("comparisons", {}) | {name: settings})
+        write_movie_report(run)
     for line in [*result.notes, f"Thresholds: {result.definitions}.", *findings(result)]:
         progress.note(line)
     progress.note(f"The figure, its source data and its methods are in {folder / name}.")
@@ -50,7 +56,7 @@ def _files(run: Run, result: Comparison) -> dict[str, bytes]:
     files = {file: text.encode(errors="surrogateescape") for file, text in texts.items()}
     for stem, draw in (("figure", comparison_figure), ("sensitivity", sensitivity_figure)):
         files |= {f"{stem}.{kind}": content for kind, content in draw(result).items()}
-    return files
+    return files | {REPORT: comparison_report(run.folder.resolve().name, result, files)}
 
 
 def _facts(run: Run, result: Comparison) -> dict[str, Any]:
@@ -60,5 +66,5 @@ def _facts(run: Run, result: Comparison) -> dict[str, Any]:
         "settings": run.settings,
         "imported": not any(map(has_pixels, entries)),
         "drawn": bool(load_measuring(run).drawn),
-        "corrected": 0,
+        "corrected": len(read_log(run).by_input().keys() & set(result.movies["movie"])),
     }

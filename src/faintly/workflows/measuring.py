@@ -60,6 +60,8 @@ class TrackedMovie:
     axons: list[Axon]
     recording: Recording
     soma: str | None = None
+    unmatched: int = 0
+    """How many of a review's corrections fit no track or axon."""
 
     def thresholds(self, definitions: Definitions) -> Definitions:
         """Return the definitions with this movie's defaults filled in."""

@@ -21,6 +21,7 @@ from faintly.workflows.movie_kymographs import (
     index_kymographs,
     save_kymographs,
 )
+from faintly.workflows.movie_report import write_movie_report
 from faintly.workflows.resumable import Progress
 from faintly.workflows.stored_movies import (
     Measuring,
@@ -88,6 +89,7 @@ def write_outputs(
     write_text(run.output("movies.csv"), csv_text(movies))
     index_kymographs(run, {name: outputs.kymographs for name, outputs in done.items()})
     run.describe(movies={e.name: _described(e, done[e.name]) for e in run.done if e.name in done})
+    write_movie_report(run)
     return movies
 
 
@@ -110,6 +112,7 @@ def movie_outputs(
             "thresholds": str(movie.thresholds(measuring.definitions)),
             "soma": movie.soma,
             "undirected_axons": [axon.name for axon in result.lines if not axon.directed],
+            "unmatched_corrections": movie.unmatched,
         }
         if stored:
             outputs.kymographs = draw_kymographs(run, entry, movie, result, drawn.get(entry.name))

@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from faintly.io.atomic import atomic_file, write_text
+from faintly.io.corrections import read_log
 from faintly.io.files import natural_key
 from faintly.io.pick_run import Picks, project_of, ranked_picks
 from faintly.io.relion_axes import relion_y
@@ -17,6 +18,7 @@ from faintly.io.run import STORE, Entry, Run
 from faintly.io.star import star_text
 from faintly.io.tables import csv_text
 from faintly.model.picking import Reason
+from faintly.workflows.pick_corrections import Corrections
 from faintly.workflows.resumable import Named, fingerprint
 
 PICKS = "picks.csv"
@@ -48,7 +50,9 @@ class _Rows(NamedTuple):
 
 def final_picks(run: Run, entries: Iterable[Entry] | None = None) -> Iterator[tuple[Entry, Picks]]:
     """Yield each finished micrograph's picks as the outputs give them, one at a time."""
-    return ranked_picks(run, run.done if entries is None else entries)
+    corrections = Corrections.of(run, read_log(run))
+    for entry, picks in ranked_picks(run, run.done if entries is None else entries):
+        yield entry, corrections.apply(entry, picks)
 
 
 def table_order(item: Named) -> tuple[list[int | str], str]:
@@ -61,6 +65,8 @@ def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str
 
     `arriving` gives every entry in `table_order` as it is finished, so that writing overlaps work.
     """
+    from faintly.workflows.pick_report import write_pick_report
+
     entries = []
 
     def finished() -> Iterator[Entry]:
@@ -70,14 +76,26 @@ def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str
                 yield entry
 
     rows = _write_picks(run, finished())
-    _write_micrographs(run, entries, rows)
+    corrections = Corrections.of(run, read_log(run))
+    _write_micrographs(run, entries, rows, corrections)
     _write_relion_index(run, [entry for entry in entries if entry.error is None])
     listed = set(run.description["inputs"])
     gone = (e for e in list(run.journal.values()) if e.error is not None or e.name not in listed)
     run.remove(entry.stem + _SUFFIX for entry in gone)
     written = {"picks": fingerprint(run.folder / PICKS), "rows": rows}
     write_text(run.output(_WRITTEN), json.dumps(written))
-    return {name: row.kept for name, row in rows.items()}
+    counts = {name: row.kept for name, row in rows.items()}
+    write_pick_report(run, entries, counts, corrections)
+    return counts
+
+
+def written_counts(run: Run) -> dict[str, int]:
+    """Return each micrograph's number of picks, as the outputs last gave it."""
+    try:
+        rows = json.loads((run.folder / _WRITTEN).read_bytes())["rows"]
+    except (FileNotFoundError, ValueError):
+        return {}
+    return {name: _Rows(*row).kept for name, row in rows.items()}
 
 
 def outputs_are_whole(run: Run) -> bool:
@@ -159,8 +177,13 @@ def _format_rows(name: str, picks: Picks) -> bytes:
     return csv_text(columns, decimals=_DECIMALS, header=False).encode(errors="surrogateescape")
 
 
-def _write_micrographs(run: Run, entries: list[Entry], rows: dict[str, _Rows]) -> None:
+def _write_micrographs(
+    run: Run, entries: list[Entry], rows: dict[str, _Rows], corrections: Corrections
+) -> None:
     records = [_micrograph_record(entry, rows.get(entry.name)) for entry in entries]
+    for entry, record in zip(entries, records, strict=True):
+        if entry.error is None and corrections.dropped(entry.name):
+            record["status"] = "dropped in review"
     skipped = run.description.get("skipped", {})
     records += [{"micrograph": name, "status": f"skipped: {skipped[name]}"} for name in skipped]
     columns = {

@@ -11,6 +11,7 @@ import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io.atomic import write_text
+from faintly.io.corrections import read_log
 from faintly.io.movies import read_movie
 from faintly.io.run import STORE, Entry, Run, as_json
 from faintly.model.arrays import AnyArray, FloatArray
@@ -19,6 +20,7 @@ from faintly.model.tracking import Findings
 from faintly.model.transport import Axon, Definitions, Recording
 from faintly.workflows.measuring import TrackedMovie, as_axons, frame_times_s
 from faintly.workflows.resumable import fingerprint
+from faintly.workflows.track_corrections import corrected
 
 PICTURES = ("mean_image", "raw", "background", "foreground")
 READING = ("channel", "position", "z")
@@ -131,14 +133,15 @@ def load_recording(run: Run, entry: Entry, given: Given) -> Recording:
 
 
 def load_movie(run: Run, entry: Entry, measuring: Measuring) -> TrackedMovie:
-    """Return a movie's tracks and axons. Every table, kymograph and comparison starts here."""
+    """Return a movie's corrected tracks and axons. Every table and figure starts here."""
     given, axons = measuring.given(entry.name), measuring.drawn.get(entry.name)
     if axons is None:
         points, ends = run.arrays(entry, "axon_points", "axon_ends").values()
         lines = np.split(points, ends)[:-1]
         axons = [Axon(str(number), line, drawn=False) for number, line in enumerate(lines, 1)]
     tracks, recording = load_table(run, entry, "tracks"), load_recording(run, entry, given)
-    return TrackedMovie(entry.name, tracks, axons, recording, given.soma)
+    movie = TrackedMovie(entry.name, tracks, axons, recording, given.soma)
+    return corrected(movie, read_log(run).by_input().get(entry.name, ()))
 
 
 def open_pixels(run: Run, entry: Entry) -> Movie:

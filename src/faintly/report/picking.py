@@ -1,0 +1,256 @@
+"""The report of a pick run: first whether it worked, then the evidence."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+from faintly.model.picking import Candidates, PickModel, Reason
+from faintly.report import charts, pictures
+from faintly.report import page as p
+from faintly.report.page import Check, counted
+
+_ROW = 16
+_NOT_FOR_SCORE = (Reason.JUNK, Reason.EDGE, Reason.REVIEWED, Reason.UNLIKE_EXAMPLES)
+_LEGEND = p.keys(kept="picked", rejected="rejected despite its score", junk="masked as junk")
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    """One micrograph that is pictured, with its final picks."""
+
+    name: str
+    candidates: Candidates
+    bright: bool
+
+    @cached_property
+    def levels(self) -> AnyArray:
+        return pictures.particle_greys(self.candidates.image, bright=self.bright)
+
+
+class Tally(NamedTuple):
+    """One value for each finished micrograph. An unknown defocus is NaN."""
+
+    picks: AnyArray
+    junk_fraction: FloatArray
+    defocus_um: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class PickFacts:
+    """`scores` and `kept` come from `sampled` of the micrographs. `problems` gives each's cause."""
+
+    run: str
+    model: PickModel | None
+    cutoff: float
+    tally: Tally
+    scores: FloatArray
+    kept: BoolArray
+    sampled: int
+    typical: list[Shown]
+    worst: dict[str, Shown]
+    problems: list[tuple[str, str]]
+    failed: int
+    notes: list[str]
+    settings: dict[str, Any]
+
+
+def pick_report(facts: PickFacts) -> bytes:
+    shown = [*facts.typical, *facts.worst.values()]
+    others = {"Typical": one for one in facts.typical[1:2]} | facts.worst
+    files = p.links(["picks.csv", "micrographs.csv", "autopick.star", "run.json"])
+    problems = p.card(p.table(("Micrograph", "Why"), facts.problems))
+    return p.page(
+        "pick",
+        facts.run,
+        p.verdict(_headline(facts), _checks(facts), _figures(facts)),
+        _first_screen(facts),
+        p.section(
+            "Windows",
+            "Samples from the micrographs on this page, each with its score.",
+            p.card(*_galleries(shown)),
+        ),
+        p.section(
+            "Typical and worst micrographs",
+            _LEGEND,
+            p.columns((p.card(_overlay(*other, facts.cutoff)) for other in others.items()), 3),
+        ),
+        p.section("Across the run", "Each dot or count is one micrograph.", _trends(facts.tally)),
+        p.section("Not picked", "micrographs.csv has the status of every input.", problems),
+        p.section(
+            "Settings",
+            Markup("{}. To correct the picks, run faintly review on this folder.").format(files),
+            p.card(p.settings_table(facts.settings)),
+        ),
+    )
+
+
+def _headline(facts: PickFacts) -> str:
+    picks = facts.tally.picks
+    if not len(picks):
+        return "No micrograph could be picked"
+    found = counted(int(picks.sum()), "particle") if picks.any() else "No particles"
+    return f"{found} in {counted(len(picks), 'micrograph')}"
+
+
+def _checks(facts: PickFacts) -> list[Check]:
+    picks, junk = facts.tally.picks, facts.tally.junk_fraction
+    checks = [Check("good", "Every input was read")]
+    if facts.failed:
+        checks = [Check("bad", f"{counted(facts.failed, 'input')} failed: see “Not picked”")]
+    if facts.model and not facts.model.found_particles:
+        advice = "Nothing stands out from the noise. If you see particles, check --diameter and "
+        checks.append(Check("bad", advice + "--bright"))
+    elif facts.kept.any():
+        checks.append(_separation(facts))
+    if picks.any() and (empty := int((picks == 0).sum())):
+        tone = "warn" if empty > len(picks) / 5 else "note"
+        checks.append(Check(tone, f"{counted(empty, 'micrograph')} without picks"))
+    if masked := int((junk > 0.5).sum()):
+        checks.append(Check("warn", f"{counted(masked, 'micrograph')} mostly masked as junk"))
+    return checks + [Check("note", note) for note in facts.notes]
+
+
+def _separation(facts: PickFacts) -> Check:
+    """Say how much the picks depend on the cutoff, moved by a tenth of a typical pick's margin."""
+    kept = np.sort(facts.scores[facts.kept])
+    step = (kept[len(kept) // 2] - facts.cutoff) / 10
+    share = np.count_nonzero(np.abs(facts.scores - facts.cutoff) <= step) / len(kept)
+    if share < 0.15:
+        return Check("good", "The picks' scores stand clear of the cutoff")
+    return Check("warn", "Many scores lie near the cutoff: look at the borderline windows")
+
+
+def _figures(facts: PickFacts) -> dict[str, str]:
+    picks = np.sort(facts.tally.picks)
+    if not len(picks) or facts.model is None:
+        return {}
+    return {
+        "Median picks per micrograph": f"{picks[len(picks) // 2]:,}",
+        "Range": f"{picks[0]:,} to {picks[-1]:,}",
+        "Diameter": f"{facts.typical[0].candidates.diameter_px:.0f} px",
+        "Masked as junk": f"{facts.tally.junk_fraction.mean():.1%}",
+        "Method": facts.model.method,
+    }
+
+
+def _first_screen(facts: PickFacts) -> Markup:
+    if not facts.typical:
+        return p.NOTHING
+    series = {"accent": facts.scores[facts.kept], "muted": facts.scores[~facts.kept]}
+    chart = charts.histogram(series, "Score", cutoff=facts.cutoff, size=(540, 210))
+    caption = p.keys(accent="picked", muted="rejected")
+    if facts.sampled < len(facts.tally.picks):
+        caption += f"From {facts.sampled} micrographs, spread over the run."
+    picked = _windows(facts.typical, lambda c: c.kept)
+    return p.columns(
+        [
+            p.card(_overlay("A typical micrograph", facts.typical[0], facts.cutoff, _LEGEND)),
+            p.card(
+                _templates(facts.model),
+                p.titled("Picks, from best to worst", _tiles(_spread(picked, 8), 8)),
+                p.titled("Scores", chart, caption),
+            ),
+        ]
+    )
+
+
+def _templates(model: PickModel | None) -> Markup:
+    if model is None or not len(model.templates):
+        return p.NOTHING
+    shares = None if model.appearance is None else model.appearance.shares
+    known = shares is not None and len(shares) == len(model.templates)
+    order = np.argsort(-shares) if shares is not None and known else range(len(model.templates))
+    tiles = []
+    for k in order[:16]:
+        template = model.templates[k] * (1 if model.bright else -1)
+        reach = float(np.abs(template).max())
+        uri = pictures.data_uri(pictures.encoded(pictures.greys(template, -reach, reach)))
+        caption = f"{shares[k]:.0%}" if shares is not None and known else ""
+        tiles.append(p.figure(p.image(uri, "template"), caption))
+    title = "Templates" if model.method == "template" else "Learnt templates"
+    return p.titled(title + " and their shares" * known, p.columns(tiles, 8, "tiles"))
+
+
+def _overlay(title: str, shown: Shown, cutoff: float, legend: str = "") -> Markup:
+    found, step_px = shown.candidates, shown.candidates.image.step_px
+    layers = [pictures.photo(shown.levels)]
+    layers += [pictures.junk_uri(found.junk)] if found.junk.any() else []
+    barred = ~found.kept & (found.score >= cutoff)
+    picture = pictures.overlay(
+        layers,
+        (shown.levels.shape[1] * step_px, shown.levels.shape[0] * step_px),
+        pictures.rings(found.x[barred], found.y[barred], 0.5 * found.diameter_px, "rejected"),
+        pictures.rings(found.x[found.kept], found.y[found.kept], 0.5 * found.diameter_px, "kept"),
+    )
+    heading = f"{title}: {counted(int(found.kept.sum()), 'pick')}"
+    return p.titled(heading, picture, shown.name) + p.remark(legend)
+
+
+class _Window(NamedTuple):
+    score: float
+    shown: Shown
+    row: int
+
+
+def _windows(shown: list[Shown], chosen: Any) -> list[_Window]:
+    """Return the chosen candidates of several micrographs, best first."""
+    windows = []
+    for one in shown:
+        rows = np.flatnonzero(chosen(one.candidates))
+        scores = one.candidates.score[rows].tolist()
+        windows += [_Window(s, one, row) for s, row in zip(scores, rows.tolist(), strict=True)]
+    return sorted(windows, key=lambda window: -window.score)
+
+
+def _spread(windows: list[_Window], count: int) -> list[_Window]:
+    places = np.linspace(0, len(windows) - 1, min(count, len(windows))).round().astype(int)
+    return [windows[place] for place in places]
+
+
+def _galleries(shown: list[Shown]) -> list[Markup]:
+    kept = _windows(shown, lambda c: c.kept)
+    low = _windows(shown, lambda c: ~c.kept & ~np.isin(c.reason, _NOT_FOR_SCORE))
+    barred = [_windows(shown, lambda c, why=why: c.reason == why) for why in _NOT_FOR_SCORE]
+    barred = [group for group in barred if group]
+    rejected = [window for group in barred for window in group[: _ROW // len(barred)]]
+    return [
+        p.titled("Best", _tiles(kept[:_ROW])),
+        p.titled("Borderline, and picked", _tiles(kept[_ROW:][-_ROW:])),
+        p.titled("Borderline, and rejected", _tiles(low[:_ROW], reasons=True)),
+        p.titled("Rejected for other reasons", _tiles(rejected, reasons=True)),
+    ]
+
+
+def _tiles(windows: list[_Window], count: int = _ROW, *, reasons: bool = False) -> Markup:
+    tiles = []
+    for score, shown, row in windows:
+        found = shown.candidates
+        x, y = found.x[row], found.y[row]
+        uri = pictures.window(shown.levels, found.image, x, y, found.diameter_px)
+        caption = Markup(f"{score:z.2f}")
+        if reasons:
+            caption += Markup("<br>{}").format(Reason(found.reason[row]).text)
+        hint = f"{shown.name} at {x:.0f}, {y:.0f}"
+        tiles.append(p.figure(p.image(uri, "window"), caption, hint))
+    return p.columns(tiles, count, "tiles")
+
+
+def _trends(tally: Tally) -> Markup:
+    if len(tally.picks) < 2:
+        return p.NOTHING
+    known, order = np.isfinite(tally.defocus_um), np.arange(1, len(tally.picks) + 1)
+    defocus = charts.scatter(tally.defocus_um[known], tally.picks[known], "Defocus (µm)")
+    unknown = p.remark("The defocus is unknown. A micrographs STAR file with CTF fits gives it.")
+    in_order = charts.scatter(order, tally.picks, "Micrograph, in order of name")
+    junk = charts.histogram({"accent": 100 * tally.junk_fraction}, "Area masked (%)")
+    return p.columns(
+        [
+            p.card(p.titled("Picks along the run", in_order)),
+            p.card(p.titled("Picks against defocus", defocus or unknown)),
+            p.card(p.titled("Junk", junk if tally.junk_fraction.any() else p.remark("None."))),
+        ]
+    )
