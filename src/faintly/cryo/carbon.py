@@ -35,7 +35,7 @@ def beyond_edges(prepared: Prepared, *, bright: bool) -> BoolArray:
     if bright and dense.mean() > 0.5:
         dense = ~dense
     blank = sum_blocks(prepared.blank, cell_px) > 0
-    return enlarged(grown(_with_pockets(grown(dense), blank)), cell_px, nothing.shape)
+    return enlarged(dense | grown(grown(_pockets(grown(dense), blank))), cell_px, nothing.shape)
 
 
 def _carbon_likeness(prepared: Prepared, cell_px: int) -> FloatArray:
@@ -56,12 +56,12 @@ def _usual_variation(cells: FloatArray) -> float:
     return 2.7 * float(np.partition(detail, len(detail) // 3)[len(detail) // 3])
 
 
-def _with_pockets(dense: BoolArray, blank: BoolArray) -> BoolArray:
-    """Add the corners that a band cuts off: a high-pass filter leaves only carbon's rim dense."""
+def _pockets(dense: BoolArray, blank: BoolArray) -> BoolArray:
+    """Return the corners that a band cuts off: a high-pass filter leaves only carbon's rim dense."""
     labels, _ = ndimage.label(~dense & ~blank)
     small = np.bincount(labels.ravel()) < 0.12 * labels.size
     small[0] = False
-    return dense | small[labels]
+    return small[labels]
 
 
 def _dense_side(density: FloatArray, dense: BoolArray, edges: BoolArray) -> BoolArray:

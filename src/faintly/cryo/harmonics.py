@@ -55,7 +55,19 @@ class Basis:
         return np.tensordot(coefficients.astype(np.float32), self.images(diameter_px), 1)
 
     def expand(self, windows: FloatArray, diameter_px: float) -> FloatArray:
-        return np.tensordot(windows, self.images(diameter_px), ((-2, -1), (1, 2)))
+        """Return the coefficients of square windows of any size, about their middle."""
+        functions = self.images(diameter_px)
+        size = min(functions.shape[-1], windows.shape[-1] - 1 | 1)
+        return np.tensordot(_middle(windows, size), _middle(functions, size), ((-2, -1), (1, 2)))
+
+    def rescaled(self, coefficients: FloatArray, factor: float) -> FloatArray:
+        """Return the same image's coefficients for a diameter `factor` times as large."""
+        return self.expand(self.draw(coefficients, 24), 24 * factor)
+
+
+def _middle(squares: FloatArray, size: int) -> FloatArray:
+    start = squares.shape[-1] // 2 - size // 2
+    return squares[..., start : start + size, start : start + size]
 
 
 @lru_cache(maxsize=32)

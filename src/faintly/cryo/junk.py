@@ -3,8 +3,9 @@
 import numpy as np
 
 from faintly.core.fourier import sum_blocks, wide_blur
+from faintly.core.peaks import Peaks
 from faintly.cryo.shrink import Prepared, sparse_sample, spread_of
-from faintly.model.arrays import BoolArray, FloatArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
 CELL_PX = 2
 # Widths, in diameters, of the blurs that show small dense things and large ones.
@@ -34,6 +35,14 @@ def contaminants(prepared: Prepared, prominent: FloatArray, limits: FloatArray) 
     for _ in range(reach):
         cells = grown(cells) & (excess > GROW)
     return enlarged(grown(cells), CELL_PX, prepared.blank.shape)
+
+
+def cells_of(peaks: Peaks, prominent: FloatArray) -> tuple[IntArray, IntArray]:
+    """Return the row and column of each peak in the maps that `prominence` gives."""
+    height, width = prominent.shape[1:]
+    return np.minimum(peaks.row // CELL_PX, height - 1), np.minimum(
+        peaks.column // CELL_PX, width - 1
+    )
 
 
 def grown(cells: BoolArray) -> BoolArray:

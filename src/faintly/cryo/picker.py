@@ -65,14 +65,11 @@ def _learnt_peaks(
     prepared: Prepared, appearance: Appearance, bright: bool, spacing_px: float | None
 ) -> tuple[Peaks, BoolArray]:
     from faintly.cryo.auto.scoring import scores
-    from faintly.cryo.auto.search import cleaned, find_particles, survey
+    from faintly.cryo.auto.search import search, survey
 
-    image = cleaned(survey(prepared, bright=bright), appearance.junk_limits)
-    if spacing_px is None:
-        spacing_px = appearance.spacing * prepared.diameter_px
-    peaks = find_particles(image, appearance, spacing_px)
-    peaks = peaks._replace(score=scores(image, peaks, appearance.typical_log_ratio))
-    return peaks.take(np.argsort(-peaks.score, kind="stable")), image.ignored
+    found = search(survey(prepared, bright=bright), appearance, spacing_px)
+    peaks = found.peaks._replace(score=scores(found, appearance.typical_log_ratio))
+    return peaks.take(np.argsort(-peaks.score, kind="stable")), found.image.ignored
 
 
 def _reasons(

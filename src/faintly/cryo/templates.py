@@ -49,10 +49,7 @@ def _principal_axes(templates: FloatArray, mask: BoolArray) -> tuple[FloatArray,
 
 def match_templates(image: FloatArray, templates: FloatArray, diameter_px: float) -> FloatArray:
     """Search an image for templates drawn at the working diameter, at every rotation."""
-    size = _DISK.images(WORKING_DIAMETER_PX).shape[-1]
-    start = templates.shape[-1] // 2 - size // 2
-    middle = templates[:, start : start + size, start : start + size]
-    turned = _DISK.expand(middle, WORKING_DIAMETER_PX) @ _DISK.turns(_ANGLES_RAD)
+    turned = _DISK.expand(templates, WORKING_DIAMETER_PX) @ _DISK.turns(_ANGLES_RAD)
     drawn = _DISK.draw(turned.reshape(-1, turned.shape[-1]), diameter_px)
     return local_correlation(image, drawn, np.abs(_DISK.images(diameter_px)[0]) > 1e-4)
 

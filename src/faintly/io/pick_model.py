@@ -15,7 +15,7 @@ from faintly.model.picking import METHODS, Appearance, PickModel
 FORMAT_VERSION = 1
 _LARGEST_BYTES = 64 * 2**20
 # The lengths of version 1's Fourier-Bessel expansions.
-_PROFILE_TERMS, _VIEW_TERMS = 10, 98
+_PROFILE_TERMS, _VIEW_TERMS = 9, 98
 
 
 def write_model(path: Path, model: PickModel) -> None:

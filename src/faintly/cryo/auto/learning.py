@@ -1,58 +1,73 @@
 """Learn a particle's appearance from a sample of micrographs, with no labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from faintly.core.peaks import Peaks
+from faintly.core.peaks import Peaks, close_pairs
 from faintly.cryo import junk
-from faintly.cryo.auto import views as averaging
-from faintly.cryo.auto.scoring import cutoff_for, typical_ratio
-from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, find_particles
+from faintly.cryo.auto.scoring import faintest_learnt, typical_ratio
+from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
 from faintly.cryo.auto.seeding import STRICTEST_LIMIT
+from faintly.cryo.auto.views import (
+    VIEW,
+    Views,
+    diameter_of,
+    first_views,
+    recentred,
+    refine_views,
+    shifted_coefficients,
+)
 from faintly.cryo.auto.whitening import Whitened
-from faintly.cryo.windows import cut_windows, windows_at
-from faintly.model.arrays import FloatArray
+from faintly.cryo.shrink import WORKING_DIAMETER_PX
+from faintly.cryo.windows import windows_at
+from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
 MARGIN = 1.4
 PERCENTILE = 90
 MASS = 1.5
-MOST_WINDOWS = 1200
-SPACING = 0.55
-ROUNDS = (8, 5, 5)
+MOST_WINDOWS = 900
+SPACING = 0.5
+FIRST_ROUNDS, LATER_ROUNDS = 8, 5
 
 
-def appearances(
-    sample: Sequence[Surveyed], picks: Sequence[Peaks]
-) -> Iterator[tuple[Appearance, float]]:
-    """Average the picks into views, pick again with those, and so on.
+def improved(
+    sample: Sequence[Surveyed], picks: Sequence[Peaks], earlier: Appearance | None
+) -> tuple[Appearance, float]:
+    """Average picks into views. Also return the particle's diameter, over the one assumed."""
+    limits = _junk_limits(sample, picks)
+    images = [cleaned(surveyed, limits) for surveyed in sample]
+    windows, weights = _training_set(images, _usable(images, picks))
+    if earlier is None:
+        views = refine_views(first_views(windows), windows, weights, FIRST_ROUNDS)
+    else:
+        views = refine_views(Views(earlier.views, earlier.shares), windows, weights, LATER_ROUNDS)
+    views = recentred(views)
+    size, profile = diameter_of(views), _round_average(views)
+    return Appearance(profile, views.coefficients, views.shares, limits, SPACING * size, 0), size
 
-    Yields each appearance with the particle's diameter, in units of the one assumed.
-    """
-    views = None
-    for rounds in ROUNDS:
-        if not any(len(peaks.x) for peaks in picks):
-            return
-        limits = _junk_limits(sample, picks)
-        images = [cleaned(surveyed, limits) for surveyed in sample]
-        windows, weights, profile = _training_set(images, _usable(images, picks))
-        views = averaging.refine_views(
-            views or averaging.first_views(windows), windows, weights, rounds
-        )
-        views = averaging.recentred(views)
-        size = averaging.diameter_of(views)
-        appearance = Appearance(
-            profile, views.coefficients, views.shares, limits, SPACING * size, 0
-        )
-        found = [
-            _clear(image, find_particles(image, appearance, appearance.spacing * image.diameter_px))
-            for image in images
-        ]
-        typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
-        picks = [peaks.take(peaks.score > cutoff_for(typical)) for peaks in found]
-        yield replace(appearance, typical_log_ratio=typical), size
+
+def picks_by(sample: Sequence[Surveyed], appearance: Appearance) -> tuple[list[Peaks], Appearance]:
+    """Return the sure picks, and the appearance with how well a typical one matches."""
+    searches = [search(surveyed, appearance) for surveyed in sample]
+    found = [each.peaks.take(each.clear) for each in searches]
+    typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
+    picks = [peaks.take(peaks.score > faintest_learnt(typical)) for peaks in found]
+    return picks, replace(appearance, typical_log_ratio=typical)
+
+
+def rescaled(appearance: Appearance, factor: float) -> Appearance:
+    """Express an appearance in a diameter `factor` times the one it was learnt at."""
+    profile = ROUND.rescaled(appearance.profile, factor)
+    return replace(
+        appearance,
+        profile=profile / np.linalg.norm(profile),
+        views=VIEW.rescaled(appearance.views, factor),
+        junk_limits=appearance.junk_limits * 1.2,
+        spacing=appearance.spacing / factor,
+    )
 
 
 def _clear(image: Whitened, peaks: Peaks) -> Peaks:
@@ -65,10 +80,23 @@ def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
     for image, peaks in zip(images, picks, strict=True):
         height, width = image.pixels.shape
         inside_px = np.min([peaks.x, peaks.y, width - 1 - peaks.x, height - 1 - peaks.y], axis=0)
-        whole.append(_clear(image, peaks.take(inside_px > 0.4 * image.diameter_px)))
+        whole.append(
+            _clear(
+                image,
+                peaks.take(
+                    (inside_px > 0.4 * image.diameter_px) & _unshadowed(peaks, image.diameter_px)
+                ),
+            )
+        )
     count = sum(len(peaks.x) for peaks in whole)
     every = -(-count // MOST_WINDOWS)
     return [peaks.take(slice(None, None, every)) for peaks in whole] if count else list(picks)
+
+
+def _unshadowed(peaks: Peaks, diameter_px: float) -> BoolArray:
+    """Mark the peaks that are not side lobes of a much better one."""
+    better, worse = close_pairs(peaks.x, peaks.y, 1.3 * diameter_px)
+    return ~np.isin(np.arange(len(peaks.x)), worse[peaks.score[worse] < 0.4 * peaks.score[better]])
 
 
 def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks]) -> FloatArray:
@@ -76,32 +104,30 @@ def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks]) -> FloatArr
     reached = []
     for surveyed, peaks in zip(sample, picks, strict=True):
         size = 2 * round(0.3 * surveyed.prepared.diameter_px / junk.CELL_PX) + 1
-        last_row, last_column = np.array(surveyed.prominence.shape[1:]) - 1
-        row = np.minimum(peaks.row // junk.CELL_PX, last_row)
-        column = np.minimum(peaks.column // junk.CELL_PX, last_column)
+        row, column = junk.cells_of(peaks, surveyed.prominence)
         reached.append(
             [windows_at(p, row, column, size).max(axis=(1, 2)) for p in surveyed.prominence]
         )
     fine, wide = np.concatenate(reached, axis=1)
     # Every view has the same mass, but one seen end on is denser.
-    wide_limit = max(MASS * np.median(wide) + 2, STRICTEST_LIMIT)
+    wide_limit = max(MASS * np.median(wide) + 2, STRICTEST_LIMIT + 1.5)
     fine_limit = max(MARGIN * np.percentile(fine[wide <= wide_limit], PERCENTILE), STRICTEST_LIMIT)
     return np.array([fine_limit, wide_limit])
 
 
 def _training_set(
     images: Sequence[Whitened], picks: Sequence[Peaks]
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return the picks' coefficients, best first, their weights, and their round average."""
-    windows, rounds, roughness = [], [], []
-    for image, peaks in zip(images, picks, strict=True):
-        pixels, diameter_px = image.pixels, image.diameter_px
-        windows.append(averaging.shifted_coefficients(pixels, peaks.row, peaks.column, diameter_px))
-        centred = cut_windows(pixels, peaks.x, peaks.y, ROUND.images(diameter_px).shape[-1])
-        rounds.append(ROUND.expand(centred, diameter_px))
-        roughness.append(image.roughness[peaks.row, peaks.column])
+) -> tuple[FloatArray, FloatArray]:
+    """Return the picks' coefficients, best first, and weights that are low in rough places."""
+    pairs = list(zip(images, picks, strict=True))
+    windows = [shifted_coefficients(i.pixels, p.row, p.column, i.diameter_px) for i, p in pairs]
+    roughness = np.concatenate([image.roughness[peaks.row, peaks.column] for image, peaks in pairs])
     order = np.argsort(-np.concatenate([peaks.score for peaks in picks]), kind="stable")
-    rough = np.concatenate(roughness)
-    weights = np.minimum(np.median(rough) / rough, 1)
-    profile = weights @ np.concatenate(rounds)
-    return np.concatenate(windows)[order], weights[order], profile / np.linalg.norm(profile)
+    return np.concatenate(windows)[order], np.minimum(np.median(roughness) / roughness, 1)[order]
+
+
+def _round_average(views: Views) -> FloatArray:
+    """Return the views' rotational average, of unit length."""
+    drawn = VIEW.draw(views.shares @ views.coefficients, WORKING_DIAMETER_PX)
+    profile = ROUND.expand(drawn, WORKING_DIAMETER_PX)
+    return profile / (np.linalg.norm(profile) + 1e-9)

@@ -2,19 +2,18 @@
 
 import numpy as np
 
+from faintly.core.fourier import sum_blocks, wide_blur
 from faintly.core.peaks import Peaks, close_pairs
-from faintly.cryo.auto.whitening import Whitened
+from faintly.cryo.auto.bank import STRENGTH
+from faintly.cryo.auto.evidence import weigh
+from faintly.cryo.auto.search import Search
 from faintly.model.arrays import FloatArray
 
 # In a well-filled micrograph, a match this good is as likely a particle as not.
 EVEN_ODDS = 3.2
-# Where particles are plain, a match under this share of a typical one is something else.
-LEAST_SHARE = 0.4
 USUAL_PER_SQUARE_DIAMETER = 0.25
-WIDE = 1.0
-NEAR = 1.0
-NEAR_COST = 1.0
-OWN = 1.0
+# Where particles are plain, a match under this share of a typical one is something else.
+LEAST_SHARE = 0.38
 
 
 def typical_ratio(log_ratios: FloatArray) -> float:
@@ -24,53 +23,71 @@ def typical_ratio(log_ratios: FloatArray) -> float:
         return 2 * EVEN_ODDS
     typical = ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]
     for _ in range(3):
-        above = ordered[ordered > LEAST_SHARE * typical]
+        above = ordered[ordered > faintest_learnt(typical)]
         typical = above[len(above) // 2]
     return float(typical)
 
 
-def cutoff_for(typical: float) -> float:
-    return max(EVEN_ODDS, LEAST_SHARE * typical)
+def faintest_learnt(typical: float) -> float:
+    """Return the log ratio down to which matches are learnt from: a rare view may be faint."""
+    return float(np.clip(typical / 4, EVEN_ODDS, 7))
 
 
-def scores(image: Whitened, peaks: Peaks, typical: float) -> FloatArray:
+def scores(search: Search, typical: float) -> FloatArray:
     """Score one micrograph's candidates, given the `typical` log ratio of the whole sample."""
-    clear = ~image.ignored[peaks.row, peaks.column]
-    square_diameters = max(np.count_nonzero(~image.ignored) / image.diameter_px**2, 1)
-    rarity = np.log(USUAL_PER_SQUARE_DIAMETER / _density(peaks.score[clear], square_diameters))
+    peaks, clear = search.peaks, search.clear
     # Defocus and ice thickness make a whole micrograph's particles plainer or fainter.
-    sure = peaks.score[clear & (peaks.score > cutoff_for(typical))]
-    own = float(np.median(np.concatenate([sure, np.full(10, typical)])))
-    own = typical * (own / typical) ** OWN
-    cutoff = max(cutoff_for(own), EVEN_ODDS + 1.25 * rarity)
-    ratio = peaks.score / image.power_around(1.0)[peaks.row, peaks.column] ** WIDE
-    alone = np.minimum(ratio, ratio / (1 + _crowding(peaks, cutoff, image.diameter_px)))
-    score = (alone - cutoff) / ((1 - LEAST_SHARE) * own)
+    sure = peaks.score[clear & (peaks.score > max(EVEN_ODDS, LEAST_SHARE * typical))]
+    own = float(np.median(np.append(sure, [typical] * 10)))
+    cutoff = max(LEAST_SHARE * own, _chance_cutoff(search))
+    likely = np.clip(peaks.score / cutoff - 0.5, 0, 1) * clear
+    ratio = peaks.score / (1 + _aggregation(search, likely))
+    score = (ratio - cutoff) / ((1 - LEAST_SHARE) * own)
+    # Touching a neighbour, or being nearly as dense as ice, lowers a pick but never drops it.
+    touching = _neighbours(peaks, likely, 1.2 * search.image.diameter_px)
+    score = np.minimum(score, score / (1 + 2 * touching + 6 * np.maximum(search.iciness - 0.6, 0)))
     # Junk stays under the cutoff, in its own order.
     return np.where(clear, score, np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0)))
 
 
-def _density(log_ratios: FloatArray, square_diameters: float) -> float:
-    """Estimate particles per square diameter, so that an empty micrograph asks for more proof."""
-    ratios = np.exp(np.minimum(0.8 * log_ratios, 50) - 0.8 * EVEN_ODDS) / USUAL_PER_SQUARE_DIAMETER
-    density = USUAL_PER_SQUARE_DIAMETER
+def _chance_cutoff(search: Search) -> float:
+    """Return the log ratio at even odds, which is higher the emptier the micrograph is."""
+    image = search.image
+    square_diameters = max(np.count_nonzero(~image.ignored) / image.diameter_px**2, 1)
+    # Matches that are no commoner than those of the template's negative get no benefit of doubt.
+    evidence = weigh([search.sigmas * ~image.ignored], [image.diameter_px])
+    doubt = np.interp(evidence.excess / evidence.error, (1.5, 3.5), (4.0, -0.7))
+    log_odds = STRENGTH * (search.peaks.score[search.clear] - EVEN_ODDS - doubt)
+    usual_odds, fullness = np.exp(np.minimum(log_odds, 50)), 1.0
     for _ in range(12):
-        odds = ratios * min(density, USUAL_PER_SQUARE_DIAMETER) / TEMPER
-        density = (0.5 + (odds / (1 + odds)).sum()) / square_diameters
-    return density
+        odds = usual_odds * min(fullness, 1)
+        fullness = (0.5 + (odds / (1 + odds)).sum()) / square_diameters / USUAL_PER_SQUARE_DIAMETER
+    return EVEN_ODDS - float(np.log(min(fullness, 1.75))) / STRENGTH
 
 
-TEMPER = 3.0
+def _aggregation(search: Search, likely: FloatArray) -> FloatArray:
+    """Return how far the power around each candidate exceeds what its neighbours explain."""
+    image, peaks, sure = search.image, search.peaks, likely == 1
+    if np.count_nonzero(sure) < 10:
+        return np.zeros(len(likely))
+    cell_px = max(1, round(image.diameter_px / 4))
+    sigma = round(1.2 * image.diameter_px / cell_px, 1)
+    power = wide_blur(sum_blocks(image.flat**2, cell_px), sigma)
+    cells = np.ravel_multi_index(
+        (peaks.row // cell_px, peaks.column // cell_px), power.shape, "clip"
+    )
+    counts = np.bincount(cells, likely, power.size).reshape(power.shape).astype(np.float32)
+    around, count = power.ravel()[cells], wide_blur(counts, sigma).ravel()[cells]
+    noise = float(np.quantile(power, 0.1))
+    each = max(np.median((around[sure] - noise) / count[sure]), 0)
+    usual = np.median(around[sure])
+    explained = usual + np.maximum(noise + each * count - usual, 0) / 2
+    return 5 * np.maximum(around / explained - 1.15, 0)
 
 
-def _crowding(peaks: Peaks, cutoff: float, diameter_px: float) -> FloatArray:
-    """Return how much each candidate overlaps others that are likely particles."""
-    reach_px = NEAR * diameter_px
+def _neighbours(peaks: Peaks, likely: FloatArray, reach_px: float) -> FloatArray:
+    """Count each candidate's likely neighbours, the nearer for more."""
     first, second = close_pairs(peaks.x, peaks.y, reach_px)
     gap_px = np.hypot(peaks.x[first] - peaks.x[second], peaks.y[first] - peaks.y[second])
-    overlap = NEAR_COST * (1 - gap_px / reach_px)
-    likely = np.clip(peaks.score / cutoff - 0.5, 0, 1)
-    count = len(likely)
-    return np.bincount(first, overlap * likely[second], count) + np.bincount(
-        second, overlap * likely[first], count
-    )
+    weights = np.tile(1 - gap_px / reach_px, 2) * likely[np.append(second, first)]
+    return np.bincount(np.append(first, second), weights, len(likely))

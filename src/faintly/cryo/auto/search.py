@@ -17,7 +17,7 @@ from faintly.cryo.shrink import Prepared, flatten
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
-ROUND = Basis(0.8, 0)
+ROUND = Basis(0.7, 0)
 PROPOSAL_SIGMAS = 1.5
 ROUND_WEIGHT = 0.3
 
@@ -29,6 +29,24 @@ class Surveyed:
     prepared: Prepared
     carbon: BoolArray
     prominence: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Candidates, scored by their log likelihood ratio against noise, and where they came from.
+
+    `sigmas` is the round average's response. `iciness` is each candidate's prominence as a share
+    of that at which masking begins.
+    """
+
+    image: Whitened
+    sigmas: FloatArray
+    peaks: Peaks
+    iciness: FloatArray
+
+    @property
+    def clear(self) -> BoolArray:
+        return ~self.image.ignored[self.peaks.row, self.peaks.column]
 
 
 def survey(prepared: Prepared, *, bright: bool) -> Surveyed:
@@ -50,11 +68,9 @@ def cleaned(surveyed: Surveyed, junk_limits: FloatArray) -> Whitened:
     return whiten(image, dirt | unusable, prepared.diameter_px)
 
 
-def find_particles(image: Whitened, appearance: Appearance, spacing_px: float) -> Peaks:
-    """Propose with the round average, which is cheap everywhere, then judge by the views.
-
-    Scores are log likelihood ratios against noise.
-    """
+def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None = None) -> Search:
+    """Propose with the round average, which is cheap everywhere, then judge by the views."""
+    image = cleaned(surveyed, appearance.junk_limits)
     gain = _round_gain(appearance, image.diameter_px, image.transformed.padded)
     sigmas = image.transformed.filtered(gain) / np.sqrt(image.roughness)
     peaks = rescored(image, find_peaks(sigmas, threshold=PROPOSAL_SIGMAS), appearance)
@@ -62,7 +78,11 @@ def find_particles(image: Whitened, appearance: Appearance, spacing_px: float) -
     round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 1
     peaks = peaks._replace(score=peaks.score + ROUND_WEIGHT * (round_ratio - peaks.score))
     peaks = peaks.take(np.lexsort((-peaks.score, image.ignored[peaks.row, peaks.column])))
-    return peaks.take(spaced(peaks.x, peaks.y, spacing_px))
+    if spacing_px is None:
+        spacing_px = appearance.spacing * image.diameter_px
+    peaks = peaks.take(spaced(peaks.x, peaks.y, spacing_px))
+    prominent = surveyed.prominence[:, *junk.cells_of(peaks, surveyed.prominence)]
+    return Search(image, sigmas, peaks, (prominent / appearance.junk_limits[:, None]).max(axis=0))
 
 
 @lru_cache(maxsize=4)

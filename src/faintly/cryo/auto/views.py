@@ -17,8 +17,8 @@ from faintly.model.arrays import FloatArray, IntArray
 VIEW = Basis(0.62, 8)
 ANGLES_RAD = np.arange(24) * 2 * np.pi / 24
 SHIFTS_PX = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
-RIM = 1.2
-MOST_VIEWS = 6
+RIM = 1.35
+MOST_VIEWS = 5
 WINDOWS_PER_VIEW = 20
 
 
@@ -114,12 +114,13 @@ def _outlines(drawn: FloatArray, diameter_px: float) -> FloatArray:
     return dense + 1e-9
 
 
-def relative_likelihoods(log_likelihoods: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Overwrite each row with its likelihoods relative to its best. Return it and the best."""
-    best = log_likelihoods.max(axis=1)
-    log_likelihoods -= best[:, None]
-    np.maximum(log_likelihoods, -30, out=log_likelihoods)  # subnormal numbers are slow
-    return np.exp(log_likelihoods, out=log_likelihoods), best
+def relative_likelihoods(log_likelihoods: FloatArray) -> tuple[FloatArray, IntArray, FloatArray]:
+    """Overwrite rows with likelihoods relative to their best. Also return its place and log."""
+    best = log_likelihoods.argmax(axis=1)
+    top = log_likelihoods[np.arange(len(best)), best]
+    log_likelihoods -= top[:, None]
+    np.maximum(log_likelihoods, np.float32(-30), out=log_likelihoods)  # subnormal numbers are slow
+    return np.exp(log_likelihoods, out=log_likelihoods), best, top
 
 
 def _denoised(means: FloatArray, counts: FloatArray) -> FloatArray:

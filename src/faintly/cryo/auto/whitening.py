@@ -13,8 +13,8 @@ from faintly.model.arrays import BoolArray, FloatArray, IntArray
 _RINGS = 24
 # Keeps the frequencies that a low-pass filter has emptied from being raised.
 POWER_FLOOR = 0.1
-ROUGH_SIGMA = 0.45
-SMOOTHEST = 0.8
+ROUGH_SIGMA = 0.55
+SMOOTHEST = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +25,25 @@ class Whitened:
     where much else is going on: among aggregates, on carbon and beside ice.
     """
 
+    flat: FloatArray
     pixels: FloatArray
     transformed: Transformed
     roughness: FloatArray
     ignored: BoolArray
     diameter_px: float
 
-    def power_around(self, diameters: float) -> FloatArray:
-        return _relative_power(self.pixels, self.ignored, diameters * self.diameter_px)
-
 
 def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitened:
     """Whiten a flattened image that holds little or nothing where it is `ignored`."""
-    raw = transform(image, reach_px=round(0.8 * diameter_px))
+    reach_px = round(0.7 * diameter_px)
+    raw = transform(image, reach_px=reach_px)
+    # A few very plain particles must not pass for the spectrum of the noise.
+    clipped = np.clip(image, -3, 3)
+    mild = np.vdot(clipped, clipped) > 0.95 * np.vdot(image, image)
+    measured = raw if mild else transform(clipped, reach_px=reach_px)
     area_px = max(image.size - np.count_nonzero(ignored), 1)
     ring, sizes, fine_ring = _rings(raw.padded)
-    power = np.bincount(ring, np.abs(raw.spectrum[:, ::2]).ravel() ** 2, _RINGS + 1)
+    power = np.bincount(ring, np.abs(measured.spectrum[:, ::2]).ravel() ** 2, _RINGS + 1)
     power /= sizes * area_px
     power[0] = power[:2].max()  # flattening emptied the first ring
     gain = np.interp(np.arange(256) / 8 - 0.5, np.arange(_RINGS + 1), (power + POWER_FLOOR) ** -0.5)
@@ -49,7 +52,7 @@ def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitene
     )
     pixels = white.filtered(1.0)
     roughness = _relative_power(pixels, ignored, ROUGH_SIGMA * diameter_px)
-    return Whitened(pixels, white, roughness, ignored, diameter_px)
+    return Whitened(image, pixels, white, roughness, ignored, diameter_px)
 
 
 @lru_cache(maxsize=8)
