@@ -29,14 +29,16 @@ class Average(NamedTuple):
 def average(window: Window, run: Map = map) -> Average:
     """Fit each frame as a multiple of the mean, which allows for bleaching, and trim the rest."""
     total, count = np.zeros((2, *window.canvas_shape), np.float32)
+    low, high = np.inf, -np.inf
     for index, frame in enumerate(window.frames):
         total[window.place(index)] += frame
+        low, high = min(low, float(frame.min())), max(high, float(frame.max()))
     for first, frames in zip(*_distinct(window.corners), strict=True):
         count[window.place(first)] += frames
     mean = _filled(total / np.maximum(count, 1), count > 0)
     fits = np.array([_fit(frame, mean[window.place(t)]) for t, frame in enumerate(window.frames)])
     # Whole numbers sort five times faster than floats, whose comparisons must allow for NaN.
-    span = max(float(window.frames.max()) - float(window.frames.min()), 1e-30)
+    span = max(high - low, 1e-20)
     scale = np.float32(_LEVELS / (span * (1 + np.abs(fits[:, 0]).max())))
     fits = np.column_stack([fits, np.full(len(fits), scale)]).astype(np.float32)
     sums = np.zeros((2, *mean.shape), np.float32)

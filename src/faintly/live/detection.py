@@ -81,7 +81,7 @@ def _ghosts(
     seen = np.nan_to_num(background.change[frame, owner], nan=1)
     lost = background.fading[frame] - seen.min(axis=1) - background.change_noise[owner]
     # Light that went missing on one side is on the other; further out lies the lens's halo.
-    share = np.where(away < 1, 0.08 + 1.6 * lost.clip(0), 0.04 * (2.5 - away))
+    share = np.where(away < 1, 0.08 + 1.6 * lost.clip(0), 0.07 / np.maximum(away, 1) ** 4)
     ghost[spot[spots["height"][spot] < share * fixed["height"][owner]]] = True
     return ghost
 

@@ -7,7 +7,7 @@ that is where two objects are confused; `linking` joins the pieces.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ _STAY, _STOP, _TURNING = math.log(0.93), math.log(0.04), math.log(0.04)
 _SUREST = 14.0
 _LEAST_PATH = 5.0
 _OTHER_OBJECTS_PER_SIGMA2 = 2e-3
+Record = Any  # one element of a structured array, whose fields numba reads as attributes
+# `pp`, `pv` and `vv` are the covariance of position and velocity. `light` and `level` are running
+# means of log height and score. `odds` is capped, and `total` is not.
 _STATE = np.dtype(
     [
         *((name, "f4") for name in ("x", "y", "vx", "vy", "pp", "pv", "vv", "light", "level")),
@@ -46,7 +49,7 @@ def position_variance(spots: AnyArray, size: Size) -> FloatArray:
     return (size.filter_px**2 + (length / 2.6) ** 2) * (1.6 / spots["score"] ** 2 + 0.006)
 
 
-def clutter(scores: FloatArray, size: Size) -> tuple[FloatArray, FloatArray]:
+def _clutter(scores: FloatArray, size: Size) -> tuple[FloatArray, FloatArray]:
     """Return the logs of two densities, a pixel and a unit of log score: noise's and all peaks'."""
     z = np.minimum(scores, 8).astype(float)
     noise = 0.04 / size.filter_px**2 * z * (z * z - 1) * np.exp(-z * z / 2)
@@ -58,7 +61,7 @@ def find_pieces(spots: AnyArray, size: Size, motion: Motion) -> FloatArray:
 
     Return each spot's share of the evidence that its path is no accident of the noise.
     """
-    noise, crowd = clutter(spots["score"], size)
+    noise, crowd = _clutter(spots["score"], size)
     variance = position_variance(spots, size).astype(float)
     surprise = np.minimum(crowd - noise, 9.0)
     evidence = np.where(spots["score"] > 4.2, surprise, 0.0)
@@ -72,7 +75,7 @@ def find_pieces(spots: AnyArray, size: Size, motion: Motion) -> FloatArray:
         if len(some) < 2:
             break
         starts = np.searchsorted(some["frame"], np.arange(some["frame"][-1] + _LONGEST_GAP + 2))
-        states = np.zeros(3 * len(some), _STATE)
+        states = np.zeros(3 * len(some) + 1, _STATE)  # the last is for working
         _extend(some, starts, variance[free], crowd[free], size.sigma_px, *motion, states)
         total = states["total"].astype(float)
         ends = np.flatnonzero(total > _LEAST_PATH)
@@ -108,85 +111,104 @@ def _extend(
     states: AnyArray,
 ) -> None:
     """Offer each spot's histories to the spots of the next frames, which keep the best."""
+    guess = states[len(states) - 1]
     for index in range(len(states)):
         states[index].odds, states[index].parent = -1e9, -1
     for index in range(len(spots)):
-        _begin_turn(spots[index], variance[index], max_step, states, 3 * index)
+        origin = spots[index]
+        _begin_turn(origin, variance[index], max_step, states, 3 * index)
         for source in range(3 * index, 3 * index + 3):
             state, mode = states[source], source % 3
-            if state.odds < 0:
-                continue
             miss = math.log(0.02 + 0.9 / (1 + math.exp(1.7 * (state.level - LEAST_SCORE - 0.3))))
-            speed2 = state.vx**2 + state.vy**2
             for gap in range(1, (2 if mode == _TURN else _LONGEST_GAP) + 1):
-                cost = (gap - 1) * miss
-                if state.odds + cost < -2.5:
+                if state.odds < 0 or state.odds + (gap - 1) * miss < -2.5:
                     break
-                for after in range(2):
-                    if mode == _STAND and after == _RUN:
-                        continue
-                    prior = _STAY if mode == after else _STOP if mode == _RUN else -0.7
-                    # A run that stops does so at some time within the step.
-                    share = gap if after == _RUN else 0.3 * gap if mode == _RUN else 0.0
-                    push = (0.12 * sigma) ** 2 + 0.002 * speed2 if after == _RUN else 0.0
-                    pp = state.pp + 2 * share * state.pv + share**2 * state.vv + push * gap**3 / 3
-                    pp += gap * ((0.1 * sigma) ** 2 + wander**2) + (
-                        0.0 if after == _RUN else share**2 * speed2
+                first, last = starts[origin.frame + gap], starts[origin.frame + gap + 1]
+                for after in range(1 if mode == _STAND else 2):
+                    prior = _STAY if mode == after else _STOP if mode == _RUN else math.log(0.5)
+                    _predict(state, mode, after, gap, sigma, wander, guess)
+                    reach = min(
+                        3.5 * math.sqrt(guess.pp + 0.8 * sigma**2), gap * max_step + 2 * sigma
                     )
-                    x, y = state.x + share * state.vx, state.y + share * state.vy
-                    reach = min(3.5 * math.sqrt(pp + 0.8 * sigma**2), gap * max_step + 2 * sigma)
-                    frame = spots[index].frame + gap
-                    first, last = starts[frame], starts[frame + 1]
-                    while first < last:
-                        middle = (first + last) // 2
-                        first, last = (
-                            (middle + 1, last) if spots[middle].y < y - reach else (first, middle)
-                        )
-                    for other in range(first, starts[frame + 1]):
+                    for other in range(_first_from(spots, first, last, guess.y - reach), last):
                         spot = spots[other]
-                        if spot.y > y + reach:
+                        if spot.y > guess.y + reach:
                             break
-                        if abs(spot.x - x) > reach:
+                        step2 = ((spot.x - origin.x) ** 2 + (spot.y - origin.y) ** 2) / gap**2
+                        if abs(spot.x - guess.x) > reach or step2 > max_step**2:
                             continue
-                        step2 = (spot.x - spots[index].x) ** 2 + (spot.y - spots[index].y) ** 2
-                        if step2 > (gap * max_step) ** 2:
-                            continue
-                        spread = pp + variance[other]
-                        off = ((spot.x - x) ** 2 + (spot.y - y) ** 2) / spread
-                        wobble = (1 + 1 / state.count) * (1 / state.level**2 + 0.015)
-                        unlike = math.log(spot.height) - state.light
-                        gain = prior + cost - crowd[other] - 6 * math.log(1 + off / 10)
-                        gain -= math.log(2 * math.pi * spread * math.sqrt(2.3 * math.pi * wobble))
-                        gain -= 2.5 * math.log(1 + unlike**2 / (4 * wobble))
-                        if mode == _TURN and after == _RUN:  # short steps are the commonest
-                            short = 5 * (gap * sigma) ** 2
-                            usual = spread / short * (1 + step2 / (6 * short)) ** -4
-                            gain += math.log(0.6 + 0.4 * usual)
-                        target = states[3 * other + after]
-                        odds = min(state.odds, _SUREST) + gain
-                        if odds <= target.odds:
-                            continue
-                        pv = (
-                            state.pv + share * state.vv + push * gap**2 / 2
-                            if after == _RUN
-                            else 0.0
+                        spread = guess.pp + variance[other]
+                        gain = (
+                            prior
+                            + (gap - 1) * miss
+                            + _fit(state, guess, spot, spread)
+                            - crowd[other]
                         )
-                        target.x = x + pp / spread * (spot.x - x)
-                        target.y = y + pp / spread * (spot.y - y)
-                        target.vx = after * state.vx + pv / spread * (spot.x - x)
-                        target.vy = after * state.vy + pv / spread * (spot.y - y)
-                        target.pp, target.pv = pp * (1 - pp / spread), pv * (1 - pp / spread)
-                        target.vv = after * (state.vv + push * gap) - pv * pv / spread
-                        target.count = min(state.count + 1, 8)
-                        target.light = state.light + unlike / target.count
-                        target.level = state.level + (spot.score - state.level) / target.count
-                        target.odds, target.total, target.parent = odds, state.total + gain, source
+                        if mode == _TURN and after == _RUN:  # short steps are the commonest
+                            short = (1 + step2 / (30 * sigma**2)) ** -4 / (5 * (gap * sigma) ** 2)
+                            gain += math.log(0.6 + 0.4 * spread * short)
+                        target = states[3 * other + after]
+                        if min(state.odds, _SUREST) + gain > target.odds:
+                            _update(state, guess, spot, spread, gain, target)
+                            target.parent = source
 
 
 @kernel
-def _begin_turn(
-    spot: AnyArray, variance: float, max_step: float, states: AnyArray, at: int
+def _first_from(spots: AnyArray, first: int, last: int, y: float) -> int:
+    while first < last:
+        middle = (first + last) // 2
+        first, last = (middle + 1, last) if spots[middle].y < y else (first, middle)
+    return first
+
+
+@kernel
+def _predict(
+    state: Record, mode: int, after: int, gap: int, sigma: float, wander: float, guess: Record
 ) -> None:
+    """Write where an object would be `gap` frames on, had it stood or run since."""
+    speed2 = state.vx**2 + state.vy**2
+    # A run that stops does so at some time within the step.
+    time = gap if after == _RUN else 0.3 * gap if mode == _RUN else 0.0
+    push = after * ((0.12 * sigma) ** 2 + 0.002 * speed2)
+    guess.x, guess.y = state.x + time * state.vx, state.y + time * state.vy
+    guess.vx, guess.vy = after * state.vx, after * state.vy
+    loose = gap * ((0.1 * sigma) ** 2 + wander**2) + (1 - after) * time**2 * speed2
+    guess.pp = state.pp + 2 * time * state.pv + time**2 * state.vv + push * gap**3 / 3 + loose
+    guess.pv = after * (state.pv + time * state.vv + push * gap**2 / 2)
+    guess.vv = after * (state.vv + push * gap)
+
+
+@kernel
+def _fit(state: Record, guess: Record, spot: Record, spread: float) -> float:
+    """Return the log density of a spot's place and log height, both with heavy tails."""
+    off = ((spot.x - guess.x) ** 2 + (spot.y - guess.y) ** 2) / spread
+    wobble = (1 + 1 / state.count) * (1 / state.level**2 + 0.015)
+    unlike = (math.log(spot.height) - state.light) ** 2 / wobble
+    scale = 2 * math.pi * spread * math.sqrt(2.3 * math.pi * wobble)
+    return -math.log(scale) - 6 * math.log(1 + off / 10) - 2.5 * math.log(1 + unlike / 4)
+
+
+@kernel
+def _update(
+    state: Record, guess: Record, spot: Record, spread: float, gain: float, target: Record
+) -> None:
+    dx, dy = (spot.x - guess.x) / spread, (spot.y - guess.y) / spread
+    target.x, target.y = guess.x + guess.pp * dx, guess.y + guess.pp * dy
+    target.vx, target.vy = guess.vx + guess.pv * dx, guess.vy + guess.pv * dy
+    kept = 1 - guess.pp / spread
+    target.pp, target.pv, target.vv = (
+        kept * guess.pp,
+        kept * guess.pv,
+        guess.vv - guess.pv**2 / spread,
+    )
+    target.count = min(state.count + 1, 8)
+    target.light = state.light + (math.log(spot.height) - state.light) / target.count
+    target.level = state.level + (spot.score - state.level) / target.count
+    target.odds, target.total = min(state.odds, _SUREST) + gain, state.total + gain
+
+
+@kernel
+def _begin_turn(spot: Record, variance: float, max_step: float, states: AnyArray, at: int) -> None:
     """Give a spot a history with an unknown velocity: its best one, or else none at all."""
     turn = states[at + _TURN]
     turn.x, turn.y, turn.pp, turn.vv = spot.x, spot.y, variance, (0.35 * max_step) ** 2

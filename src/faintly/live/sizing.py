@@ -97,7 +97,7 @@ def _survey(window: Window) -> tuple[float, Size]:
             for name, share in (("width", 0.35), ("length", 0.5))
         )
         guess, size = size, Size(max(min(width, length), 1.9), max(width, length, 1.9))
-        if np.abs(np.log(np.divide(size, guess))).max() < 0.3:
+        if (np.abs(np.log(np.divide(size, guess))) < (0.25, 0.5)).all():
             break
     return float(weight.sum()), size
 

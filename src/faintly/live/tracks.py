@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from faintly.live.linking import Cover, Scope, between
 from faintly.live.paths import LEAST_SCORE
+from faintly.live.pieces import Lookup, Scope, gaps_in
 from faintly.live.spots import places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
@@ -16,25 +16,20 @@ def bridge(tracks: AnyArray, spots: AnyArray, scope: Scope) -> tuple[AnyArray, B
 
     Also mark the rows that stand for an object: the seen, the hidden and the too faint to see.
     """
-    last = np.where(np.diff(tracks["piece"]) == 0, tracks["frame"][1:], 0)
-    pair, frame, share = between(tracks["frame"][:-1], last)
-    if not len(pair):
+    before, frame, place = gaps_in(tracks)
+    if not len(before):
         return tracks, np.ones(len(tracks), bool)
-    one, two = tracks[pair], tracks[pair + 1]
-    added = one.copy()
-    for axis in "xy":
-        added[axis] += share * (two[axis] - one[axis])
-    added["frame"] = frame
-    light = np.log(np.minimum(one["height"], two["height"]))
-    there = Cover(np.concatenate([tracks, spots[spots["score"] > _CLEAR_SCORE]]), scope).hides(
-        places(added), frame, one["length"], light
-    )
+    added = tracks[before]
+    added["x"], added["y"], added["frame"] = place.real, place.imag, frame
+    light = np.log(np.minimum(added["height"], tracks["height"][before + 1]))
+    cover = Lookup(np.concatenate([tracks, spots[spots["score"] > _CLEAR_SCORE]]))
+    there = cover.hides(place, frame, added["length"], light)
     usual = np.bincount(tracks["piece"], tracks["score"]) / np.bincount(tracks["piece"])
     there |= usual[added["piece"]] < 3 * LEAST_SCORE
     for name in ("score", "length", "width", "angle", "brightness"):
         added[name] = np.nan
-    present = np.insert(np.ones(len(tracks), bool), pair + 1, there & ~scope.blank[frame])
-    return np.insert(tracks, pair + 1, added), present
+    present = np.insert(np.ones(len(tracks), bool), before + 1, there & ~scope.blank[frame])
+    return np.insert(tracks, before + 1, added), present
 
 
 def vouched_for(spots: AnyArray, tracked: AnyArray) -> AnyArray:

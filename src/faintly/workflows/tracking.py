@@ -9,6 +9,7 @@ from faintly.errors import InputError, UsageError
 from faintly.live import analysis, linking, tracks
 from faintly.live.drift import measure_drift
 from faintly.live.gathering import Gathered
+from faintly.live.pieces import Scope
 from faintly.live.sizing import FEWEST_FRAMES, binning_for, estimate_size
 from faintly.live.spots import Size
 from faintly.live.threads import Map, threads
@@ -100,7 +101,7 @@ def analyse_movie(
         max_step = max_step_px and max_step_px / binning
         plan = analysis.Plan(settings.method, small, settings.threshold, max_step, link)
         gathered = _gather(movie, drift, plan, binning, run)
-    scope = linking.Scope(small, *gathered.motion, gathered.shape, drift / binning, gathered.blank)
+    scope = Scope(small, *gathered.motion, gathered.shape, drift / binning, gathered.blank)
     spots, linked = _tables(gathered, plan, scope, drift, binning)
     frames = {"drift_x_px": drift[:, 0], "drift_y_px": drift[:, 1], "bleaching": gathered.bleaching}
     estimates = size._asdict() | {
@@ -170,7 +171,7 @@ def _gather(
 def _tables(
     gathered: Gathered,
     plan: analysis.Plan,
-    scope: linking.Scope,
+    scope: Scope,
     drift_px: FloatArray,
     binning: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
