@@ -9,8 +9,12 @@ from faintly.cryo.junk import enlarged, grown
 from faintly.cryo.shrink import Prepared
 from faintly.model.arrays import BoolArray, FloatArray
 
-EDGE_SIGMAS = 2.2
-STEP_SIGMAS = 6.0
+# Cells are half a diameter wide. Heights are in deviations of the background's own unevenness.
+_EDGE_SIGMAS = 2.2
+_STEP_SIGMAS = 6.0
+_SHORTEST_EDGE_CELLS = 7
+_SMALLEST_ISLAND_CELLS = 36
+_LARGEST_POCKET_SHARE = 0.12
 
 
 def beyond_edges(prepared: Prepared, *, bright: bool) -> BoolArray:
@@ -21,21 +25,22 @@ def beyond_edges(prepared: Prepared, *, bright: bool) -> BoolArray:
     """
     cell_px = max(2, round(prepared.diameter_px / 2))
     nothing = np.zeros_like(prepared.blank)
-    if min(nothing.shape) < 8 * cell_px:
+    if min(nothing.shape) < 10 * cell_px:
         return nothing
     density = _carbon_likeness(prepared, cell_px)
     slopes = np.array(np.gradient(density))
-    slopes -= np.array([_without_particles(slope, 9) for slope in slopes])
+    slopes -= _median_filtered(slopes, spacing=2)
     edges = _long_ridges(np.hypot(*slopes))
     if not edges.any():
         return nothing
     steps = _integrated(slopes * grown(edges))
-    dense = _dense_side(density, steps > (steps.min() + np.percentile(steps[edges], 90)) / 2, edges)
+    upper = steps > (steps.min() + np.quantile(steps[edges], 0.9)) / 2
+    dense = _dense_side(density, upper, edges)
     # In stain the dense side is the dark one, and in an inverted image the bright one.
     if bright and dense.mean() > 0.5:
         dense = ~dense
-    blank = sum_blocks(prepared.blank, cell_px) > 0
-    return enlarged(dense | grown(grown(_pockets(grown(dense), blank))), cell_px, nothing.shape)
+    pockets = _pockets(grown(dense) | (sum_blocks(prepared.blank, cell_px) > 0))
+    return enlarged(dense | grown(grown(pockets)), cell_px, nothing.shape)
 
 
 def _carbon_likeness(prepared: Prepared, cell_px: int) -> FloatArray:
@@ -44,10 +49,11 @@ def _carbon_likeness(prepared: Prepared, cell_px: int) -> FloatArray:
     level = sum_blocks(image + prepared.shade, cell_px) / cell_px**2
     grain = np.sqrt(sum_blocks(np.square(image), cell_px)) / cell_px
     grain[grain < 0.1] = median(grain)  # blank
-    total = np.zeros_like(level)
-    for cells in map(_without_particles, (level, grain)):
-        total += cells / (_usual_variation(cells) + 0.01)
-    return total / np.sqrt(2)
+    level, grain = (
+        cells / (_usual_variation(cells) + 0.01)
+        for cells in _median_filtered(np.array([level, grain]))
+    )
+    return (level + grain) / 2**0.5
 
 
 def _usual_variation(cells: FloatArray) -> float:
@@ -56,59 +62,59 @@ def _usual_variation(cells: FloatArray) -> float:
     return 2.7 * float(np.partition(detail, len(detail) // 3)[len(detail) // 3])
 
 
-def _pockets(dense: BoolArray, blank: BoolArray) -> BoolArray:
-    """Return the corners that a band cuts off: a high-pass filter leaves only carbon's rim dense."""
-    labels, _ = ndimage.label(~dense & ~blank)
-    small = np.bincount(labels.ravel()) < 0.12 * labels.size
-    small[0] = False
-    return small[labels]
+def _median_filtered(maps: FloatArray, spacing: int = 1) -> FloatArray:
+    """Take medians of five down and then across (n, y, x) maps: particles go, steps stay sharp."""
+    for _ in range(2):
+        rows = np.arange(maps.shape[1]) + spacing * np.arange(-2, 3)[:, None]
+        a, b, c, d, e = maps.take(rows, axis=1, mode="clip").swapaxes(0, 1)
+        low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+        high = np.minimum(np.maximum(a, b), np.maximum(c, d))
+        maps = np.clip(e, np.minimum(low, high), np.maximum(low, high)).swapaxes(1, 2)
+    return maps
+
+
+def _long_ridges(steepness: FloatArray) -> BoolArray:
+    labels, _ = ndimage.label(steepness > _EDGE_SIGMAS, np.ones((3, 3)))
+    spans = [max(side.stop - side.start for side in box) for box in ndimage.find_objects(labels)]
+    return np.array([0, *spans])[labels] >= _SHORTEST_EDGE_CELLS
+
+
+def _integrated(slopes: FloatArray) -> FloatArray:
+    """Return the surface whose gradient is closest to `slopes`."""
+    down, across = (slopes[0, 1:] + slopes[0, :-1]) / 2, (slopes[1, :, 1:] + slopes[1, :, :-1]) / 2
+    divergence = np.diff(down, axis=0, prepend=0, append=0) + np.diff(across, prepend=0, append=0)
+    rows, columns = (2 * np.cos(np.pi * np.arange(size) / size) - 2 for size in divergence.shape)
+    curvature = rows[:, None] + columns
+    curvature[0, 0] = np.inf
+    return fft.idctn(fft.dctn(divergence) / curvature)
 
 
 def _dense_side(density: FloatArray, dense: BoolArray, edges: BoolArray) -> BoolArray:
     """Fit a smooth surface with one step, which also closes the gaps in a faint edge."""
     y, x = (axis.ravel() for axis in np.indices(density.shape) / max(density.shape) - 0.5)
-    smooth = np.column_stack([np.ones_like(x), x, y, x * x, x * y, y * y])
-    values = np.clip(density.ravel(), *(median(density) + np.array([-60, 60])))
+    terms = np.array([np.ones_like(x), x, y, x * x, x * y, y * y, dense.ravel()])
+    values = np.clip(density.ravel() - median(density), -60, 60)
     for _ in range(4):
-        *surface, step = np.linalg.lstsq(np.column_stack([smooth, dense.ravel()]), values)[0]
-        above = (values - smooth @ surface).reshape(density.shape)
-        labels, _ = ndimage.label(above > step / 2)
-        sizes = np.bincount(labels.ravel())
-        wanted = sizes >= 36
-        wanted[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True
-        wanted &= np.bincount(labels[edges], minlength=len(sizes)) >= 0.7 * np.sqrt(sizes)
-        wanted[0] = False
-        dense = wanted[labels]
-    return dense & (step > STEP_SIGMAS)
+        *surface, step = np.linalg.solve(terms @ terms.T + 1e-6 * np.eye(7), terms @ values)
+        above = (values - np.dot(surface, terms[:-1])).reshape(density.shape)
+        dense = _bounded_regions(above > step / 2, edges)
+        if np.array_equal(terms[-1], dense.ravel()):
+            break
+        terms[-1] = dense.ravel()
+    return dense & (step > _STEP_SIGMAS)
 
 
-def _without_particles(cells: FloatArray, size: int = 5) -> FloatArray:
-    """Take medians down the columns and then along the rows, which keeps steps sharp."""
-    for _ in range(2):
-        padded = np.pad(cells, ((size // 2, size // 2), (0, 0)), mode="edge")
-        runs = np.lib.stride_tricks.sliding_window_view(padded, size, axis=0)
-        cells = np.sort(runs, axis=-1)[..., size // 2].T
-    return cells
+def _bounded_regions(cells: BoolArray, edges: BoolArray) -> BoolArray:
+    """Keep the regions that are large or reach the border, and that an edge runs along."""
+    labels, _ = ndimage.label(cells)
+    sizes = np.bincount(labels.ravel())
+    wanted = sizes >= _SMALLEST_ISLAND_CELLS
+    wanted[np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])] = True
+    wanted &= np.bincount(labels[edges], minlength=len(sizes)) >= 0.7 * np.sqrt(sizes)
+    return wanted[labels] & cells
 
 
-def _long_ridges(steepness: FloatArray) -> BoolArray:
-    labels, _ = ndimage.label(steepness > EDGE_SIGMAS, np.ones((3, 3)))
-    spans = [max(side.stop - side.start for side in box) for box in ndimage.find_objects(labels)]
-    return np.array([0, *spans])[labels] >= 7
-
-
-def _integrated(slopes: FloatArray) -> FloatArray:
-    """Return the surface whose gradient is closest to `slopes`."""
-    divergence = sum(
-        np.diff(
-            (np.delete(slope, 0, axis) + np.delete(slope, -1, axis)) / 2,
-            axis=axis,
-            prepend=0,
-            append=0,
-        )
-        for axis, slope in enumerate(slopes)
-    )
-    down, across = (2 * np.cos(np.pi * np.arange(size) / size) - 2 for size in slopes.shape[1:])
-    curvature = down[:, None] + across
-    curvature[0, 0] = np.inf
-    return fft.idctn(fft.dctn(divergence) / curvature)
+def _pockets(walls: BoolArray) -> BoolArray:
+    """Return the corners that a band cuts off: a high-pass filter leaves only carbon's rim."""
+    labels, _ = ndimage.label(~walls)
+    return (np.bincount(labels.ravel()) < _LARGEST_POCKET_SHARE * labels.size)[labels] & ~walls

@@ -1,62 +1,72 @@
 """Mask what stands out far more than the particles do: ice, aggregates and dirt."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from faintly.core.fourier import sum_blocks, wide_blur
-from faintly.core.peaks import Peaks
 from faintly.cryo.shrink import Prepared, sparse_sample, spread_of
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
-CELL_PX = 2
 # Widths, in diameters, of the blurs that show small dense things and large ones.
-BLURS = (0.14, 0.4)
-GROW = 0.6
+_BLURS = (0.13, 0.4)
+_CELLS_PER_DIAMETER = 6
+# A mask grows from where a limit is passed to where this share of it still is.
+_FADED = 0.6
 
 
-def prominence(prepared: Prepared) -> FloatArray:
-    """Return how far each cell stands out at each of `BLURS`, in deviations of that blur."""
-    cells = sum_blocks(prepared.image.pixels, CELL_PX)
-    recorded = sparse_sample(~prepared.blank[::CELL_PX, ::CELL_PX][: len(cells), : cells.shape[1]])
-    maps = []
-    for blur in BLURS:
-        smooth = wide_blur(cells, round(blur * prepared.diameter_px / CELL_PX, 1))
-        level, spread = spread_of(sparse_sample(smooth)[recorded], float(smooth.max()))
-        maps.append((smooth - level) / spread)
-    return np.array(maps)
+@dataclass(frozen=True, eq=False)
+class Prominence:
+    """How far each cell stands out at each blur, in `sigmas`, and the finer blur itself."""
+
+    sigmas: FloatArray
+    smooth: FloatArray
+    cell_px: int
+
+    def cells(self, row: IntArray, column: IntArray) -> tuple[IntArray, IntArray]:
+        """Return the cells that hold the given pixels."""
+        height, width = self.smooth.shape
+        down, across = row // self.cell_px, column // self.cell_px
+        return np.minimum(down, height - 1), np.minimum(across, width - 1)
+
+    def excess(self, limits: FloatArray) -> FloatArray:
+        """Return each cell's prominence as a share of the limit that it is closest to."""
+        return (self.sigmas / limits[:, None, None].astype(np.float32)).max(axis=0)
+
+    def beyond(self, limits: FloatArray, shape: tuple[int, ...]) -> BoolArray:
+        """Mask whatever passes `limits`, out to where it fades, in an image of `shape`."""
+        excess = self.excess(limits)
+        cells = excess > 1
+        if not cells.any():
+            return np.zeros(shape, bool)
+        for _ in range(2):
+            cells = grown(cells) & (excess > _FADED)
+        return enlarged(grown(cells), self.cell_px, shape)
 
 
-def contaminants(prepared: Prepared, prominent: FloatArray, limits: FloatArray) -> BoolArray:
-    """Mask whatever is more prominent than `limits`, out to where it fades."""
-    excess = (prominent / limits[:, None, None].astype(np.float32)).max(axis=0)
-    if excess.max() <= 1:
-        return np.zeros_like(prepared.blank)
-    reach = max(1, round(0.3 * prepared.diameter_px / CELL_PX))
-    cells = excess > 1
-    for _ in range(reach):
-        cells = grown(cells) & (excess > GROW)
-    return enlarged(grown(cells), CELL_PX, prepared.blank.shape)
-
-
-def cells_of(peaks: Peaks, prominent: FloatArray) -> tuple[IntArray, IntArray]:
-    """Return the row and column of each peak in the maps that `prominence` gives."""
-    height, width = prominent.shape[1:]
-    return np.minimum(peaks.row // CELL_PX, height - 1), np.minimum(
-        peaks.column // CELL_PX, width - 1
-    )
+def prominence(prepared: Prepared) -> Prominence:
+    cell_px = max(1, round(prepared.diameter_px / _CELLS_PER_DIAMETER))
+    cells = sum_blocks(prepared.image.pixels, cell_px) / cell_px**2
+    blank = prepared.blank[::cell_px, ::cell_px][: len(cells), : cells.shape[1]]
+    blurred = [wide_blur(cells, round(blur * prepared.diameter_px / cell_px, 1)) for blur in _BLURS]
+    sigmas = []
+    for smooth in blurred:
+        level, spread = spread_of(sparse_sample(smooth)[~sparse_sample(blank)], float(smooth.max()))
+        sigmas.append((smooth - level) / spread)
+    return Prominence(np.array(sigmas), blurred[0], cell_px)
 
 
 def grown(cells: BoolArray) -> BoolArray:
-    grown = cells.copy()
-    grown[1:] |= cells[:-1]
-    grown[:-1] |= cells[1:]
-    grown[:, 1:] |= cells[:, :-1]
-    grown[:, :-1] |= cells[:, 1:]
-    return grown
+    """Return a mask with its four neighbours added to each cell."""
+    wider = cells.copy()
+    wider[1:] |= cells[:-1]
+    wider[:-1] |= cells[1:]
+    wider[:, 1:] |= cells[:, :-1]
+    wider[:, :-1] |= cells[:, 1:]
+    return wider
 
 
 def enlarged(cells: BoolArray, cell_px: int, shape: tuple[int, ...]) -> BoolArray:
-    rows, columns = (
-        np.minimum(np.arange(size) // cell_px, count - 1)
-        for size, count in zip(shape, cells.shape, strict=True)
-    )
-    return cells.take(rows, axis=0).take(columns, axis=1)
+    """Return a mask of cells as pixels. The last cells also cover what was left over."""
+    rows, columns = (np.arange(size) // cell_px for size in shape)
+    return cells.take(columns, axis=1, mode="clip").take(rows, axis=0, mode="clip")

@@ -14,6 +14,7 @@ from faintly.model.micrograph import Micrograph, SmallImage
 WORKING_DIAMETER_PX = 20
 SMALLEST_DIAMETER_PX = 6
 _SMALLEST_SIDE_PX = 32
+_SUSPECT_SIGMAS = 4.5
 _DEFECT_SIGMAS = 6.0
 _MOST_REPAIRED_SHARE = 0.02
 
@@ -73,7 +74,10 @@ def check_usable(pixels: AnyArray, diameter_px: float | None) -> None:
     shape = pixels.shape
     if min(shape) < _SMALLEST_SIDE_PX:
         raise InputError(f"A {shape[1]} x {shape[0]} px image is too small to pick.")
-    if not np.isfinite(pixels[:: len(pixels) // 16, :: shape[1] // 16]).any():
+    if (
+        not np.isfinite(pixels[len(pixels) // 2]).any()
+        and not np.isfinite(sparse_sample(pixels)).any()
+    ):
         raise InputError("The image holds nothing but NaN.")
     if diameter_px is None:
         return
@@ -90,8 +94,8 @@ def check_usable(pixels: AnyArray, diameter_px: float | None) -> None:
 
 
 def sparse_sample(image: AnyArray) -> AnyArray:
-    """Return some 16,000 pixels on a grid, which is plenty for a median."""
-    stride = max(1, round(np.sqrt(image.size) / 128))
+    """Return some 8,000 pixels on a grid, which is plenty for a median."""
+    stride = max(1, round(np.sqrt(image.size) / 90))
     return image[::stride, ::stride]
 
 
@@ -130,20 +134,18 @@ def _middle_of_each(squares: FloatArray) -> FloatArray:
 
 
 def _suspect_blocks(small: FloatArray) -> tuple[AnyArray, ...]:
-    """Find the blocks that stand out from both neighbours along either axis."""
-    with np.errstate(invalid="ignore"):
-        bend = np.zeros_like(small)
-        for image, result in ((small, bend), (small.T, bend.T)):
-            slope = np.diff(image, axis=0)
-            change = np.abs(np.concatenate([slope[:1], np.diff(slope, axis=0), slope[-1:]]))
-            np.fmax(result, change, out=result)
-        # The median of the larger of two bends is about one deviation of either.
-        limit = _DEFECT_SIGMAS * median(sparse_sample(bend))
-    bend[~np.isfinite(small)] = np.inf
-    suspect = np.flatnonzero(bend > limit)
+    """Find the blocks that stand out from the mean of their four neighbours."""
+    padded = np.pad(small, 1, mode="reflect")
+    with np.errstate(invalid="ignore", over="ignore"):
+        bend = small * np.float32(-4)
+        for neighbour in (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]):
+            bend += neighbour
+    np.abs(bend, out=bend)
+    # NaN compares false, so it is a suspect too.
+    suspect = np.flatnonzero(~(bend <= 1.48 * _SUSPECT_SIGMAS * median(sparse_sample(bend))))
     most = int(_MOST_REPAIRED_SHARE * small.size) + 1
     if len(suspect) > most:
-        suspect = suspect[np.argpartition(-bend.ravel()[suspect], most)[:most]]
+        suspect = suspect[np.argpartition(bend.ravel()[suspect], -most)[-most:]]
     return np.divmod(suspect, small.shape[1])
 
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from faintly.core.peaks import Peaks, close_pairs
-from faintly.cryo import junk
 from faintly.cryo.auto.scoring import faintest_learnt, typical_ratio
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
 from faintly.cryo.auto.seeding import STRICTEST_LIMIT
@@ -103,10 +102,9 @@ def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks]) -> FloatArr
     """Return prominences well above what the particles reach."""
     reached = []
     for surveyed, peaks in zip(sample, picks, strict=True):
-        size = 2 * round(0.3 * surveyed.prepared.diameter_px / junk.CELL_PX) + 1
-        row, column = junk.cells_of(peaks, surveyed.prominence)
+        cells = surveyed.prominence.cells(peaks.row, peaks.column)
         reached.append(
-            [windows_at(p, row, column, size).max(axis=(1, 2)) for p in surveyed.prominence]
+            [windows_at(m, *cells, 5).max(axis=(1, 2)) for m in surveyed.prominence.sigmas]
         )
     fine, wide = np.concatenate(reached, axis=1)
     # Every view has the same mass, but one seen end on is denser.

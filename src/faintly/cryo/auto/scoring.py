@@ -14,6 +14,7 @@ EVEN_ODDS = 3.2
 USUAL_PER_SQUARE_DIAMETER = 0.25
 # Where particles are plain, a match under this share of a typical one is something else.
 LEAST_SHARE = 0.38
+_MOST_DOUBT = 4.0
 
 
 def typical_ratio(log_ratios: FloatArray) -> float:
@@ -39,7 +40,9 @@ def scores(search: Search, typical: float) -> FloatArray:
     # Defocus and ice thickness make a whole micrograph's particles plainer or fainter.
     sure = peaks.score[clear & (peaks.score > max(EVEN_ODDS, LEAST_SHARE * typical))]
     own = float(np.median(np.append(sure, [typical] * 10)))
-    cutoff = max(LEAST_SHARE * own, _chance_cutoff(search))
+    cutoff = LEAST_SHARE * own
+    if _chance_cutoff(search, _MOST_DOUBT) > cutoff:
+        cutoff = max(cutoff, _chance_cutoff(search, _doubt(search)))
     likely = np.clip(peaks.score / cutoff - 0.5, 0, 1) * clear
     ratio = peaks.score / (1 + _aggregation(search, likely))
     score = (ratio - cutoff) / ((1 - LEAST_SHARE) * own)
@@ -50,13 +53,16 @@ def scores(search: Search, typical: float) -> FloatArray:
     return np.where(clear, score, np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0)))
 
 
-def _chance_cutoff(search: Search) -> float:
+def _doubt(search: Search) -> float:
+    """Return what to take off matches that are no commoner than the template's negative's."""
+    evidence = weigh([search.sigmas * ~search.image.ignored], [search.image.diameter_px])
+    return float(np.interp(evidence.excess / evidence.error, (1.5, 3.5), (_MOST_DOUBT, -0.7)))
+
+
+def _chance_cutoff(search: Search, doubt: float) -> float:
     """Return the log ratio at even odds, which is higher the emptier the micrograph is."""
     image = search.image
     square_diameters = max(np.count_nonzero(~image.ignored) / image.diameter_px**2, 1)
-    # Matches that are no commoner than those of the template's negative get no benefit of doubt.
-    evidence = weigh([search.sigmas * ~image.ignored], [image.diameter_px])
-    doubt = np.interp(evidence.excess / evidence.error, (1.5, 3.5), (4.0, -0.7))
     log_odds = STRENGTH * (search.peaks.score[search.clear] - EVEN_ODDS - doubt)
     usual_odds, fullness = np.exp(np.minimum(log_odds, 50)), 1.0
     for _ in range(12):

@@ -5,21 +5,19 @@ from functools import lru_cache
 
 import numpy as np
 
-from faintly.core.fourier import wide_blur
 from faintly.core.peaks import Peaks, find_peaks, spaced
-from faintly.cryo import junk
 from faintly.cryo.auto.bank import rescored
 from faintly.cryo.auto.whitening import Whitened, whiten
 from faintly.cryo.carbon import beyond_edges
 from faintly.cryo.correlation import kernel_gain
 from faintly.cryo.harmonics import Basis
+from faintly.cryo.junk import Prominence, prominence
 from faintly.cryo.shrink import Prepared, flatten
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
 ROUND = Basis(0.7, 0)
-PROPOSAL_SIGMAS = 1.5
-ROUND_WEIGHT = 0.3
+_ROUND_WEIGHT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +26,7 @@ class Surveyed:
 
     prepared: Prepared
     carbon: BoolArray
-    prominence: FloatArray
+    prominence: Prominence
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,21 +48,22 @@ class Search:
 
 
 def survey(prepared: Prepared, *, bright: bool) -> Surveyed:
-    return Surveyed(prepared, beyond_edges(prepared, bright=bright), junk.prominence(prepared))
+    return Surveyed(prepared, beyond_edges(prepared, bright=bright), prominence(prepared))
 
 
 def cleaned(surveyed: Surveyed, junk_limits: FloatArray) -> Whitened:
     """Cut the junk out before whitening, so that it casts no halo over the particles beside it."""
     prepared = surveyed.prepared
     unusable = surveyed.carbon | prepared.blank
-    dirt = junk.contaminants(prepared, surveyed.prominence, junk_limits) & ~unusable
+    dirt = surveyed.prominence.beyond(junk_limits, unusable.shape) & ~unusable
     image = original = prepared.image.pixels
     if dirt.any() or surveyed.carbon.any():
         image = flatten(original + prepared.shade, dirt | unusable, prepared.diameter_px)[0]
     if dirt.any():
         # Fine detail stays, so a particle under thin ice is still listed, as junk.
-        smooth = wide_blur(original, max(1, round(0.15 * prepared.diameter_px)))
-        image[dirt] = np.clip(original[dirt] - smooth[dirt], -2.5, 2.5)
+        pixels = np.divmod(np.flatnonzero(dirt), dirt.shape[1])
+        smooth = surveyed.prominence.smooth[surveyed.prominence.cells(*pixels)]
+        image[pixels] = np.clip(original[pixels] - smooth, -2.5, 2.5)
     return whiten(image, dirt | unusable, prepared.diameter_px)
 
 
@@ -73,16 +72,21 @@ def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None 
     image = cleaned(surveyed, appearance.junk_limits)
     gain = _round_gain(appearance, image.diameter_px, image.transformed.padded)
     sigmas = image.transformed.filtered(gain) / np.sqrt(image.roughness)
-    peaks = rescored(image, find_peaks(sigmas, threshold=PROPOSAL_SIGMAS), appearance)
+    peaks = rescored(image, find_peaks(sigmas, threshold=_lowest_proposal(appearance)), appearance)
     # The round average speaks for the views that were too rare to learn.
     round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 1
-    peaks = peaks._replace(score=peaks.score + ROUND_WEIGHT * (round_ratio - peaks.score))
+    peaks = peaks._replace(score=peaks.score + _ROUND_WEIGHT * (round_ratio - peaks.score))
     peaks = peaks.take(np.lexsort((-peaks.score, image.ignored[peaks.row, peaks.column])))
     if spacing_px is None:
         spacing_px = appearance.spacing * image.diameter_px
     peaks = peaks.take(spaced(peaks.x, peaks.y, spacing_px))
-    prominent = surveyed.prominence[:, *junk.cells_of(peaks, surveyed.prominence)]
-    return Search(image, sigmas, peaks, (prominent / appearance.junk_limits[:, None]).max(axis=0))
+    excess = surveyed.prominence.excess(appearance.junk_limits)
+    return Search(image, sigmas, peaks, excess[surveyed.prominence.cells(peaks.row, peaks.column)])
+
+
+def _lowest_proposal(appearance: Appearance) -> float:
+    """Weak proposals are many, and worth judging only where the particles are faint."""
+    return float(np.clip(0.4 * np.sqrt(2 * appearance.typical_log_ratio), 1.5, 2))
 
 
 @lru_cache(maxsize=4)

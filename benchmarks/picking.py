@@ -1,0 +1,176 @@
+"""Picking: accuracy on the public specimens and on simulations, and speed beside RELION."""
+
+import os
+import shutil
+from pathlib import Path
+
+import harness
+import numpy as np
+import pandas as pd
+from harness import DATA, FAINTLY, goal, measure
+
+import faintly
+from faintly.cryo.projection import Projector, even_views
+from faintly.cryo.simulation import Specimen, built_in_shape, diameter_in_voxels
+from faintly.io.mrc import read_stack, write_mrc
+from faintly.io.star import read_star, write_star
+
+# Diameter in pixels, and the goals for average precision and F1.
+SPECIMENS = {
+    "ribosome": (56, 0.87, 0.87),
+    "betagal": (108, 0.84, 0.83),
+    "apoferritin": (76, 0.99, 0.975),
+    "klh": (180, 0.94, 0.87),
+    "negative-stain": (44, 0.90, 0.88),
+}
+LOG = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220)
+AUTOPICK = ("relion_autopick", "--pickname", "autopick", "--shrink", 0, "--lowpass", 20)
+
+
+def scored(name: str, scale: float | None = 1.0, **options: object):
+    folder, diameter_px = DATA / "cryo" / name, SPECIMENS[name][0]
+    given_px = scale and scale * diameter_px
+    table = faintly.pick(
+        folder / "images", diameter_px=given_px, bright=name == "negative-stain", **options
+    )
+    return faintly.evaluate(
+        table, folder / "labels.csv", within_px=diameter_px / 4, border_px=diameter_px
+    )
+
+
+def accuracy(_: Path, quick: bool) -> None:
+    """The default, with the diameter right, a quarter off either way, and left out."""
+    for name, (_, least_precision, least_f1) in list(SPECIMENS.items())[: 1 if quick else None]:
+        result = scored(name)
+        goal(f"{name}, average precision", result.average_precision, at_least=least_precision)
+        goal(f"{name}, F1", result.f1, at_least=least_f1)
+        others = [scored(name, scale).average_precision for scale in (0.75, 1.25, None)]
+        print(f"        diameter x 0.75, x 1.25, left out: {np.round(others, 3)}")
+        goal(f"{name}, worst cost of those", result.average_precision - min(others), at_most=0.03)
+
+
+def methods(_: Path, quick: bool) -> None:
+    """Average precision / F1 of each of the paper's methods."""
+
+    def row(label: str, names: list[str], **options: object) -> None:
+        results = (scored(name, **options) for name in names)
+        cells = (f"{result.average_precision:.2f} / {result.f1:.2f}" for result in results)
+        print(f"| {label} |", " | ".join(cells), "|", flush=True)
+
+    names = list(SPECIMENS)[: 1 if quick else None]
+    print("| |", " | ".join(names), "|")
+    row("doglfc --filter-scale 1", names, method="doglfc", filter_scale=1)
+    for method in ("dog", "doglfc", "doglfc-centred", "doglfc-affinity", "doglfc-template"):
+        row(method, names, method=method)
+    reference = DATA / "cryo" / "maps" / "clean70SRibosome_vol_65p.mrc"
+    row("template, 70S map", ["ribosome"], method="template", references=reference)
+
+
+def junk(_: Path, __: bool) -> None:
+    folder = DATA / "cryo" / "unlabelled" / "ice-ball"
+    table = faintly.pick(folder / "Ucsf_stack_1142_DW.mrc", diameter_px=30)
+    mask = read_stack(folder / "contamination_mask.mrc")[0][0] > 0.5
+    x, y = table.loc[table.kept, ["x", "y"]].round().astype(int).to_numpy().T
+    print(f"{len(x)} picks around the ball of ice")
+    goal("share of them in its mask", mask[y, x].mean(), at_most=0.01)
+
+
+def simulate(folder: Path, *options: object) -> None:
+    measure(*FAINTLY, "simulate", "micrographs", "-o", folder, "-j", 1, *options)
+
+
+def faint(scratch: Path, quick: bool) -> None:
+    """Barely visible particles in raw noise, from 0.8 to 3 µm, with ice, carbon and two empties."""
+    size = ("--size", 768 if quick else 2048, "--diameter", "100px")
+    simulate(scratch / "in", *size, "--count", 14, "--empty", 2, "--contrast", 0.6, "--seed", 71)
+    truth = pd.read_csv(scratch / "in" / "truth.csv")
+    os.chdir(scratch / "in")
+    table = faintly.pick("micrographs.star", diameter_px=100)
+    result = faintly.evaluate(table, truth, within_px=25, border_px=100)
+    print(f"faintly: average precision {result.average_precision:.3f}, F1 {result.f1:.3f}")
+    labelled = result.labelled.merge(truth, how="left")
+    recall = labelled.groupby(
+        pd.qcut(np.cos(np.radians(labelled.tilt_deg)), 5), observed=True
+    ).hit.mean()
+    goal("spread of recall over five bands of tilt", np.ptp(recall), at_most=0.15)
+    counts = table.groupby("micrograph").kept.sum()
+    full = counts.index.isin(truth.micrograph)
+    goal(
+        "picks in empty micrographs over those in full",
+        counts[~full].mean() / counts[full].mean(),
+        at_most=0.05,
+    )
+    if shutil.which("relion_autopick"):
+        peers = []
+        for low, high in ((120, 160), (150, 190), (180, 220)):
+            sizes = ("--LoG_diam_min", low, "--LoG_diam_max", high)
+            measure(*AUTOPICK, "--i", "micrographs.star", "--odir", f"LoG{low}/", "--LoG", *sizes)
+            peers.append(
+                faintly.evaluate(
+                    f"LoG{low}", truth, within_px=25, border_px=100, image_shape=(size[1],) * 2
+                )
+            )
+        precision, f1 = max(p.average_precision for p in peers), max(p.best_f1 for p in peers)
+        goal(
+            "average precision over tuned RELION LoG's",
+            result.average_precision,
+            at_least=round(precision, 3),
+        )
+        goal("F1 over RELION's at its best cutoff", result.f1, at_least=round(f1, 3))
+    os.chdir(scratch.parent)
+
+
+def project(folder: Path, size: str, count: int) -> None:
+    """Simulate eight micrographs with 200 px particles, and list `count` links to them."""
+    simulate(folder, "--size", size, "--diameter", "200px", "--count", 8)
+    blocks = read_star(folder / "micrographs.star")
+    rows = pd.DataFrame(blocks["micrographs"]).iloc[np.arange(count) % 8]
+    (folder / "mics").mkdir()
+    names = [f"mics/m{index:03}.mrc" for index in range(count)]
+    for original, name in zip(rows.rlnMicrographName, names, strict=True):
+        os.link(folder / Path(original).name, folder / name)
+    for listing, share in (("all", 1), ("few", 10)):
+        listed = rows.assign(rlnMicrographName=names)[: max(1, count // share)]
+        write_star(folder / f"{listing}.star", blocks | {"micrographs": listed})
+
+
+def ours(folder: Path, listing: str, method: str, *options: object) -> harness.Cost:
+    shutil.rmtree(folder / "run", ignore_errors=True)
+    arguments = (listing, "--diameter", "200px", "--method", method, *options, "-j", 1, "-o", "run")
+    return measure(*FAINTLY, "pick", *arguments, cwd=folder)
+
+
+def speed(scratch: Path, quick: bool) -> None:
+    """200 micrographs, start-up and report included. RELION's time is ten times that for 20."""
+    for size in ("1024",) if quick else ("4096", "5760x4092"):
+        folder = scratch / size
+        project(folder, size, 10 if quick else 200)
+        peer = measure(*AUTOPICK, "--i", "few.star", "--odir", "LoG/", *LOG, cwd=folder)
+        print(f"{size}: RELION LoG, a tenth of them: {peer}")
+        for method, least in (("doglfc", 30), ("auto", 15)):
+            cost = min((ours(folder, "all.star", method) for _ in range(3)), key=lambda c: c.cpu_s)
+            print(f"{size}: {method}: {cost}")
+            goal(f"{method}, times faster", 10 * peer.cpu_s / cost.cpu_s, at_least=least)
+            if method == "doglfc":
+                goal("peak memory, MB", cost.peak_mb, at_most=400)
+        if size != "5760x4092":
+            goal("one micrograph, s", ours(folder, "mics/m000.mrc", "auto").wall_s, at_most=2)
+            references(folder)
+        shutil.rmtree(folder)
+
+
+def references(folder: Path) -> None:
+    shape = built_in_shape()
+    voxel_a = Specimen(diameter_px=200).pixel_a * 200 / diameter_in_voxels(shape)
+    views = Projector(shape).project(even_views(60)[:5], size=64, voxels_per_px=4 / voxel_a)
+    write_mrc(folder / "refs.mrcs", views, 4.0, stack=True)
+    search = ("--ref", "refs.mrcs", "--invert", "--ctf", "--ang", 5, "--angpix_ref", 4)
+    limits = ("--threshold", 0.05, "--min_distance", 100, "--max_stddev_noise", 1.1)
+    peer = measure(*AUTOPICK, "--i", "few.star", "--odir", "Ref/", *search, *limits, cwd=folder)
+    cost = ours(folder, "all.star", "template", "--references", "refs.mrcs")
+    print(f"five references: RELION, a tenth of them: {peer}; faintly: {cost}")
+    goal("template, times faster", 10 * peer.cpu_s / cost.cpu_s, at_least=10)
+
+
+if __name__ == "__main__":
+    harness.main(accuracy, methods, junk, faint, speed)
