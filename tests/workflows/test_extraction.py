@@ -67,6 +67,16 @@ def test_windows_with_nan_or_nothing_or_over_the_edge_stay_finite(scale_to_px):
     assert not windows[2].any()
 
 
+@pytest.mark.parametrize(("box_px", "size_px"), [(64, 16), (70, 34), (150, 130)])
+def test_shrinking_crops_the_transform_whatever_the_type(box_px, size_px):
+    image = np.random.default_rng(3).integers(900, 1100, (box_px, box_px)).astype(">i2")
+    half = size_px // 2
+    cropped = np.fft.irfft2(np.fft.rfft2(image)[np.r_[: half + 1, 1 - half : 0], : half + 1])
+    found = faintly.extract(image, [[box_px // 2] * 2], box_px=box_px, scale_to_px=size_px)
+    expected = faintly.extract(cropped, [[half, half]], box_px=size_px)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
 def test_a_table_of_picks_keeps_its_order_and_leaves_out_the_rejected():
     images = list(np.random.default_rng(2).normal(size=(2, 60, 60)))
     picks = pd.DataFrame({"micrograph": [1, 0, 0], "x": [20, 30, 40], "y": 30, "kept": [1, 0, 1]})

@@ -87,9 +87,9 @@ def rank(
         raise UsageError("Give a folder for the cleaned picks with -o.")
     size = None if diameter is None else Length.parse(diameter, bare_unit="A")
     with start_workers(jobs) as workers, show_progress() as progress:
+        from faintly.model.particles import check_pixel_size
         from faintly.model.picking import PickSettings
         from faintly.workflows import rank_run
-        from faintly.workflows.maps import check_pixel_size
 
         check_pixel_size(pixel_size)
         settings = PickSettings("auto", size, bright, threshold, max_picks)

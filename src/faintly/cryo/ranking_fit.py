@@ -19,9 +19,10 @@ _CLEAR_LOG_ODDS = 1.5
 # AffinityRank's weight beside the picker: self-seeded, from typical examples, and from examples
 # that are plainly of one kind among several.
 _SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.2, 0.5
-_PREFERENCE_GAIN = 40.0
+# With complete marks the correction does most of the work.
+_PREFERENCE_GAIN, _COMPLETE_GAIN = 40.0, 15.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
-_LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 25.0, 8.0, 5
+_LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 8.0, 5
 _ANCHORS_PER_MARK = 40
 
 
@@ -43,8 +44,9 @@ def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
             groups[index] = replace(group, landmarks=landmarks, odds=group_odds)
             affinity[own] = group_odds.at(places)
     ranker = Ranker(odds, groups, _LEAST_SHARE if marked else _SELF_SHARE, marked)
-    for kind in (GOOD,) if complete else (GOOD, BAD):
-        ranker = _with_preference(ranker, pool, picker, kind)
+    gains = [_COMPLETE_GAIN] if complete else [_PREFERENCE_GAIN, -_PREFERENCE_GAIN]
+    for gain in gains:
+        ranker = _with_preference(ranker, pool, picker, gain)
     # Two rankings that disagree average to fewer picks than either has. Make up for that.
     blend = picker + ranker.affinity_share * (affinity - picker)
     ranker = replace(ranker, offset=float(np.clip(-np.quantile(blend, 1 - wanted.mean()), 0, 1)))
@@ -92,12 +94,13 @@ def _landmarks(pool: Pool, seeds: IntArray, own: BoolArray) -> Landmarks | None:
     return Landmarks(features[: len(unmarked)], place[: len(unmarked)])
 
 
-def _with_preference(ranker: Ranker, pool: Pool, picker: FloatArray, kind: int) -> Ranker:
+def _with_preference(ranker: Ranker, pool: Pool, picker: FloatArray, gain: float) -> Ranker:
     """Favour, or shun, what sets one kind of mark apart from other picks that score as they do.
 
     Comparing like scores matters because people click the clearest particles: that must not count
     against the faint ones.
     """
+    kind = GOOD if gain > 0 else BAD
     examples = some((pool.mark == kind) & ((kind == GOOD) | (picker > 0)), _MOST_PEERS)
     if len(examples) < _FEWEST_EXAMPLES:
         return ranker
@@ -111,7 +114,7 @@ def _with_preference(ranker: Ranker, pool: Pool, picker: FloatArray, kind: int) 
     return replace(
         ranker,
         affinity_share=max(ranker.affinity_share, share if kind == GOOD else 0),
-        preferences=(*ranker.preferences, (bumps.times(kind * _PREFERENCE_GAIN * real), low)),
+        preferences=(*ranker.preferences, (bumps.times(gain * real), low)),
     )
 
 

@@ -1,10 +1,14 @@
 """A set of particle images."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.micrograph import Ctf
+
+SMALLEST_BOX_PX = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,3 +28,8 @@ class Particles:
     shifts_px: FloatArray
     half: IntArray
     phase_flipped: bool = False
+
+
+def check_pixel_size(pixel_size_a: float | None) -> None:
+    if pixel_size_a is not None and not 0 < pixel_size_a < math.inf:
+        raise UsageError(f"A pixel size must be above 0, not {pixel_size_a:g}.")

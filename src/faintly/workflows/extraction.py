@@ -22,7 +22,7 @@ from faintly.io.relion_axes import relion_view, relion_y
 from faintly.io.run import Run
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.micrograph import MicrographSource
-from faintly.workflows.maps import SMALLEST_BOX_PX, check_pixel_size
+from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
 from faintly.workflows.pick_outputs import final_picks
 from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
 

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from faintly.cryo.fsc import crossing_shell, shell_correlation
-from faintly.errors import InputError, UsageError
+from faintly.errors import InputError
 from faintly.io.atomic import write_bytes, write_text
 from faintly.io.mrc import read_map
 from faintly.io.run import Entry, Run
 from faintly.io.tables import csv_text
 from faintly.model.arrays import AnyArray, FloatArray
+from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
 from faintly.workflows.resumable import fingerprint, start_run
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 MapLike = AnyArray | str | PathLike[str]
 THRESHOLDS = (0.5, 0.143)
-SMALLEST_BOX_PX = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,11 +146,6 @@ def load_map(given: MapLike, role: str) -> tuple[FloatArray, float | None]:
     if volume.min() == volume.max():
         raise InputError(f"{name}: is blank.")
     return volume, voxel_size_a
-
-
-def check_pixel_size(pixel_size_a: float | None) -> None:
-    if pixel_size_a is not None and not 0 < pixel_size_a < np.inf:
-        raise UsageError(f"A pixel size must be above 0, not {pixel_size_a:g}.")
 
 
 def _name(given: MapLike, role: str) -> str:

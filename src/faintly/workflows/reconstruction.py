@@ -20,12 +20,10 @@ from faintly.io.particles import posed_star_text, read_particles
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.length import Length
 from faintly.model.micrograph import Ctf
-from faintly.model.particles import Particles
+from faintly.model.particles import SMALLEST_BOX_PX, Particles, check_pixel_size
 from faintly.workflows.maps import (
-    SMALLEST_BOX_PX,
     MapLike,
     ShellCorrelation,
-    check_pixel_size,
     load_map,
     single_run,
     write_correlation,
