@@ -87,6 +87,12 @@ def test_the_pull_of_a_passing_neighbour_is_no_run():
     assert faintly.transport(tracks, **KNOWN).segments.kind.tolist() == ["run", "pause", "run"]
 
 
+def test_a_pause_hidden_in_a_bridged_stretch_does_not_slow_the_run():
+    tracks = track((15, 4), (8, 2), (15, 4))
+    tracks["bridged"] = tracks.frame.between(16, 22).astype(int)
+    assert faintly.transport(tracks, **KNOWN).movie.speed_px_frame[0] == pytest.approx(4, rel=0.02)
+
+
 def test_a_steady_acceleration_is_measured():
     tracks = track(*[(1, 0.1 * step) for step in range(70)])
     movie = faintly.transport(tracks, axons=LINE).movie

@@ -39,6 +39,8 @@ class Paths:
     knot_track: IntArray
     knot_frame: IntArray
     knot_px: FloatArray
+    knot_seen: FloatArray
+    """Running totals of the px, frames and seconds for which objects were in sight, (n, 3)."""
 
 
 def bounds_of(labels: AnyArray) -> IntArray:
@@ -130,12 +132,22 @@ def fit_paths(
         knot_track=track[fit.rows],
         knot_frame=frame[fit.rows],
         knot_px=fit.distance_px,
+        knot_seen=_seen(fitted_px[rows], frame, weight, recording)[fit.rows],
     )
 
 
 def axon_names(axons: list[Axon], indices: IntArray) -> AnyArray:
     """Return the name for each index, and an empty one for no axon."""
     return np.array([*(axon.name for axon in axons), ""], dtype=object)[indices]
+
+
+def _seen(
+    fitted_px: FloatArray, frame: IntArray, weight: FloatArray, recording: Recording
+) -> FloatArray:
+    """A bridged stretch may hide a pause, so its steps are given next to no weight in a speed."""
+    seconds = np.full(len(frame), np.nan) if recording.times_s is None else recording.times_s[frame]
+    steps = np.diff([fitted_px, frame, seconds]) * (weight[1:] + weight[:-1]) / 2
+    return np.vstack([np.zeros(3), steps.T.cumsum(axis=0)])
 
 
 def _ends(

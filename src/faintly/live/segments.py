@@ -29,6 +29,8 @@ class Segments:
     px: FloatArray
     frames: IntArray
     seconds: FloatArray
+    seen: FloatArray
+    """The part of the px, frames and seconds for which the object was in sight, (3, n)."""
     cut_by: AnyArray
     reverses: BoolArray
 
@@ -60,7 +62,10 @@ def cut_segments(paths: Paths, definitions: Definitions) -> Segments:
     why = np.where(at_end, paths.ends[track], "")
     cut_by = np.where(why[:, 1] != "", why[:, 1], why[:, 0])
     frames, seconds = _change(paths.knot_frame, knots), _change(knot_times_s(paths), knots)
-    return Segments(span_px, motile, track, knots, sign, px, frames, seconds, cut_by, reverses)
+    seen = np.abs(_change(paths.knot_seen, knots)).T
+    return Segments(
+        span_px, motile, track, knots, sign, px, frames, seconds, seen, cut_by, reverses
+    )
 
 
 def knot_times_s(paths: Paths) -> FloatArray:

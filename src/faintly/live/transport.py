@@ -33,8 +33,8 @@ def segment_table(paths: Paths, segments: Segments) -> Columns:
         "length_px": segments.px,
         "duration_s": segments.seconds,
         "duration_frames": segments.frames,
-        "speed_um_s": _ratio(segments.px * um, segments.seconds),
-        "speed_px_frame": _ratio(segments.px, segments.frames),
+        "speed_um_s": _ratio(segments.seen[0] * um, segments.seen[2]),
+        "speed_px_frame": _ratio(segments.seen[0], segments.seen[1]),
         "reversal": segments.reverses.astype(int),
         "cut": (segments.cut_by != "").astype(int),
         "cut_by": segments.cut_by,
@@ -113,6 +113,7 @@ def tally(paths: Paths, segments: Segments) -> Columns:
         for unit, amount in (("px", np.abs(net_px)), ("frames", frames), ("s", seconds)):
             tallies[f"{way}net_{unit}"] = amount * chosen
     amounts = {"count": 1, "px": segments.px, "frames": segments.frames, "s": segments.seconds}
+    amounts |= dict(zip(("seen_px", "seen_frames", "seen_s"), segments.seen, strict=True))
     for kind, chosen in kinds.items():
         for unit, values in amounts.items():
             tallies[f"{kind}_{unit}"] = np.bincount(segments.track, values * chosen, len(motile))
@@ -144,7 +145,7 @@ def _shares(sums: Columns) -> Columns:
 
 def _motion(sums: Columns, um: float) -> Columns:
     table = {}
-    for name, kind in (("speed", "run"), ("net_speed", "net")):
+    for name, kind in (("speed", "run_seen"), ("net_speed", "net")):
         for way in _WAYS:
             px = sums[f"{way}{kind}_px"]
             table[f"{way}{name}_um_s"] = _ratio(px * um, sums[f"{way}{kind}_s"])

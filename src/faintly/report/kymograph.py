@@ -73,7 +73,7 @@ def _less_glow(kymograph: FloatArray) -> FloatArray:
     rows = kymograph[:: max(len(kymograph) // 32, 1)]
     if np.isnan(rows).all():
         return kymograph
-    steady = np.median(np.nan_to_num(rows, nan=np.nanmedian(rows)), axis=0)
+    steady = np.median(np.nan_to_num(rows, nan=float(np.nanmedian(rows))), axis=0)
     glow = ndimage.percentile_filter(steady, 20, _GLOW_PX, mode="reflect")
     return kymograph - ndimage.uniform_filter1d(glow, _GLOW_PX // 2)
 
