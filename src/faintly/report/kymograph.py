@@ -68,6 +68,11 @@ def kymograph_png(
     return _encoded(page)
 
 
+def kymograph_greys(kymograph: FloatArray) -> np.ndarray:
+    """Return the picture's pixels as bytes, light on dark as in the movie."""
+    return 2 * (_WHITE - _greys(_less_glow(kymograph)))
+
+
 def _less_glow(kymograph: FloatArray) -> FloatArray:
     """Take out the axon's uneven glow: what is steady in time and much longer than any object."""
     rows = kymograph[:: max(len(kymograph) // 32, 1)]

@@ -213,7 +213,7 @@ def _distributions(facts: MovieFacts) -> Markup:
         rows = facts.measures if measure == "length" else facts.measures.query("motile == 1")
         column, unit = _with_unit(rows, measure)
         ways = {"accent": "anterograde", "second": "retrograde", "muted": "no direction"}
-        way = rows["direction"].fillna("no direction")
+        way = rows["direction"].astype(object).fillna("no direction")
         ways = {colour: name for colour, name in ways.items() if (way == name).any()}
         series = {
             colour: rows[column][way == name].to_numpy(float) for colour, name in ways.items()

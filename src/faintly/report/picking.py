@@ -60,7 +60,7 @@ class PickFacts:
 
 def pick_report(facts: PickFacts) -> bytes:
     shown = [*facts.typical, *facts.worst.values()]
-    others = {"Typical": one for one in facts.typical[1:2]} | facts.worst
+    others = dict(zip(["Typical"], facts.typical[1:], strict=False)) | facts.worst
     files = p.links(["picks.csv", "micrographs.csv", "autopick.star", "run.json"])
     problems = p.card(p.table(("Micrograph", "Why"), facts.problems))
     return p.page(

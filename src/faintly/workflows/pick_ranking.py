@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from faintly.errors import UsageError
-from faintly.io.pick_run import load_candidates, load_source, store_ranking, unranked
+from faintly.io.pick_run import RANKING, load_candidates, load_source, store_ranking, unranked
 from faintly.io.run import Entry, Run
 from faintly.model.marks import Marks
 from faintly.model.picking import Candidates, PickSettings
@@ -50,7 +50,9 @@ def rank_additions(run: Run, progress: Progress) -> None:
     """Rank micrographs that came after a run's ranking, from the marks that made it."""
     stored = run.description["ranking"]
     present = {entry.name for entry in run.done}
-    marks = {name: _marks(**marked) for name, marked in stored["marks"].items() if name in present}
+    marks = {
+        name: as_marks(**marked) for name, marked in stored["marks"].items() if name in present
+    }
     if stored["marks"] and not marks:
         raise UsageError(
             f"{run.folder} was ranked from examples on {min(stored['marks'])}, so that micrograph "
@@ -60,7 +62,14 @@ def rank_additions(run: Run, progress: Progress) -> None:
     rank_run(run, marks, settings=settings, progress=progress, keep_earlier=True)
 
 
-def _marks(good: list[list[float]], bad: list[list[float]], complete: bool) -> Marks:
+def forget_ranking(run: Run) -> None:
+    """Give a run back the picker's own scores. The caller then writes the outputs."""
+    run.remove([RANKING])
+    run.description.pop("ranking", None)
+    run.describe()
+
+
+def as_marks(good: list[list[float]], bad: list[list[float]], complete: bool) -> Marks:
     return Marks(np.reshape(good, (-1, 2)), np.reshape(bad, (-1, 2)), complete)
 
 

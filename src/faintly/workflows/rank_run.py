@@ -10,14 +10,14 @@ from faintly.cryo.second_opinion import judged
 from faintly.errors import UsageError
 from faintly.io import files
 from faintly.io.inputs import micrograph_sources
-from faintly.io.pick_run import RANKING, load_source
+from faintly.io.pick_run import load_source
 from faintly.io.run import Run
 from faintly.model.arrays import FloatArray
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.workflows import picking
 from faintly.workflows.pick_outputs import PICKS, write_outputs
-from faintly.workflows.pick_ranking import rank_run
+from faintly.workflows.pick_ranking import forget_ranking, rank_run
 from faintly.workflows.pick_run import fix_model, stored_candidates, stored_model
 from faintly.workflows.ranking import by_micrograph, check_inside, picker_settings, read_examples
 from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
@@ -51,7 +51,7 @@ def undo_ranking(folder: Path, progress: Progress) -> None:
     with Run.edit(folder, "pick") as run:
         if "ranking" not in run.description:
             raise UsageError(f"{folder} has no ranking to undo.")
-        _forget_ranking(run)
+        forget_ranking(run)
         _finish(run, folder, progress)
 
 
@@ -91,7 +91,7 @@ def clean_coordinates(
         if marks and run.done:
             rank_run(run, marks, settings=settings, progress=progress)
         else:
-            _forget_ranking(run)
+            forget_ranking(run)
         _finish(run, folder, progress)
 
 
@@ -103,12 +103,6 @@ def second_opinion(name: str, points: FloatArray, ours: Candidates) -> Candidate
 def _judge(listed: _Listed, _: Slot, *, model: PickModel, settings: PickSettings) -> Result:
     ours = picking.pick_one(listed.source, model, settings)
     return stored_candidates(listed.source, second_opinion(listed.name, listed.points, ours))
-
-
-def _forget_ranking(run: Run) -> None:
-    run.remove([RANKING])
-    run.description.pop("ranking", None)
-    run.describe()
 
 
 def _finish(run: Run, folder: Path, progress: Progress) -> None:

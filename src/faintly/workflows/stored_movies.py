@@ -24,7 +24,7 @@ from faintly.workflows.track_corrections import corrected
 
 PICTURES = ("mean_image", "raw", "background", "foreground")
 READING = ("channel", "position", "z")
-_DRAWN = f"{STORE}/drawn-axons.json"
+DRAWN = f"{STORE}/drawn-axons.json"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Measuring:
 def store_measuring(run: Run, measuring: Measuring) -> None:
     """Keep the settings, and a copy of the drawn lines, so that the run needs no other file."""
     lines = {movie: {a.name: a.points for a in axons} for movie, axons in measuring.drawn.items()}
-    write_text(run.output(_DRAWN), json.dumps(as_json(lines)))
+    write_text(run.output(DRAWN), json.dumps(as_json(lines)))
     each = {name: vars(given) for name, given in measuring.each.items()}
     typed = measuring.definitions.as_typed()
     run.describe(measuring={**vars(measuring.common), "thresholds": typed, "by_movie": each})
@@ -74,7 +74,7 @@ def load_measuring(run: Run) -> Measuring:
     stored = dict(run.description["measuring"])
     definitions = Definitions.parse(**stored.pop("thresholds"))
     each = {name: Given(**given) for name, given in stored.pop("by_movie").items()}
-    lines = json.loads((run.folder / _DRAWN).read_bytes())
+    lines = json.loads((run.folder / DRAWN).read_bytes())
     drawn = {movie: as_axons(axons) for movie, axons in lines.items()}
     return Measuring(definitions, Given(**stored), each, drawn)
 
