@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintly.cryo.diffusion import affinities, diffusion_map, squared_distances
+from faintly.cryo.diffusion import affinities, diffusion_map
 from faintly.model.arrays import BoolArray, FloatArray
 
 # Separation always favours the first coordinate alone, which ranks poorly. So start from five.
@@ -29,16 +29,21 @@ class Landmarks:
     values: FloatArray
 
     def at(self, features: FloatArray) -> FloatArray:
-        values = np.empty(len(features), np.float32)
+        """Average the nearest landmark of each of a few interleaved sets, which needs no sort."""
         voters = min(_VOTERS, len(self.features))
-        for start in range(0, len(features), _WINDOWS_AT_ONCE):
-            some = slice(start, start + _WINDOWS_AT_ONCE)
-            squares = squared_distances(features[some], self.features)
-            nearest = np.argpartition(squares, voters - 1, axis=1)[:, :voters]
-            # These weights give a landmark its own value back.
-            weights = (np.take_along_axis(squares, nearest, axis=1) + 1e-3) ** -2
-            values[some] = np.average(self.values[nearest], axis=1, weights=weights)
-        return values
+        nearest = np.empty((voters, len(features)), np.intp)
+        for first in range(voters):
+            own = self.features[first::voters]
+            half_squares = np.einsum("ij,ij->i", own, own) / 2
+            for start in range(0, len(features), _WINDOWS_AT_ONCE):
+                closeness = features[start : start + _WINDOWS_AT_ONCE] @ own.T
+                closeness -= half_squares
+                chosen = closeness.argmax(axis=1)
+                nearest[first, start : start + len(chosen)] = first + voters * chosen
+        gaps = self.features[nearest] - features
+        # These weights give a landmark its own value back.
+        weights = (np.einsum("vij,vij->vi", gaps, gaps) + 1e-3) ** -2
+        return (self.values[nearest] * weights).sum(axis=0) / weights.sum(axis=0)
 
 
 def affinity_rank(
