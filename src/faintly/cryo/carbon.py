@@ -39,8 +39,8 @@ def beyond_edges(prepared: Prepared, *, bright: bool) -> BoolArray:
     # In stain the dense side is the dark one, and in an inverted image the bright one.
     if bright and dense.mean() > 0.5:
         dense = ~dense
-    pockets = _pockets(grown(dense) | (sum_blocks(prepared.blank, cell_px) > 0))
-    return enlarged(dense | grown(grown(pockets)), cell_px, nothing.shape)
+    pockets = _pockets(grown(dense) | (sum_blocks(prepared.blank, cell_px) > 0), density)
+    return enlarged(grown(dense | grown(pockets)), cell_px, nothing.shape)
 
 
 def _carbon_likeness(prepared: Prepared, cell_px: int) -> FloatArray:
@@ -114,7 +114,11 @@ def _bounded_regions(cells: BoolArray, edges: BoolArray) -> BoolArray:
     return wanted[labels] & cells
 
 
-def _pockets(walls: BoolArray) -> BoolArray:
-    """Return the corners that a band cuts off: a high-pass filter leaves only carbon's rim."""
+def _pockets(walls: BoolArray, density: FloatArray) -> BoolArray:
+    """Return what a band cuts off, if small or dense: sometimes only carbon's rim stands out."""
     labels, _ = ndimage.label(~walls)
-    return (np.bincount(labels.ravel()) < _LARGEST_POCKET_SHARE * labels.size)[labels] & ~walls
+    sizes = np.bincount(labels.ravel())
+    small = sizes < _LARGEST_POCKET_SHARE * labels.size
+    levels = np.bincount(labels.ravel(), density.ravel()) / np.maximum(sizes, 1)
+    dense = levels > levels[1:][~small[1:]].min(initial=np.inf) + _STEP_SIGMAS
+    return (small | dense)[labels] & ~walls

@@ -53,6 +53,12 @@ def find_candidates(
         low_px, high_px = model.diameter.to_px(pixel_size_a, "A")
         radii_px = low_px * scale, high_px * scale
         response = doglfc_map(image, radii_px=radii_px, disk=model.method != "dog")
+    if model.method == "auto":  # no particles, but the masks still show what is there
+        from faintly.cryo.auto.search import cleaned, survey
+        from faintly.cryo.auto.seeding import STRICTEST_LIMITS
+
+        junk = cleaned(survey(prepared, bright=model.bright), STRICTEST_LIMITS).ignored
+        return find_peaks(response, threshold=0, min_distance_px=spacing_px), junk
     if model.method == "doglfc-centred":
         from faintly.cryo.centring import centred
 

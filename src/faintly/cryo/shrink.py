@@ -48,7 +48,7 @@ def _prepared(pixels: AnyArray, diameter_px: float, bright: bool) -> Prepared:
     small = sum_blocks(pixels, step_px)
     _repair_defects(small, pixels, step_px)
     blank = _blank_pixels(small)
-    flat, shade = flatten(small if bright else -small, blank, diameter_px / step_px)
+    flat, shade = flatten(_dithered(small if bright else -small), blank, diameter_px / step_px)
     image = SmallImage(flat, step_px, (pixels.shape[0], pixels.shape[1]))
     return Prepared(image, diameter_px / step_px, blank, shade)
 
@@ -83,8 +83,8 @@ def check_usable(pixels: AnyArray, diameter_px: float | None) -> None:
         return
     if diameter_px > min(shape) / 2:
         raise InputError(
-            f"A diameter of {diameter_px:g} px is too large for a {shape[1]} x {shape[0]} px image. "
-            "Check the diameter and the pixel size."
+            f"A diameter of {diameter_px:g} px is too large for a {shape[1]} x {shape[0]} px "
+            "image. Check the diameter and the pixel size."
         )
     if diameter_px < SMALLEST_DIAMETER_PX:
         raise InputError(
@@ -165,6 +165,14 @@ def _blank_pixels(small: FloatArray) -> BoolArray:
             if lead.max() > 0:
                 ends[: np.argmax(lead) + 3] = True  # the last block may be part blank
     return blank
+
+
+def _dithered(small: FloatArray) -> FloatArray:
+    """Add a trace of fixed noise to a drawing that has none, as every score is relative to it."""
+    rows = small[:: max(1, len(small) // 16)]
+    if median(np.abs(np.diff(rows))) > (span := float(np.ptp(small))) / 1e4:
+        return small
+    return small + span / 50 * np.random.default_rng(0).standard_normal(small.shape, np.float32)
 
 
 def flatten(

@@ -41,7 +41,7 @@ class Evidence:
     def is_real(self) -> bool:
         """Whether there are many faint matches, or a few plain ones, beyond what noise gives."""
         plain = self.heights.max(initial=0) > max(5.5, 1.3 * self.depths.max(initial=0))
-        return self.excess > (0 if plain else 5) * self.error
+        return bool(plain or self.excess > 5 * self.error)
 
     def sure_peaks(self) -> list[Peaks]:
         """Return the peaks above the height where they outnumber troughs three to one."""

@@ -8,7 +8,7 @@ import numpy as np
 from faintly.core.peaks import Peaks, close_pairs
 from faintly.cryo.auto.scoring import faintest_learnt, typical_ratio
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
-from faintly.cryo.auto.seeding import STRICTEST_LIMIT
+from faintly.cryo.auto.seeding import STRICTEST_LIMITS
 from faintly.cryo.auto.views import (
     VIEW,
     Views,
@@ -36,7 +36,7 @@ def improved(
     sample: Sequence[Surveyed], picks: Sequence[Peaks], earlier: Appearance | None
 ) -> tuple[Appearance, float]:
     """Average picks into views. Also return the particle's diameter, over the one assumed."""
-    limits = _junk_limits(sample, picks)
+    limits = _junk_limits(sample, picks, earlier.typical_log_ratio if earlier else 0)
     images = [cleaned(surveyed, limits) for surveyed in sample]
     windows, weights = _training_set(images, _usable(images, picks))
     if earlier is None:
@@ -98,7 +98,7 @@ def _unshadowed(peaks: Peaks, diameter_px: float) -> BoolArray:
     return ~np.isin(np.arange(len(peaks.x)), worse[peaks.score[worse] < 0.4 * peaks.score[better]])
 
 
-def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks]) -> FloatArray:
+def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks], typical: float) -> FloatArray:
     """Return prominences well above what the particles reach."""
     reached = []
     for surveyed, peaks in zip(sample, picks, strict=True):
@@ -107,9 +107,11 @@ def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks]) -> FloatArr
             [windows_at(m, *cells, 5).max(axis=(1, 2)) for m in surveyed.prominence.sigmas]
         )
     fine, wide = np.concatenate(reached, axis=1)
+    # Thin ice is not mistaken for plain particles, and can be left unmasked among them.
+    floors = np.maximum(STRICTEST_LIMITS, min(0.35 * typical, 6.5) * np.array([0.8, 1]))
     # Every view has the same mass, but one seen end on is denser.
-    wide_limit = max(MASS * np.median(wide) + 2, STRICTEST_LIMIT + 1.5)
-    fine_limit = max(MARGIN * np.percentile(fine[wide <= wide_limit], PERCENTILE), STRICTEST_LIMIT)
+    wide_limit = max(MASS * np.median(wide) + 1.5, floors[1])
+    fine_limit = max(MARGIN * np.percentile(fine[wide <= wide_limit], PERCENTILE), floors[0])
     return np.array([fine_limit, wide_limit])
 
 

@@ -1,6 +1,6 @@
 """Search one micrograph for a particle whose appearance is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -22,10 +22,9 @@ _ROUND_WEIGHT = 0.3
 
 @dataclass(frozen=True, eq=False)
 class Surveyed:
-    """A prepared micrograph, with the part of masking that needs no idea of the particle."""
+    """A micrograph with its carbon blanked out, and how far the rest stands out."""
 
     prepared: Prepared
-    carbon: BoolArray
     prominence: Prominence
 
 
@@ -48,18 +47,25 @@ class Search:
 
 
 def survey(prepared: Prepared, *, bright: bool) -> Surveyed:
-    return Surveyed(prepared, beyond_edges(prepared, bright=bright), prominence(prepared))
+    unusable = beyond_edges(prepared, bright=bright)
+    if unusable.any():
+        flat, shade = _flattened(prepared, unusable | prepared.blank)
+        image = replace(prepared.image, pixels=flat)
+        prepared = replace(prepared, image=image, shade=shade, blank=unusable | prepared.blank)
+    return Surveyed(prepared, prominence(prepared))
+
+
+def _flattened(prepared: Prepared, ignored: BoolArray) -> tuple[FloatArray, FloatArray]:
+    return flatten(prepared.image.pixels + prepared.shade, ignored, prepared.diameter_px)
 
 
 def cleaned(surveyed: Surveyed, junk_limits: FloatArray) -> Whitened:
     """Cut the junk out before whitening, so that it casts no halo over the particles beside it."""
     prepared = surveyed.prepared
-    unusable = surveyed.carbon | prepared.blank
-    dirt = surveyed.prominence.beyond(junk_limits, unusable.shape) & ~unusable
-    image = original = prepared.image.pixels
-    if dirt.any() or surveyed.carbon.any():
-        image = flatten(original + prepared.shade, dirt | unusable, prepared.diameter_px)[0]
+    image, unusable = prepared.image.pixels, prepared.blank
+    dirt = surveyed.prominence.beyond(junk_limits, image.shape) & ~unusable
     if dirt.any():
+        original, image = image, _flattened(prepared, dirt | unusable)[0]
         # Fine detail stays, so a particle under thin ice is still listed, as junk.
         pixels = np.divmod(np.flatnonzero(dirt), dirt.shape[1])
         smooth = surveyed.prominence.smooth[surveyed.prominence.cells(*pixels)]

@@ -16,8 +16,8 @@ from faintly.model.arrays import FloatArray
 
 # Solid and hollow shapes, as (inner, outer) radius in diameters.
 STARTS = ((0, 0.2), (0, 0.32), (0, 0.45), (0.2, 0.34), (0.28, 0.44), (0.38, 0.54))
-# Noise does not stand out by more than this, so no junk limit is lower.
-STRICTEST_LIMIT = 5.0
+# Noise seldom stands out by more than this, at the fine blur and the wide one.
+STRICTEST_LIMITS = np.array([4.5, 3.2])
 ROUNDS = 8
 KNEE_SIGMAS = 2.0
 
@@ -26,10 +26,15 @@ def find_seed(sample: Sequence[Surveyed]) -> Evidence:
     """Try with all that stands out masked, for faint particles, and with none, for plain ones."""
     seeds = [
         seed
-        for limit in (STRICTEST_LIMIT, np.inf)
-        for seed in _seeds([cleaned(surveyed, np.full(2, limit)) for surveyed in sample])
+        for limits in (STRICTEST_LIMITS, np.full(2, np.inf))
+        for seed in _seeds([cleaned(surveyed, limits) for surveyed in sample])
     ]
-    return max(seeds, key=lambda seed: (seed.is_real, seed.excess))
+    if any(seed.excess > 3 * seed.error for seed in seeds):
+        # Of two with equal evidence, the surer is the one with more and fainter matches.
+        return max(
+            seeds, key=lambda seed: (seed.is_real, seed.excess * abs(seed.excess) / seed.error)
+        )
+    return max(seeds, key=lambda seed: (seed.is_real, seed.heights.max(initial=0)))
 
 
 def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:

@@ -1,5 +1,7 @@
 """Learn the particle at its own scale, starting from a rough diameter or from none."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from faintly.cryo.auto.learning import improved, picks_by, rescaled
@@ -9,33 +11,46 @@ from faintly.cryo.sample import Sample
 from faintly.model.length import Length
 from faintly.model.picking import Appearance
 
-LEARNING_AREA_PX = 1e6
-SCANNING_AREA_PX = 3e5
-SCANNED_MICROGRAPHS = 4
-SCAN_RATIO = 1.7
-CLOSE_ENOUGH = 0.08
-PASSES = 3
+_LEARNING_AREA_PX = 1e6
+_SCANNING_AREA_PX = 3e5
+_SCANNED_MICROGRAPHS = 4
+_SCAN_RATIO = 1.7
+_PASSES = 3
+_CLOSE_ENOUGH = 0.08
+# How far the working diameter may stray from a given one, and from one that the scan chose.
+# Unchecked, a barely visible particle shrinks to its densest domain.
+_GIVEN_RANGE, _SCANNED_RANGE = (0.78, 1.75), (0.3, 1.75)
 
 
 def learn_particle(sample: Sample, diameter: Length | None) -> tuple[Length, Appearance | None]:
     """Return the diameter to work at, and the appearance there, or None if there is no particle."""
     if diameter is None:
-        diameter = learn_particle(sample, _scanned(sample))[0]
-    diameter = diameter.scaled(1)  # the middle of a range
-    surveys = _surveys(sample, diameter, LEARNING_AREA_PX)
+        diameter = _learnt(sample, _scanned(sample), _SCANNED_RANGE)[0]
+    return _learnt(sample, diameter, _GIVEN_RANGE)
+
+
+def _learnt(
+    sample: Sample, start: Length, allowed: tuple[float, float]
+) -> tuple[Length, Appearance | None]:
+    scale, surveys = 1.0, _surveys(sample, start.scaled(1), _LEARNING_AREA_PX)
     seed = find_seed(surveys)
-    if not seed.is_real:
-        return diameter, None
+    if not seed.is_real or not any(len(peaks.x) for peaks in seed.sure_peaks()):
+        return start.scaled(1), None
     appearance, size = improved(surveys, seed.sure_peaks(), None)
-    for _ in range(PASSES - 1):
-        factor = float(np.clip(size, 0.5, 1.6))
-        if abs(factor - 1) > CLOSE_ENOUGH and sample.fits(diameter.scaled(factor)):
-            diameter, appearance = diameter.scaled(factor), rescaled(appearance, factor)
-            surveys = _surveys(sample, diameter, LEARNING_AREA_PX)
-        picks, appearance = picks_by(surveys, appearance)
+    for _ in range(_PASSES - 1):
+        wanted = float(np.clip(scale * np.clip(size, 0.5, 1.6), *allowed))
+        if abs(wanted / scale - 1) > _CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
+            scale, appearance = wanted, rescaled(appearance, wanted / scale)
+            surveys = _surveys(sample, start.scaled(scale), _LEARNING_AREA_PX)
+        picks, appearance = picks_by(surveys, _apart(appearance, allowed[0] / scale))
         if any(len(peaks.x) for peaks in picks):
             appearance, size = improved(surveys, picks, appearance)
-    return diameter, picks_by(surveys, appearance)[1]
+    return start.scaled(scale), picks_by(surveys, _apart(appearance, allowed[0] / scale))[1]
+
+
+def _apart(appearance: Appearance, smallest: float) -> Appearance:
+    """Keep picks at least half of the `smallest` allowed diameter apart."""
+    return replace(appearance, spacing=max(appearance.spacing, smallest / 2))
 
 
 def _surveys(sample: Sample, diameter: Length, area_px: float) -> list[Surveyed]:
@@ -44,12 +59,12 @@ def _surveys(sample: Sample, diameter: Length, area_px: float) -> list[Surveyed]
 
 def _scanned(sample: Sample) -> Length:
     """Return the diameter, of a geometric series, at which an equal area gives most evidence."""
-    few, side = sample.held(SCANNED_MICROGRAPHS), sample.shortest_side()
-    series = [side.scaled(1 / (4 * SCAN_RATIO**index)) for index in range(7)]
+    few, side = sample.held(_SCANNED_MICROGRAPHS), sample.shortest_side()
+    series = [side.scaled(1 / (4 * _SCAN_RATIO**index)) for index in range(7)]
     diameters = [series[0], *(d for d in series[1:] if sample.fits(d.scaled(0.4)))]
 
     def promise(diameter: Length) -> float:
-        seed = find_seed(_surveys(few, diameter, SCANNING_AREA_PX))
+        seed = find_seed(_surveys(few, diameter, _SCANNING_AREA_PX))
         return seed.excess - 2 * seed.error
 
     return max(diameters, key=promise)
