@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import faintly
+from faintly.cryo.second_opinion import judged
 from faintly.model.marks import Marks
 from faintly.model.micrograph import Ctf, MicrographSource, SmallImage
 from faintly.model.picking import Candidates, PickSettings, Reason
@@ -218,6 +219,13 @@ def test_another_pickers_coordinates_are_cleaned_and_not_moved(cli, folder):
     assert f1("run", folder, "kind != 'nothing'") > 0.95
     assert cli(*cleaning, "-o", "run", *RODS).returncode == 0
     assert f1("run", folder, "kind == 'rod'") > 0.95
+
+
+def test_of_two_coordinates_on_one_particle_the_closer_is_kept(picked):
+    candidates, _ = picked["0"]
+    centre = places(picked, "kind == 'ball'")[0]
+    found = judged(centre + np.array([[3, 0], [1, 0], [15, 0]]), candidates)
+    assert (found.x[found.kept] - centre[0]).tolist() == [1]
 
 
 def test_arrays_and_the_table_from_pick_are_ranked_in_python():

@@ -132,7 +132,11 @@ def _plan(particles: Particles, reference: Reference | None) -> str:
     if reference:
         scale, unit = (particles.pixel_size_a, "Å") if particles.pixel_size_a else (1, "px")
         lowpass = scale * particles.box_px / reference.last_shell
-        lines.append(f"Poses are matched to the reference, low-passed to {lowpass:.3g} {unit}.")
+        voxel = scale * particles.box_px * reference.extent / len(reference.volume)
+        lines.append(
+            f"Poses are matched to the reference, taken to have voxels of {voxel:.4g} {unit} "
+            f"and low-passed to {lowpass:.3g} {unit}."
+        )
     return " ".join(lines)
 
 
