@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -177,5 +178,5 @@ def _tracks(result: Transport) -> list[dict[str, Any]]:
     return [
         {"id": str(labels[a]), "axon": axons[a], "measures": measured.get(str(labels[a]))}
         | {name: values[a:b] for name, values in columns.items()}
-        for a, b in zip(bounds, bounds[1:], strict=False)
+        for a, b in pairwise(bounds)
     ]

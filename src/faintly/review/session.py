@@ -100,7 +100,7 @@ class Session:
     def discreet(self, message: str) -> str:
         """Keep a message from naming a movie in a blind review."""
         names = self.desk.run.description["inputs"] if self.blind else ()
-        if any(Path(name).stem in message for name in names if len(Path(name).stem) > 1):
+        if any(Path(name).name in message or Path(name).stem + "/" in message for name in names):
             return "A movie's file cannot be used. Review without --blind to see why."
         return message
 

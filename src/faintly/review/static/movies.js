@@ -123,9 +123,11 @@ function drawMovie() {
   movieView.scaleBar(scene.movie.pixel_size_um, "µm");
 }
 
-function drawKymograph() {
+function drawKymograph(pen) {
   if (!scene.axon) return;
+  pen.globalAlpha = $("show-tracks").checked ? 0.66 : 1;
   kymographView.picture(kymograph);
+  pen.globalAlpha = 1;
   if ($("show-tracks").checked) tracks.drawOnKymograph(kymographView, scene);
   kymographView.line([[-0.5, scene.frame], [kymographView.size[0] - 0.5, scene.frame]], "#ffffff90", 1);
   sketch.draw(kymographView, true, scene);

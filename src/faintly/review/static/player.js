@@ -1,7 +1,7 @@
 // Fetch a movie's frames a little ahead of need, and play them.
 
 import { $, clamp, Recent } from "./dom.js";
-import { Greys } from "./greys.js";
+import { Greys, levelAndSpread } from "./greys.js";
 import { request } from "./session.js";
 
 const AHEAD = 4;
@@ -20,7 +20,7 @@ export class Player {
     this.pause();
     const [height, width] = movie.shape ?? [1, 1];
     const cache = new Recent(Math.max(CACHED_BYTES / (width * height), 2 * AHEAD));
-    Object.assign(this, { key, movie, cache, picture: null, missing: !movie.shape, frame: 0 });
+    Object.assign(this, { key, movie, cache, picture: null, missing: !movie.shape, frame: 0, gamma: null });
     $("frame").max = movie.frames - 1;
     $("average").disabled = !movie.shape;
     return this.seek(0);
@@ -42,11 +42,13 @@ export class Player {
       return this.load("average");
     });
     if (turn !== this.turn) return;
-    const gamma = 2 ** -$("brightness").value;
+    // Every movie starts with the same dark grey for its background, on which the tracks show.
+    if (greys) this.gamma ??= clamp(Math.log(0.2) / Math.log(levelAndSpread(greys.levels)[0] / 256), 0.55, 1.6);
+    const gamma = this.gamma * 2 ** -$("brightness").value;
     this.picture = greys && greys.paint(this.canvas, greys.blurred(Number($("low-pass").value)), 0, 255, gamma);
     Object.assign(this, { frame, averaged: this.missing || averaged });
-    const seconds = movie.interval_s ? `, ${(frame * movie.interval_s).toFixed(1)} s` : "";
-    $("time").textContent = `Frame ${frame} of 0–${movie.frames - 1}${seconds}`;
+    const seconds = movie.interval_s ? ` · ${(frame * movie.interval_s).toFixed(1)} s` : "";
+    $("time").textContent = `Frame ${frame}${seconds}`;
     this.shown();
     for (let k = 1; k <= AHEAD && !this.averaged; k++) this.load(`frame?frame=${(frame + k) % movie.frames}`);
   }

@@ -1,9 +1,9 @@
 // Draw a movie's tracks and axons on its two views, and find what a click is on.
 
-import { colour } from "./dom.js";
+import { clamp, colour } from "./dom.js";
 
 const COLOURS = ["#35e8b0", "#ffb057", "#62b8ff", "#ff8fc7", "#f4e75a", "#c3a1ff"];
-const [SELECTED, SPOT] = ["#fff", colour("kept")];
+const [SELECTED, UNMEASURED, SPOT] = ["#fff", "#8d979c", colour("kept")];
 const TAIL_FRAMES = 20;
 const REACH_PX = 12;
 
@@ -12,7 +12,7 @@ export function prepared(movie) {
   const tracks = movie.tracks ?? [];
   const middle = (track) => track.distance_px[track.frame.length >> 1] ?? 0;
   [...tracks].sort((a, b) => a.axon.localeCompare(b.axon) || middle(a) - middle(b)).forEach((track, k) => {
-    track.colour = COLOURS[k % COLOURS.length];
+    track.colour = track.measures ? COLOURS[k % COLOURS.length] : UNMEASURED;
     track.rowAt = new Map(track.frame.map((frame, row) => [frame, row]));
   });
   const reach = (axis) => 1.02 * tracks.reduce((most, track) => track[axis].reduce((a, b) => Math.max(a, b), most), 10);
@@ -42,11 +42,20 @@ export function drawAxons(view, { movie, frame, axon }) {
     view.line(points, current ? "#ffffffa0" : "#ffffff40", 1, current ? [5, 5] : [2, 5]);
     const inside = points.filter((point) => view.contains(point));
     if (!inside.length) continue;
-    const at = (point) => view.toScreen(...point).map((px, axis) =>
-      Math.min(Math.max(px, view.origin[axis] + [22, 10][axis]), view.origin[axis] + view.size[axis] * view.scale[axis] - [22, 10][axis]));
-    if (current && one.directed) view.tag("soma", at(inside[0]), "#fff", "#171b1e");
-    view.tag(one.name, at(inside.at(-1)), ...(current ? ["#fff", "#171b1e"] : []));
+    const [start, end] = [inside[0], inside.at(-1)];
+    if (current && one.directed) view.tag("soma", beyond(view, start, end, 24), "#fff", "#171b1e");
+    view.tag(one.name, beyond(view, end, start, 18), ...(current ? ["#fff", "#171b1e"] : ["#3a4247"]));
   }
+}
+
+// Return a place for a label, past one end of a line, so that it hides no object.
+function beyond(view, end, other, marginPx) {
+  const length = Math.hypot(end[0] - other[0], end[1] - other[1]) || 1;
+  return view.toScreen(...end).map((px, axis) => {
+    const moved = px + (marginPx * (end[axis] - other[axis])) / length;
+    const inSight = px >= 0 && px <= view.room[axis];
+    return inSight ? clamp(moved, 0.8 * marginPx, view.room[axis] - 0.8 * marginPx) : moved;
+  });
 }
 
 export function drawTracks(view, { movie, frame, selection }) {
