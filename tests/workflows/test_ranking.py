@@ -109,6 +109,18 @@ def test_bad_marks_alone_lower_their_kind_and_spare_the_other(picked):
     assert table.query("kind == 'rod'").kept.mean() > 0.9
 
 
+def test_rejecting_a_few_borderline_candidates_costs_few_picks(picked):
+    rng, faint = np.random.default_rng(2), {}
+    for name, (candidates, cells) in picked.items():
+        score = candidates.score + rng.normal(0, 30, len(cells))
+        faint[name] = replace(candidates, score=score, reason=(score < 70).astype(np.uint8)), cells
+    doubtful = places(faint, "60 < mass < 100")
+    before, after = ranked(faint, {}), ranked(faint, {"0": Marks(doubtful[:2], doubtful[2:])})
+    others = "micrograph != '0' and kind != 'nothing'"
+    assert len(doubtful) > 10
+    assert after.query(others).kept.sum() > 0.93 * before.query(others).kept.sum()
+
+
 def test_self_seeding_mends_a_noisy_picker(picked):
     rng, noisy = np.random.default_rng(1), {}
     for name, (candidates, cells) in picked.items():

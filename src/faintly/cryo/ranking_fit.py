@@ -23,7 +23,8 @@ _SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.2, 0.5
 _PREFERENCE_GAIN, _COMPLETE_GAIN = 40.0, 15.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
 _LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 8.0, 5
-_ANCHORS_PER_MARK = 40
+_JUNK_ANCHORS_PER_MARK = 40
+_CUTOFF_ANCHORS_PER_MARK, _MOST_CUTOFF_ANCHORS = 10, 200
 
 
 def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
@@ -130,13 +131,20 @@ def _correction(pool: Pool, prior: FloatArray, complete: bool) -> Bumps:
     weights = trust * logistic_weights(trust * kernel, target, prior[rows])
     bumps = Bumps(features, _LOCAL_VARIANCE * weights, _LEVEL_VARIANCE * float(weights.sum()))
     sunk = min(0.0, float(bumps.at(pool.features[anchors]).mean())) if len(anchors) else 0.0
-    return replace(bumps, level=bumps.level - sunk)
+    return replace(bumps, level=bumps.level - sunk * len(anchors) / len(rows))
 
 
 def _anchors(pool: Pool, prior: FloatArray) -> IntArray:
-    """Choose windows that are to keep their odds, or rejecting some junk would lower them all."""
+    """Choose windows that are to keep their odds, or a few bad marks would lower them all."""
+    count = min(_CUTOFF_ANCHORS_PER_MARK * int(np.count_nonzero(pool.mark)), _MOST_CUTOFF_ANCHORS)
+    at_cutoff = some((pool.mark == 0) & (np.abs(prior) < 2), count)
+    return np.union1d(at_cutoff, _unlike_junk(pool, prior))
+
+
+def _unlike_junk(pool: Pool, prior: FloatArray) -> IntArray:
+    """Choose picks, but not those most like the clear picks that were marked bad."""
     rejected = pool.features[some((pool.mark == BAD) & (prior > _CLEAR_LOG_ODDS), _MOST_PEERS)]
-    count = min(_ANCHORS_PER_MARK * len(rejected), _MOST_FITTED)
+    count = min(_JUNK_ANCHORS_PER_MARK * len(rejected), _MOST_FITTED)
     rows = some((pool.mark == 0) & (prior > -_CLEAR_LOG_ODDS), count)
     if len(rows) == 0:
         return rows
