@@ -4,7 +4,7 @@ import pytest
 from planted_movies import assert_followed, axon, draw, path
 
 import faintly
-from faintly.live import analysis
+from faintly.live import analysis, linking
 from faintly.model.movie import Movie
 from faintly.model.tracking import TrackSettings
 from faintly.workflows.tracking import analyse_movie
@@ -73,6 +73,15 @@ def test_threads_and_earlier_movies_change_nothing(traffic):
 def test_windows_leave_no_seams(traffic, monkeypatch):
     movie, truth, _ = traffic
     monkeypatch.setattr(analysis, "_WINDOW_FRAMES", 14)
+    assert_followed(faintly.track(movie), truth)
+
+
+def test_linking_in_stretches_leaves_no_seams(monkeypatch):
+    time = np.arange(350)
+    paths = [path(80 + 60 * np.sin(time / 20 + k), 10 + k, 350) for k in (0, 12)]
+    paths += [path(30, 34, 350), path(10 + 0.4 * time, 42, 350, peak=80.0 * (abs(time - 160) > 3))]
+    movie, truth = draw(paths, (50, 160))
+    monkeypatch.setattr(linking, "_STRETCH_SPOTS", 1)
     assert_followed(faintly.track(movie), truth)
 
 

@@ -56,6 +56,8 @@ def _in_frame(window: Window, background: Background, size: Size, frame: int) ->
     spots["x"] -= window.drift_px[frame, 0]
     spots["y"] -= window.drift_px[frame, 1]
     spots["frame"] = frame
+    # Beside a dent in the foreground the filter peaks where there is no light.
+    spots = spots[~((spots["score"] > 4.5) & (spots["brightness"] < 0.7 * spots["height"]))]
     spots = spots[~_ghosts(spots, window, background, size, frame)]
     return spots[np.argsort(spots["y"], kind="stable")]
 

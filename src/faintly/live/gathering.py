@@ -60,8 +60,10 @@ class Gathered:
         self._count += count * inside
 
     def spots(self) -> tuple[AnyArray, FloatArray]:
-        """Return all the spots, and each one's evidence."""
-        return np.concatenate(self._spots), np.concatenate(self._evidence)
+        """Hand over all the spots, and each one's evidence."""
+        spots, evidence = np.concatenate(self._spots), np.concatenate(self._evidence)
+        self._spots, self._evidence = [], []
+        return spots, evidence
 
     @property
     def bleaching(self) -> FloatArray:

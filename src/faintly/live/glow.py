@@ -135,7 +135,7 @@ def is_axon(spots: AnyArray, smooth: FloatArray, noise: FloatArray, size: Size) 
     arms = (levels > around[2:5].max(axis=0)) & (levels >= around[6:9].max(axis=0))
     arms &= levels > np.maximum(0.23 * top, 4 * noise)[:, None]
     arms &= around.min(axis=0) < 0.6 * levels
-    junction = (arms.sum(axis=1) > 2) & (top < 1.15 * (levels * arms).sum(axis=1))
+    junction = (arms.sum(axis=1) > 2) & (top < 1.2 * (levels * arms).sum(axis=1) + 5 * noise)
     # Beside a junction, where two axons have all but merged, there is no third way out.
     best = (levels * arms).max(axis=1)
     wide = (spots["width"] > 1.7 * size.width_px) & (top < 2 * best)
@@ -165,6 +165,7 @@ def _rays(
     reach = np.maximum(
         reach_px, 0.6 * np.minimum(spots["length"], longest_px(size)) + size.width_px
     )
+    reach = np.maximum(reach, 3.5 * spots["width"])
     radius = reach[:, None, None] * np.linspace(0, 1, 10, dtype=np.float32)
     rows = np.rint(spots["y"][:, None, None] + radius * turn.imag[:, None]).astype(int)
     columns = np.rint(spots["x"][:, None, None] + radius * turn.real[:, None]).astype(int)

@@ -15,7 +15,8 @@ from faintly.live.spots import places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 _END_SPOTS = 8
-_LONGEST_GAP = 80
+_GAP_SAMPLES = 7
+LONGEST_GAP = 80
 _NEW_OBJECT = -13.0  # the log of the chance that one track ends as another starts, a square sigma
 
 
@@ -82,7 +83,7 @@ def ends_of(spots: AnyArray, end: IntArray, counts: IntArray, inward: int, scope
 def neighbours(tails: Ends, heads: Ends, scope: Scope, steps: int) -> tuple[IntArray, IntArray]:
     """Return the pairs of a tail and a later head that are close enough to be worth scoring."""
     reach = steps * scope.max_step_px + 3 * scope.size.length_px
-    pace = 2 * reach / _LONGEST_GAP
+    pace = 2 * reach / LONGEST_GAP
     one, two = (
         KDTree(np.column_stack([ends.place.real, ends.place.imag, ends.frame * pace + lead]))
         for ends, lead in ((tails, reach), (heads, 0))
@@ -183,11 +184,15 @@ def _at_border(ends: Ends, onward: int, scope: Scope) -> BoolArray:
 
 
 def _missing_cost(tail: Ends, head: Ends, cover: Lookup, scope: Scope) -> FloatArray:
-    pair, frame, share = between(tail.frame, head.frame)
+    # A few frames of a long gap show how much of it is hidden.
+    missing = head.frame - tail.frame - 1
+    sampled = np.minimum(missing, _GAP_SAMPLES)
+    pair, _, share = between(0 * sampled, sampled + 1)
+    frame = np.rint(tail.frame[pair] + share * (missing[pair] + 1)).astype(int)
     place = tail.place[pair] + share * (head.place - tail.place)[pair]
     length, light = np.maximum(tail.length, head.length), np.minimum(tail.light, head.light)
     hidden = cover.hides(place, frame, length[pair], light[pair]) | scope.blank[frame]
-    missed = np.bincount(pair[~hidden], minlength=len(length))
+    missed = np.bincount(pair[~hidden], minlength=len(length)) * missing / np.maximum(sampled, 1)
     score = np.minimum(np.minimum(tail.score, head.score), 20)
     each = -np.log(0.04 + 0.9 / (1 + np.exp(1.2 * (score - LEAST_SCORE - 1))))
     # Misses come in runs when the focus wanders.

@@ -4,38 +4,72 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
-from faintly.live.joining import ends_of, join_odds, neighbours
+from faintly.live.joining import LONGEST_GAP, ends_of, join_odds, neighbours
 from faintly.live.pieces import Lookup, Scope, gaps_in, in_order, sums
 from faintly.live.spots import places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
+_STRETCH_SPOTS = 120_000  # a longer movie is linked in overlapping stretches of time
+_BATCH_PAIRS = 3000
 _REAL = 18.0  # the evidence that a track needs
 _LOOSE, _MERGED = -1, -2  # in place of a piece's number
 
 
 def link(spots: AnyArray, evidence: FloatArray, scope: Scope) -> AnyArray:
-    """Return the spots that lie on tracks, in order, with `piece` now numbering the tracks."""
-    spots, evidence = spots.copy(), evidence.astype(float)
+    """Return the spots that lie on tracks, in order, with `piece` now numbering the tracks.
+
+    The arguments' pieces and evidence are changed in place.
+    """
     alone = (spots["piece"] == _LOOSE) & (evidence > 0)
     spots["piece"][alone] = spots["piece"].max(initial=0) + 1 + np.arange(alone.sum())
-    _drop_glare(spots, scope)
-    if (spots["piece"] >= 0).any():
-        cover = Lookup(spots[spots["piece"] >= 0])
-        # Long pieces go first: the scraps that a crossing leaves belong to neither object.
-        for fewest, margin in ((5, 4.0), (3, 2.0), (1, 0.0), (1, 0.0)):
-            _join(spots, evidence, cover, scope, fewest, margin)
-            _fill_gaps(spots, evidence, scope)
-        _reopen_encounters(spots)
-        for fewest in (3, 1):
-            _join(spots, evidence, cover, scope, fewest, 0.0)
-        _fill_gaps(spots, evidence, scope)
+    frames = len(scope.blank)
+    step = max(_STRETCH_SPOTS * frames // max(len(spots), 1), 2 * LONGEST_GAP)
+    for start in range(0, frames, step):
+        chosen = np.flatnonzero(
+            (spots["frame"] >= start - LONGEST_GAP) & (spots["frame"] < start + step)
+        )
+        stretch, weights = spots[chosen], evidence[chosen]
+        _link_stretch(stretch, weights, scope)
+        unused = spots["piece"].max(initial=0) + 1
+        spots["piece"][chosen] = _carried_on(stretch, spots["piece"][chosen], start, unused)
+        evidence[chosen] = weights
     order, starts = in_order(spots)
     counts = np.diff(starts)
-    real = sums(evidence[order], starts) >= _REAL
-    real &= (counts >= min(3, len(scope.blank))) & ~_is_blemish(spots[order], starts, scope)
+    real = (sums(evidence[order], starts) >= _REAL) & (counts >= min(3, frames))
+    real &= ~_is_blemish(spots[order], starts, scope)
     tracks = spots[order[np.repeat(real, counts)]]
     tracks["piece"] = np.repeat(np.arange(real.sum()), counts[real])
     return tracks
+
+
+def _link_stretch(spots: AnyArray, evidence: FloatArray, scope: Scope) -> None:
+    _drop_glare(spots, scope)
+    if not (spots["piece"] >= 0).any():
+        return
+    cover = Lookup(spots[spots["piece"] >= 0])
+    # Long pieces go first: the scraps that a crossing leaves belong to neither object.
+    for fewest, margin in ((5, 4.0), (3, 2.0), (1, 0.0), (1, 0.0)):
+        _join(spots, evidence, cover, scope, fewest, margin)
+        _fill_gaps(spots, evidence, scope)
+    _reopen_encounters(spots)
+    for fewest in (3, 1):
+        _join(spots, evidence, cover, scope, fewest, 0.0)
+    _fill_gaps(spots, evidence, scope)
+
+
+def _carried_on(stretch: AnyArray, before: IntArray, start: int, unused: int) -> IntArray:
+    """Number a stretch's tracks so that those which began before `start` keep their numbers."""
+    order, starts = in_order(stretch)
+    firsts = order[starts[:-1]]
+    numbers = unused + np.arange(len(firsts))
+    old = np.flatnonzero((stretch["frame"][firsts] < start) & (before[firsts] >= 0))
+    # Where an old track was cut, its earliest part is the one that goes back.
+    old = old[np.argsort(stretch["frame"][firsts[old]], kind="stable")]
+    kept, earliest = np.unique(before[firsts[old]], return_index=True)
+    numbers[old[earliest]] = kept
+    pieces = stretch["piece"].copy()
+    pieces[order] = np.repeat(numbers, np.diff(starts))
+    return pieces
 
 
 def _join(
@@ -66,11 +100,19 @@ def _join(
 
 def _assign(rows: IntArray, columns: IntArray, gain: FloatArray, count: int) -> BoolArray:
     """Mark the pairs with the greatest total gain that use no row and no column twice."""
-    spare, top = np.arange(count), gain.max(initial=0) + 1
-    costs = np.concatenate([top - gain, np.full(count, top)])
-    where = np.concatenate([rows, spare]), np.concatenate([columns, count + spare])
-    matrix = sparse.csr_array((costs, tuple(part.astype(np.int32) for part in where)))
-    return min_weight_full_bipartite_matching(matrix)[1][rows] == columns
+    # The solver's time grows with the square of the size, so unrelated pairs go in batches.
+    graph = sparse.coo_array((gain, (rows, count + columns)), shape=(2 * count, 2 * count))
+    group = connected_components(graph, directed=False)[1][rows]
+    batch = (np.cumsum(np.bincount(group)) // _BATCH_PAIRS)[group]
+    made = np.zeros(len(gain), bool)
+    for pairs in (np.flatnonzero(batch == number) for number in np.unique(batch)):
+        row, column = (np.unique(part[pairs], return_inverse=True)[1] for part in (rows, columns))
+        spare, top = np.arange(row.max() + 1), gain[pairs].max() + 1
+        costs = np.concatenate([top - gain[pairs], np.full(len(spare), top)])
+        where = np.concatenate([row, spare]), np.concatenate([column, column.max() + 1 + spare])
+        matrix = sparse.csr_array((costs, tuple(part.astype(np.int32) for part in where)))
+        made[pairs] = min_weight_full_bipartite_matching(matrix)[1][row] == column
+    return made
 
 
 def _fill_gaps(spots: AnyArray, evidence: FloatArray, scope: Scope) -> None:

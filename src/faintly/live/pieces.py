@@ -23,7 +23,7 @@ class Scope(NamedTuple):
 def in_order(spots: AnyArray) -> tuple[IntArray, IntArray]:
     """Return the spots on pieces by piece and frame, and the bounds of each piece among them."""
     used = np.flatnonzero(spots["piece"] >= 0)
-    order = used[np.lexsort((spots["frame"][used], spots["piece"][used]))]
+    order = used[np.argsort((spots["piece"].astype(np.int64) << 32 | spots["frame"])[used])]
     return order, np.flatnonzero(np.diff(spots["piece"][order], prepend=-1, append=-1))
 
 
@@ -65,11 +65,13 @@ class Lookup:
 
     def __init__(self, spots: AnyArray) -> None:
         self.spots = spots
-        self._tree = KDTree(_space_time(places(spots), spots["frame"]), balanced_tree=False)
+        self._tree = KDTree(
+            _space_time(places(spots), spots["frame"]), 24, compact_nodes=False, balanced_tree=False
+        )
 
     def nearest(self, place: AnyArray, frame: IntArray) -> tuple[IntArray, FloatArray]:
         """Return indices and distances, which are infinite where no spot is near."""
-        distance, index = self._tree.query(_space_time(place, frame), distance_upper_bound=99)
+        distance, index = self._tree.query(_space_time(place, frame), distance_upper_bound=50)
         return index.clip(0, len(self.spots) - 1), distance
 
     def hides(

@@ -18,7 +18,8 @@ from faintly.live.spots import Size, find_spots, places
 from faintly.live.still import STILL_THRESHOLD, find_still
 from faintly.model.arrays import AnyArray, FloatArray
 
-_CLEAR_SCORE = 5.0
+_FAINT_SCORE, _CLEAR_SCORE = 3.6, 5.0
+_SMOOTHING = 0.12  # of the histogram of log scores
 _ROUND = 1.5  # the longest that a spot is, in widths
 
 
@@ -28,17 +29,26 @@ def find_in_image(image: FloatArray, size: Size, threshold: float | None = None)
     haze, white = haze_under(smooth, size), crowded_noise(image)
     light = image - haze
     spots = _candidates(image, light, white, size, 0.8 * size.filter_px)
-    if size.length_px > _ROUND * size.width_px or _on_axons(spots, smooth - haze, size):
+    glow = _glow_among(spots, smooth - haze, size)
+    if (
+        size.length_px > _ROUND * size.width_px
+        or len(glow) > 0.3 * (spots["score"] > _FAINT_SCORE).sum()
+    ):
         return find_still(
             image, _pixel_noise(image, smooth), size, threshold or STILL_THRESHOLD
         ).spots
     clear = spots["score"][spots["score"] > _CLEAR_SCORE]
-    if len(clear) and np.quantile(clear, 0.7) > 3.5 * _CLEAR_SCORE:
+    sharp = len(clear) and np.quantile(clear, 0.7) > 3.5 * _CLEAR_SCORE
+    if sharp:
         # With signal to spare, a sharper filter parts close neighbours.
-        spots = _candidates(image, light, white, size, 0.55 * size.filter_px)
+        spots = _candidates(image, light, white, size, 0.5 * size.filter_px)
     if threshold is None:
         threshold = max(_above_noise(spots["score"], image.size, size), _valley(spots["score"]))
-    return _split_pairs(_join_rods(spots[spots["score"] > threshold], light, size))
+    spots = _join_rods(spots[spots["score"] > threshold], light, size)
+    # The texture of a cell can pass for an axon beside a faint spot, but not beside a bright one.
+    junctions = _glow_among(spots[spots["score"] > 2 * _CLEAR_SCORE], smooth - haze, size)
+    spots = spots[~np.isin(places(spots), places(junctions))]
+    return spots if sharp else _split_pairs(spots)
 
 
 def _pixel_noise(image: FloatArray, smooth: FloatArray) -> FloatArray:
@@ -102,11 +112,10 @@ def _candidates(
     return find_spots(light, response, noise * border_gain(image.shape, sigma_px), size, 3.0)
 
 
-def _on_axons(spots: AnyArray, smooth: FloatArray, size: Size) -> bool:
-    """Tell whether so many peaks are only axon that the glow has to be taken away first."""
-    spots = spots[spots["score"] > 3.6][:2000]
-    noise = 1.35 * spots["height"] / spots["score"]
-    return bool(is_axon(spots, smooth, noise, size).sum() > 0.3 * len(spots))
+def _glow_among(spots: AnyArray, smooth: FloatArray, size: Size) -> AnyArray:
+    """Return the peaks that are only axon."""
+    spots = spots[spots["score"] > _FAINT_SCORE]
+    return spots[is_axon(spots, smooth, 1.35 * spots["height"] / spots["score"], size)]
 
 
 def _above_noise(scores: FloatArray, pixels: int, size: Size) -> float:
@@ -129,9 +138,10 @@ def _valley(scores: FloatArray) -> float:
         return 0.0
     logs = np.log(scores)
     grid = np.linspace(np.log(_CLEAR_SCORE), logs.max(), 100)
-    density = np.exp(-0.5 * ((grid[:, None] - logs) / 0.12) ** 2).sum(axis=1)
+    density = np.exp(-0.5 * ((grid[:, None] - logs) / _SMOOTHING) ** 2).sum(axis=1)
     beyond = np.maximum.accumulate(density[::-1])[::-1]
     # The dip must be deep, and the faint side must be a tail of the noise and not a second hump.
     depth = np.where(density <= density[0], (beyond - density) / np.sqrt(beyond + density + 1), 0)
     depth[(density > 0.4 * beyond) | (density[0] < beyond)] = 0
-    return float(np.exp(grid[depth.argmax()])) if depth.max() > 3 else 0.0
+    # Smoothing spreads the steep faint side further than the other, by about its own width.
+    return float(np.exp(grid[depth.argmax()] - _SMOOTHING)) if depth.max() > 3 else 0.0

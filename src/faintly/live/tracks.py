@@ -22,7 +22,7 @@ def bridge(tracks: AnyArray, spots: AnyArray, scope: Scope) -> tuple[AnyArray, B
     added = tracks[before]
     added["x"], added["y"], added["frame"] = place.real, place.imag, frame
     light = np.log(np.minimum(added["height"], tracks["height"][before + 1]))
-    cover = Lookup(np.concatenate([tracks, spots[spots["score"] > _CLEAR_SCORE]]))
+    cover = Lookup(spots[(spots["piece"] >= 0) | (spots["score"] > _CLEAR_SCORE)])
     there = cover.hides(place, frame, added["length"], light)
     usual = np.bincount(tracks["piece"], tracks["score"]) / np.bincount(tracks["piece"])
     there |= usual[added["piece"]] < 3 * LEAST_SCORE
@@ -35,10 +35,11 @@ def bridge(tracks: AnyArray, spots: AnyArray, scope: Scope) -> tuple[AnyArray, B
 def vouched_for(spots: AnyArray, tracked: AnyArray) -> AnyArray:
     """Return the tracked spots, and the clear lone ones too if this movie's objects never last."""
     clear = spots[spots["score"] > _CLEAR_SCORE]
+    lone = len(clear) - (tracked["score"] > _CLEAR_SCORE).sum()
+    if lone <= max(0.25 * len(clear), 0.5 * spots["frame"].max(initial=0)):
+        return tracked
     one, two = (places(part) + 1e5 * part["frame"] for part in (clear, tracked))
-    lone = clear[~np.isin(one, two)]
-    fleeting = len(lone) > max(0.25 * len(clear), 0.5 * spots["frame"].max(initial=0))
-    return np.concatenate([tracked, lone]) if fleeting else tracked
+    return np.concatenate([tracked, clear[~np.isin(one, two)]])
 
 
 def table(spots: AnyArray, drift_px: FloatArray, binning: int) -> pd.DataFrame:
@@ -60,5 +61,6 @@ def table(spots: AnyArray, drift_px: FloatArray, binning: int) -> pd.DataFrame:
             "x_corrected": x,
             "y_corrected": y,
             "bridged": np.isnan(spots["score"]).astype(int),
-        }
+        },
+        copy=False,
     )
