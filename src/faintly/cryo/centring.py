@@ -24,7 +24,7 @@ def centred(image: FloatArray, peaks: Peaks, diameter_px: float, spacing_px: flo
     summits = find_peaks(roundness, threshold=0)
     rank = np.zeros(image.shape)
     rank[summits.row, summits.column] = np.arange(len(summits.x), 0, -1)
-    size = 2 * round(0.4 * diameter_px) + 1
+    size = 2 * round(0.55 * diameter_px) + 1
     near = radii(size) <= size / 2
     for _ in range(_MOST_STEPS):
         best = (windows_at(rank, peaks.row, peaks.column, size) * near).max(axis=(1, 2)).astype(int)

@@ -1,11 +1,14 @@
-"""Pick one micrograph with a model, by any method."""
+"""Pick one micrograph with a model, by any method.
+
+Only the method in hand is imported, as start-up is a good part of a short run.
+"""
 
 import numpy as np
 
 from faintly.core.peaks import Peaks, find_peaks
 from faintly.cryo.dog import FILTER_SCALE, doglfc_map
 from faintly.cryo.shrink import Prepared, prepare
-from faintly.model.arrays import BoolArray, IntArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.micrograph import Ctf, Micrograph
 from faintly.model.picking import Appearance, Candidates, PickModel, PickSettings, Reason
 
@@ -34,37 +37,46 @@ def find_candidates(
     ctf: Ctf | None = None,
 ) -> tuple[Peaks, BoolArray]:
     """Return peaks in the small copy, and what is masked there."""
-    # Only the method in hand is imported, as start-up is a good part of a short run.
-    image, step_px = prepared.image.pixels, prepared.image.step_px
-    smallest_px = (settings.diameter or model.diameter).to_px(pixel_size_a, "A")[0] / step_px
-    spacing_px = (1 - (_OVERLAP if settings.overlap is None else settings.overlap)) * smallest_px
+    smallest_px = (settings.diameter or model.diameter).to_px(pixel_size_a, "A")[0]
+    overlap = _OVERLAP if settings.overlap is None else settings.overlap
+    spacing_px = (1 - overlap) * smallest_px / prepared.image.step_px
     if model.appearance is not None:
         given_px = None if settings.overlap is None else spacing_px
         return _learnt_peaks(prepared, model.appearance, model.bright, given_px)
-    if len(model.templates):
-        from faintly.cryo.templates import match_templates, seen_through
-
-        templates = model.templates
-        if model.method == "template" and ctf and pixel_size_a:
-            templates = seen_through(templates, ctf, prepared.diameter_px * step_px * pixel_size_a)
-        response = match_templates(image, templates, prepared.diameter_px)
-    else:
-        scale = (model.filter_scale or FILTER_SCALE) / 2 / step_px
-        low_px, high_px = model.diameter.to_px(pixel_size_a, "A")
-        radii_px = low_px * scale, high_px * scale
-        response = doglfc_map(image, radii_px=radii_px, disk=model.method != "dog")
-    if model.method == "auto":  # no particles, but the masks still show what is there
-        from faintly.cryo.auto.search import cleaned, survey
-        from faintly.cryo.auto.seeding import STRICTEST_LIMITS
-
-        junk = cleaned(survey(prepared, bright=model.bright), STRICTEST_LIMITS).ignored
-        return find_peaks(response, threshold=0, min_distance_px=spacing_px), junk
+    response = _response(prepared, model, pixel_size_a, ctf)
     if model.method == "doglfc-centred":
         from faintly.cryo.centring import centred
 
         peaks = find_peaks(response, threshold=0)
-        return centred(image, peaks, prepared.diameter_px, spacing_px), prepared.blank
-    return find_peaks(response, threshold=0, min_distance_px=spacing_px), prepared.blank
+        peaks = centred(prepared.image.pixels, peaks, prepared.diameter_px, spacing_px)
+    else:
+        peaks = find_peaks(response, threshold=0, min_distance_px=spacing_px)
+    return peaks, prepared.blank if model.found_particles else _all_junk(prepared, model.bright)
+
+
+def _response(
+    prepared: Prepared, model: PickModel, pixel_size_a: float | None, ctf: Ctf | None
+) -> FloatArray:
+    image, step_px = prepared.image.pixels, prepared.image.step_px
+    if not len(model.templates):
+        scale = (model.filter_scale or FILTER_SCALE) / 2 / step_px
+        low_px, high_px = model.diameter.to_px(pixel_size_a, "A")
+        radii_px = low_px * scale, high_px * scale
+        return doglfc_map(image, radii_px=radii_px, disk=model.method != "dog")
+    from faintly.cryo.templates import match_templates, seen_through
+
+    templates = model.templates
+    if model.method == "template" and ctf and pixel_size_a:
+        templates = seen_through(templates, ctf, prepared.diameter_px * step_px * pixel_size_a)
+    return match_templates(image, templates, prepared.diameter_px)
+
+
+def _all_junk(prepared: Prepared, bright: bool) -> BoolArray:
+    """Where there are no particles, whatever stands out is junk."""
+    from faintly.cryo.auto.search import cleaned, survey
+    from faintly.cryo.auto.seeding import STRICTEST_LIMITS
+
+    return cleaned(survey(prepared, bright=bright), STRICTEST_LIMITS).ignored
 
 
 def _learnt_peaks(
@@ -74,7 +86,7 @@ def _learnt_peaks(
     from faintly.cryo.auto.search import search, survey
 
     found = search(survey(prepared, bright=bright), appearance, spacing_px)
-    peaks = found.peaks._replace(score=scores(found, appearance.typical_log_ratio))
+    peaks = found.peaks._replace(score=scores(found, appearance))
     return peaks.take(np.argsort(-peaks.score, kind="stable")), found.image.ignored
 
 

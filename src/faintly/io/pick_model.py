@@ -73,6 +73,7 @@ def _appearance(fields: dict[str, Any]) -> Appearance:
         junk_limits=_array(fields["junk_limits"], 2),
         spacing=float(fields["spacing"]),
         typical_log_ratio=float(fields["typical_log_ratio"]),
+        typical_lopsidedness=float(fields["typical_lopsidedness"]),
     )
 
 

@@ -56,7 +56,8 @@ class Appearance:
 
     `profile` is its round average and `views` its (k, n) views, as Fourier-Bessel coefficients,
     and `shares` how common each view is. Whatever is more prominent than `junk_limits` is masked.
-    `spacing` is the closest that two come, in diameters.
+    `spacing` is the closest that two come, in diameters. The last two say how well a particle
+    and a micrograph of the sample matched.
     """
 
     profile: FloatArray
@@ -64,7 +65,8 @@ class Appearance:
     shares: FloatArray
     junk_limits: FloatArray
     spacing: float
-    typical_log_ratio: float
+    typical_log_ratio: float = 0.0
+    typical_lopsidedness: float = 0.0
 
     # Compared by value, so that a worker's caches know a model that was sent again.
     def _key(self) -> tuple[bytes, ...]:

@@ -156,7 +156,7 @@ def describe(model: PickModel) -> str:
     shares = ", ".join(f"{share:.0%}" for share in sorted(model.appearance.shares, reverse=True))
     return (
         f"Learnt {len(model.templates)} view{'s' * (len(model.templates) > 1)} ({shares}) of a "
-        f"{'bright' if model.bright else 'dark'} particle, at a diameter of {model.diameter}. "
+        f"{'bright' if model.bright else 'dark'} particle, at a working diameter of {model.diameter}. "
         f"A typical one stands {math.sqrt(2 * model.appearance.typical_log_ratio):.1f} "
         "deviations above the noise."
     )

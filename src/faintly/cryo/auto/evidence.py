@@ -12,9 +12,9 @@ import numpy as np
 from faintly.core.peaks import Peaks, find_peaks
 from faintly.model.arrays import FloatArray
 
-LOWEST_SIGMAS = 2.5
-CHANCE_LOG_RATIO = 4.0
-CONCAVE = 10.0
+_LOWEST_SIGMAS = 2.5
+_CHANCE_LOG_RATIO = 4.0
+_FULL_WORTH_UP_TO = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ def weigh(responses: Sequence[FloatArray], diameters_px: Sequence[float]) -> Evi
     """Weigh response maps that are in deviations of their noise."""
     peaks, troughs = (
         [
-            find_peaks(sign * response, threshold=LOWEST_SIGMAS, min_distance_px=0.8 * diameter_px)
+            find_peaks(sign * response, threshold=_LOWEST_SIGMAS, min_distance_px=0.8 * diameter_px)
             for response, diameter_px in zip(responses, diameters_px, strict=True)
         ]
         for sign in (1, -1)
@@ -66,5 +66,5 @@ def weigh(responses: Sequence[FloatArray], diameters_px: Sequence[float]) -> Evi
 
 def _worth(sigmas: FloatArray) -> FloatArray:
     """Count a match by its likelihood, but let no few blobs of ice outweigh many particles."""
-    gain = np.logaddexp(0, sigmas**2 / 2 - CHANCE_LOG_RATIO)
-    return CONCAVE * np.log1p(gain / CONCAVE)
+    gain = np.logaddexp(0, sigmas**2 / 2 - _CHANCE_LOG_RATIO)
+    return _FULL_WORTH_UP_TO * np.log1p(gain / _FULL_WORTH_UP_TO)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from faintly.core.peaks import Peaks, close_pairs
-from faintly.cryo.auto.scoring import faintest_learnt, typical_ratio
+from faintly.cryo.auto.scoring import faintest_learnt, lopsidedness, typical_ratio
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
 from faintly.cryo.auto.seeding import STRICTEST_LIMITS
 from faintly.cryo.auto.views import (
@@ -24,12 +24,10 @@ from faintly.cryo.windows import windows_at
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
-MARGIN = 1.4
-PERCENTILE = 90
-MASS = 1.5
-MOST_WINDOWS = 900
-SPACING = 0.5
-FIRST_ROUNDS, LATER_ROUNDS = 8, 5
+_MOST_WINDOWS = 900
+# The closest that two picks come, in diameters: long particles lie side by side.
+_SPACING = 0.55
+_FIRST_ROUNDS, _LATER_ROUNDS = 8, 5
 
 
 def improved(
@@ -40,12 +38,13 @@ def improved(
     images = [cleaned(surveyed, limits) for surveyed in sample]
     windows, weights = _training_set(images, _usable(images, picks))
     if earlier is None:
-        views = refine_views(first_views(windows), windows, weights, FIRST_ROUNDS)
+        views = refine_views(first_views(windows), windows, weights, _FIRST_ROUNDS)
     else:
-        views = refine_views(Views(earlier.views, earlier.shares), windows, weights, LATER_ROUNDS)
+        views = refine_views(Views(earlier.views, earlier.shares), windows, weights, _LATER_ROUNDS)
     views = recentred(views)
     size, profile = diameter_of(views), _round_average(views)
-    return Appearance(profile, views.coefficients, views.shares, limits, SPACING * size, 0), size
+    spacing = _SPACING * float(np.clip(size, 0.8, 1.5))
+    return Appearance(profile, views.coefficients, views.shares, limits, spacing), size
 
 
 def picks_by(sample: Sequence[Surveyed], appearance: Appearance) -> tuple[list[Peaks], Appearance]:
@@ -53,8 +52,9 @@ def picks_by(sample: Sequence[Surveyed], appearance: Appearance) -> tuple[list[P
     searches = [search(surveyed, appearance) for surveyed in sample]
     found = [each.peaks.take(each.clear) for each in searches]
     typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
+    lopsided = float(np.median([lopsidedness(each) for each in searches]))
     picks = [peaks.take(peaks.score > faintest_learnt(typical)) for peaks in found]
-    return picks, replace(appearance, typical_log_ratio=typical)
+    return picks, replace(appearance, typical_log_ratio=typical, typical_lopsidedness=lopsided)
 
 
 def rescaled(appearance: Appearance, factor: float) -> Appearance:
@@ -88,7 +88,7 @@ def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
             )
         )
     count = sum(len(peaks.x) for peaks in whole)
-    every = -(-count // MOST_WINDOWS)
+    every = -(-count // _MOST_WINDOWS)
     return [peaks.take(slice(None, None, every)) for peaks in whole] if count else list(picks)
 
 
@@ -108,10 +108,10 @@ def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks], typical: fl
         )
     fine, wide = np.concatenate(reached, axis=1)
     # Thin ice is not mistaken for plain particles, and can be left unmasked among them.
-    floors = np.maximum(STRICTEST_LIMITS, min(0.35 * typical, 6.5) * np.array([0.8, 1]))
+    floors = np.maximum(STRICTEST_LIMITS + 0.4, min(0.38 * typical, 7.5) * np.array([0.8, 1]))
     # Every view has the same mass, but one seen end on is denser.
-    wide_limit = max(MASS * np.median(wide) + 1.5, floors[1])
-    fine_limit = max(MARGIN * np.percentile(fine[wide <= wide_limit], PERCENTILE), floors[0])
+    wide_limit = max(1.5 * np.median(wide) + 1.5, floors[1])
+    fine_limit = max(1.4 * np.quantile(fine[wide <= wide_limit], 0.9), floors[0])
     return np.array([fine_limit, wide_limit])
 
 

@@ -8,20 +8,22 @@ from faintly.cryo.auto.bank import STRENGTH
 from faintly.cryo.auto.evidence import weigh
 from faintly.cryo.auto.search import Search
 from faintly.model.arrays import FloatArray
+from faintly.model.picking import Appearance
 
 # In a well-filled micrograph, a match this good is as likely a particle as not.
-EVEN_ODDS = 3.2
-USUAL_PER_SQUARE_DIAMETER = 0.25
+_EVEN_ODDS = 3.2
+_USUAL_PER_SQUARE_DIAMETER = 0.25
 # Where particles are plain, a match under this share of a typical one is something else.
-LEAST_SHARE = 0.38
-_MOST_DOUBT = 4.0
+_LEAST_SHARE = 0.38
+# What comes off every match in a micrograph that seems empty, and in one that seems full.
+_MOST_DOUBT, _LEAST_DOUBT = 4.0, -1.0
 
 
 def typical_ratio(log_ratios: FloatArray) -> float:
     """Return the median log likelihood ratio of the particles among some candidates."""
-    ordered = np.sort(log_ratios[log_ratios > EVEN_ODDS])
+    ordered = np.sort(log_ratios[log_ratios > _EVEN_ODDS])
     if not len(ordered):
-        return 2 * EVEN_ODDS
+        return 2 * _EVEN_ODDS
     typical = ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]
     for _ in range(3):
         above = ordered[ordered > faintest_learnt(typical)]
@@ -31,21 +33,22 @@ def typical_ratio(log_ratios: FloatArray) -> float:
 
 def faintest_learnt(typical: float) -> float:
     """Return the log ratio down to which matches are learnt from: a rare view may be faint."""
-    return float(np.clip(typical / 4, EVEN_ODDS, 7))
+    return float(np.clip(typical / 4, _EVEN_ODDS, 7))
 
 
-def scores(search: Search, typical: float) -> FloatArray:
-    """Score one micrograph's candidates, given the `typical` log ratio of the whole sample."""
+def scores(search: Search, appearance: Appearance) -> FloatArray:
+    """Score one micrograph's candidates, given what was typical of the sample."""
+    typical = appearance.typical_log_ratio
     peaks, clear = search.peaks, search.clear
     # Defocus and ice thickness make a whole micrograph's particles plainer or fainter.
-    sure = peaks.score[clear & (peaks.score > max(EVEN_ODDS, LEAST_SHARE * typical))]
+    sure = peaks.score[clear & (peaks.score > max(_EVEN_ODDS, _LEAST_SHARE * typical))]
     own = float(np.median(np.append(sure, [typical] * 10)))
-    cutoff = LEAST_SHARE * own
+    cutoff = _LEAST_SHARE * own
     if _chance_cutoff(search, _MOST_DOUBT) > cutoff:
-        cutoff = max(cutoff, _chance_cutoff(search, _doubt(search)))
+        cutoff = max(cutoff, _chance_cutoff(search, _doubt(search, appearance)))
     likely = np.clip(peaks.score / cutoff - 0.5, 0, 1) * clear
     ratio = peaks.score / (1 + _aggregation(search, likely))
-    score = (ratio - cutoff) / ((1 - LEAST_SHARE) * own)
+    score = (ratio - cutoff) / ((1 - _LEAST_SHARE) * own)
     # Touching a neighbour, or being nearly as dense as ice, lowers a pick but never drops it.
     touching = _neighbours(peaks, likely, 1.2 * search.image.diameter_px)
     score = np.minimum(score, score / (1 + 2 * touching + 6 * np.maximum(search.iciness - 0.6, 0)))
@@ -53,22 +56,27 @@ def scores(search: Search, typical: float) -> FloatArray:
     return np.where(clear, score, np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0)))
 
 
-def _doubt(search: Search) -> float:
-    """Return what to take off matches that are no commoner than the template's negative's."""
+def lopsidedness(search: Search) -> float:
+    """Return by how many deviations peaks outweigh troughs, for each diameter of image side."""
     evidence = weigh([search.sigmas * ~search.image.ignored], [search.image.diameter_px])
-    return float(np.interp(evidence.excess / evidence.error, (1.5, 3.5), (_MOST_DOUBT, -0.7)))
+    return evidence.excess / evidence.error / search.area**0.5
+
+
+def _doubt(search: Search, appearance: Appearance) -> float:
+    """Return what to take off every match, by whether the micrograph seems empty or full."""
+    expected = np.clip(appearance.typical_lopsidedness * search.area**0.5, 1, 4.5)
+    log_odds_full = 1 + expected * (lopsidedness(search) * search.area**0.5 - expected / 2)
+    return float(np.interp(log_odds_full, (-2, 2), (_MOST_DOUBT, _LEAST_DOUBT)))
 
 
 def _chance_cutoff(search: Search, doubt: float) -> float:
     """Return the log ratio at even odds, which is higher the emptier the micrograph is."""
-    image = search.image
-    square_diameters = max(np.count_nonzero(~image.ignored) / image.diameter_px**2, 1)
-    log_odds = STRENGTH * (search.peaks.score[search.clear] - EVEN_ODDS - doubt)
+    log_odds = STRENGTH * (search.peaks.score[search.clear] - _EVEN_ODDS - doubt)
     usual_odds, fullness = np.exp(np.minimum(log_odds, 50)), 1.0
     for _ in range(12):
         odds = usual_odds * min(fullness, 1)
-        fullness = (0.5 + (odds / (1 + odds)).sum()) / square_diameters / USUAL_PER_SQUARE_DIAMETER
-    return EVEN_ODDS - float(np.log(min(fullness, 1.75))) / STRENGTH
+        fullness = (0.5 + (odds / (1 + odds)).sum()) / search.area / _USUAL_PER_SQUARE_DIAMETER
+    return _EVEN_ODDS - float(np.log(min(fullness, 2.2))) / STRENGTH
 
 
 def _aggregation(search: Search, likely: FloatArray) -> FloatArray:
@@ -87,7 +95,7 @@ def _aggregation(search: Search, likely: FloatArray) -> FloatArray:
     noise = float(np.quantile(power, 0.1))
     each = max(np.median((around[sure] - noise) / count[sure]), 0)
     usual = np.median(around[sure])
-    explained = usual + np.maximum(noise + each * count - usual, 0) / 2
+    explained = usual + 0.4 * np.maximum(noise + each * count - usual, 0)
     return 5 * np.maximum(around / explained - 1.15, 0)
 
 

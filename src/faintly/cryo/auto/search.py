@@ -1,7 +1,7 @@
 """Search one micrograph for a particle whose appearance is known."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
 ROUND = Basis(0.7, 0)
-_ROUND_WEIGHT = 0.3
+_ROUND_WEIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,12 @@ class Search:
     peaks: Peaks
     iciness: FloatArray
 
-    @property
+    @cached_property
+    def area(self) -> float:
+        """The area that is not masked, in square diameters."""
+        return max(np.count_nonzero(~self.image.ignored) / self.image.diameter_px**2, 1)
+
+    @cached_property
     def clear(self) -> BoolArray:
         return ~self.image.ignored[self.peaks.row, self.peaks.column]
 
@@ -80,7 +85,7 @@ def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None 
     sigmas = image.transformed.filtered(gain) / np.sqrt(image.roughness)
     peaks = rescored(image, find_peaks(sigmas, threshold=_lowest_proposal(appearance)), appearance)
     # The round average speaks for the views that were too rare to learn.
-    round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 1
+    round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 0.5
     peaks = peaks._replace(score=peaks.score + _ROUND_WEIGHT * (round_ratio - peaks.score))
     peaks = peaks.take(np.lexsort((-peaks.score, image.ignored[peaks.row, peaks.column])))
     if spacing_px is None:

@@ -15,11 +15,11 @@ from faintly.cryo.windows import radii
 from faintly.model.arrays import FloatArray
 
 # Solid and hollow shapes, as (inner, outer) radius in diameters.
-STARTS = ((0, 0.2), (0, 0.32), (0, 0.45), (0.2, 0.34), (0.28, 0.44), (0.38, 0.54))
+_STARTS = ((0, 0.2), (0, 0.32), (0, 0.45), (0.2, 0.34), (0.28, 0.44), (0.38, 0.54))
 # Noise seldom stands out by more than this, at the fine blur and the wide one.
 STRICTEST_LIMITS = np.array([4.5, 3.2])
-ROUNDS = 8
-KNEE_SIGMAS = 2.0
+_ROUNDS = 8
+_KNEE_SIGMAS = 2.0
 
 
 def find_seed(sample: Sequence[Surveyed]) -> Evidence:
@@ -40,10 +40,10 @@ def find_seed(sample: Sequence[Surveyed]) -> Evidence:
 def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
     maps = [_round_maps(image) for image in sample]
     rows = np.concatenate([m[:, ::2, ::2].reshape(len(m), -1) for m in maps], axis=1)
-    rows = rows[:, np.einsum("ij,ij->j", rows, rows) > 2 * KNEE_SIGMAS**2]
-    profiles = np.array([_ring(*start) for start in STARTS])
-    for _ in range(ROUNDS):
-        step = np.clip(np.abs(profiles @ rows) - KNEE_SIGMAS, 0, 2) @ rows.T
+    rows = rows[:, np.einsum("ij,ij->j", rows, rows) > 2 * _KNEE_SIGMAS**2]
+    profiles = np.array([_ring(*start) for start in _STARTS])
+    for _ in range(_ROUNDS):
+        step = np.clip(np.abs(profiles @ rows) - _KNEE_SIGMAS, 0, 2) @ rows.T
         step /= np.linalg.norm(step, axis=1, keepdims=True) + 1e-9
         # A template's negative would be as lopsided, but has the wrong contrast.
         profiles += step * (np.einsum("ij,ij->i", step, profiles) > 0)[:, None]

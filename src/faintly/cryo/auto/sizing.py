@@ -1,7 +1,5 @@
 """Learn the particle at its own scale, starting from a rough diameter or from none."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from faintly.cryo.auto.learning import improved, picks_by, rescaled
@@ -17,40 +15,35 @@ _SCANNED_MICROGRAPHS = 4
 _SCAN_RATIO = 1.7
 _PASSES = 3
 _CLOSE_ENOUGH = 0.08
-# How far the working diameter may stray from a given one, and from one that the scan chose.
-# Unchecked, a barely visible particle shrinks to its densest domain.
-_GIVEN_RANGE, _SCANNED_RANGE = (0.78, 1.75), (0.3, 1.75)
 
 
 def learn_particle(sample: Sample, diameter: Length | None) -> tuple[Length, Appearance | None]:
     """Return the diameter to work at, and the appearance there, or None if there is no particle."""
     if diameter is None:
-        diameter = _learnt(sample, _scanned(sample), _SCANNED_RANGE)[0]
-    return _learnt(sample, diameter, _GIVEN_RANGE)
+        diameter = _learnt(sample, _scanned(sample), trust=0.4)[0]
+    return _learnt(sample, diameter, trust=1.0)
 
 
-def _learnt(
-    sample: Sample, start: Length, allowed: tuple[float, float]
-) -> tuple[Length, Appearance | None]:
+def _learnt(sample: Sample, start: Length, *, trust: float) -> tuple[Length, Appearance | None]:
     scale, surveys = 1.0, _surveys(sample, start.scaled(1), _LEARNING_AREA_PX)
     seed = find_seed(surveys)
-    if not seed.is_real or not any(len(peaks.x) for peaks in seed.sure_peaks()):
+    picks = seed.sure_peaks()
+    heights = np.concatenate([peaks.score for peaks in picks])
+    if not seed.is_real or not len(heights):
         return start.scaled(1), None
-    appearance, size = improved(surveys, seed.sure_peaks(), None)
+    # A faint particle shows only its core, so its outline falls short and the user knows better.
+    faintness = float(np.interp(np.median(heights), (3.6, 4.3), (1, 0)))
+    smallest, allowance = trust * (0.6 + 0.33 * faintness), 1 + 0.2 * faintness
+    appearance, size = improved(surveys, picks, None)
     for _ in range(_PASSES - 1):
-        wanted = float(np.clip(scale * np.clip(size, 0.5, 1.6), *allowed))
+        wanted = float(np.clip(scale * np.clip(size * allowance, 0.5, 1.6), smallest, 1.75))
         if abs(wanted / scale - 1) > _CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
             scale, appearance = wanted, rescaled(appearance, wanted / scale)
             surveys = _surveys(sample, start.scaled(scale), _LEARNING_AREA_PX)
-        picks, appearance = picks_by(surveys, _apart(appearance, allowed[0] / scale))
+        picks, appearance = picks_by(surveys, appearance)
         if any(len(peaks.x) for peaks in picks):
             appearance, size = improved(surveys, picks, appearance)
-    return start.scaled(scale), picks_by(surveys, _apart(appearance, allowed[0] / scale))[1]
-
-
-def _apart(appearance: Appearance, smallest: float) -> Appearance:
-    """Keep picks at least half of the `smallest` allowed diameter apart."""
-    return replace(appearance, spacing=max(appearance.spacing, smallest / 2))
+    return start.scaled(scale), picks_by(surveys, appearance)[1]
 
 
 def _surveys(sample: Sample, diameter: Length, area_px: float) -> list[Surveyed]:

@@ -17,9 +17,8 @@ from faintly.model.arrays import FloatArray, IntArray
 VIEW = Basis(0.62, 8)
 ANGLES_RAD = np.arange(24) * 2 * np.pi / 24
 SHIFTS_PX = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
-RIM = 1.35
-MOST_VIEWS = 5
-WINDOWS_PER_VIEW = 20
+_MOST_VIEWS = 5
+_WINDOWS_PER_VIEW = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ def shifted_coefficients(
 def first_views(windows: FloatArray) -> Views:
     """Start from the round average, nudged towards windows of evenly spread ranks."""
     centred = windows[:, 0]
-    count = int(np.clip(len(windows) // WINDOWS_PER_VIEW, 1, MOST_VIEWS))
+    count = int(np.clip(len(windows) // _WINDOWS_PER_VIEW, 1, _MOST_VIEWS))
     average = centred.mean(axis=0) * (VIEW.orders == 0)
     chosen = centred[(np.arange(count) * len(windows)) // count + len(windows) // (4 * count)]
     return Views(average + 0.3 * (chosen - average), np.full(count, 1 / count))
@@ -89,15 +88,15 @@ def recentred(views: Views) -> Views:
 
 
 def diameter_of(views: Views) -> float:
-    """Return the particle's diameter as people quote it, in units of the one that was assumed."""
+    """Return the diameter that suits the views, in units of the one that was assumed."""
     fine_px = 2 * WORKING_DIAMETER_PX
     outlines = _outlines(VIEW.draw(views.coefficients, fine_px), fine_px)
     radius = radii(outlines.shape[-1]).ravel() / fine_px
     outward = np.argsort(radius, kind="stable")
     within = np.cumsum(outlines.reshape(len(outlines), -1)[:, outward], axis=1)
     reach = radius[outward][np.argmax(within > 0.9 * within[:, -1:], axis=1)]
-    # People quote the long views, and take in the faint rim.
-    return 2 * RIM * float(np.quantile(reach, 0.7, weights=views.shares, method="inverted_cdf"))
+    # Go by the long views, and leave room for the faint rim and the fringe around it.
+    return 2.7 * float(np.quantile(reach, 0.7, weights=views.shares, method="inverted_cdf"))
 
 
 def _outlines(drawn: FloatArray, diameter_px: float) -> FloatArray:

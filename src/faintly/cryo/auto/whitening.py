@@ -12,9 +12,9 @@ from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
 _RINGS = 24
 # Keeps the frequencies that a low-pass filter has emptied from being raised.
-POWER_FLOOR = 0.1
-ROUGH_SIGMA = 0.55
-SMOOTHEST = 0.95
+_POWER_FLOOR = 0.1
+_ROUGHNESS_BLUR_DIAMETERS = 0.55
+_SMOOTHEST = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +46,14 @@ def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitene
     power = np.bincount(ring, np.abs(measured.spectrum[:, ::2]).ravel() ** 2, _RINGS + 1)
     power /= sizes * area_px
     power[0] = power[:2].max()  # flattening emptied the first ring
-    gain = np.interp(np.arange(256) / 8 - 0.5, np.arange(_RINGS + 1), (power + POWER_FLOOR) ** -0.5)
+    gain = np.interp(
+        np.arange(256) / 8 - 0.5, np.arange(_RINGS + 1), (power + _POWER_FLOOR) ** -0.5
+    )
     white = replace(
         raw, spectrum=raw.spectrum * gain.astype(np.float32).take(fine_ring, mode="clip")
     )
     pixels = white.filtered(1.0)
-    roughness = _relative_power(pixels, ignored, ROUGH_SIGMA * diameter_px)
+    roughness = _relative_power(pixels, ignored, _ROUGHNESS_BLUR_DIAMETERS * diameter_px)
     return Whitened(image, pixels, white, roughness, ignored, diameter_px)
 
 
@@ -70,4 +72,4 @@ def _relative_power(pixels: FloatArray, ignored: BoolArray, sigma_px: float) -> 
     local = wide_blur(power, round(sigma_px))
     usual = max(median(local[::4, ::4]), float(local.max()) / 30) or 1
     local *= np.float32(1 / usual)
-    return np.maximum(local, SMOOTHEST, out=local)
+    return np.maximum(local, _SMOOTHEST, out=local)
