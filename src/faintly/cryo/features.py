@@ -10,7 +10,7 @@ from faintly.model.arrays import FloatArray
 from faintly.model.micrograph import SmallImage
 
 _RINGS = 9
-_RING_STEP = 1 / 16  # in diameters
+_RING_STEP = 1 / 17  # in diameters
 _ORDERS = 7
 _WINDOWS_AT_ONCE = 2048
 

@@ -14,13 +14,13 @@ LANDMARKS = 2000
 _FEWEST_LANDMARKS = 20
 _FEWEST_EXAMPLES = 3
 _MOST_FITTED = 800
-_MOST_PEERS = 400
+_FEWEST_NEAR_PEERS, _MOST_PEERS = 30, 400
 _CLEAR_LOG_ODDS = 1.5
 # AffinityRank's weight beside the picker: self-seeded, from typical examples, and from examples
 # that are plainly of one kind among several.
 _SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.2, 0.5
 # With complete marks the correction does most of the work.
-_PREFERENCE_GAIN, _COMPLETE_GAIN = 40.0, 15.0
+_PREFERENCE_GAIN, _COMPLETE_GAIN = 40.0, 10.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
 _LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 8.0, 5
 _JUNK_ANCHORS_PER_MARK = 40
@@ -107,7 +107,11 @@ def _with_preference(ranker: Ranker, pool: Pool, picker: FloatArray, gain: float
         return ranker
     low, high = np.quantile(picker[examples], [0.1, 1]).tolist()
     alike = (picker >= max(low, 0) - 0.5) & (picker <= high + _CLEAR_LOG_ODDS)
-    peers = some(alike & (pool.mark != kind), _MOST_PEERS)
+    alike &= pool.mark != kind
+    # Micrographs differ too, so peers come from the marked ones wherever those hold enough.
+    if np.count_nonzero(alike & pool.beside_marks) >= _FEWEST_NEAR_PEERS:
+        alike &= pool.beside_marks
+    peers = some(alike, _MOST_PEERS)
     if len(peers) < _FEWEST_EXAMPLES:
         return ranker
     bumps, real = preference(pool.features[examples], pool.features[peers])

@@ -21,7 +21,8 @@ _BORDER = 1.0
 class Pool(NamedTuple):
     """`mark` is GOOD or BAD by the user, `seed` by the picker's score, and 0 is neither.
 
-    A mark that lies on no candidate has a `score` of NaN.
+    A mark that lies on no candidate has a `score` of NaN. `beside_marks` is true throughout
+    a marked micrograph.
     """
 
     features: FloatArray
@@ -30,6 +31,7 @@ class Pool(NamedTuple):
     seed: IntArray
     mark: IntArray
     group: IntArray
+    beside_marks: BoolArray
 
 
 def some(chosen: BoolArray, most: int) -> IntArray:
@@ -74,6 +76,7 @@ def pool_of(candidates: Candidates, marks: Marks | None, group: int) -> Pool:
         np.pad(seed, (0, count)),
         np.r_[mark[used], stray_mark],
         np.full(len(x), group),
+        np.full(len(x), marks is not None),
     )
 
 
