@@ -123,7 +123,7 @@ def memory(folder, quick):
         f"print(faintly.track(simulate_movie(Scene(**{scene})).frames)['track'].nunique())"
     )
     cost = measure(sys.executable, "-c", script)
-    print(f"{cost.output} tracks; {cost}")
+    print(f"{cost.output.strip()} tracks; {cost}")
     goal("peak memory for 2,000 frames of 2048 x 2048, MB", cost.peak_mb, at_most=4000)
 
 

@@ -76,6 +76,7 @@ def test_windows_leave_no_seams(traffic, monkeypatch):
     assert_followed(faintly.track(movie), truth)
 
 
+@pytest.mark.slow
 def test_linking_in_stretches_leaves_no_seams(monkeypatch):
     time = np.arange(350)
     paths = [path(80 + 60 * np.sin(time / 20 + k), 10 + k, 350) for k in (0, 12)]
@@ -194,6 +195,14 @@ def test_blank_frames_are_bridged_and_hold_no_spots(traffic, dark):
     assert not faintly.detect(movie)["frame"].isin(blank).any()
 
 
+def test_the_zeros_that_registration_leaves_are_no_objects(traffic):
+    movie, truth, _ = traffic
+    movie = np.pad(movie, ((0, 0), (0, 20), (0, 30)))
+    for t in T:
+        movie[t, :, : t // 5] = movie[t, : t // 3] = 0
+    assert_followed(faintly.track(movie), truth)
+
+
 def test_saturated_hot_and_missing_pixels_invent_nothing():
     movie, truth = draw([path(40, 20, peak=3000, sigma=(3, 2)), path(20 + 3 * T, 44, peak=900)])
     movie = movie.clip(0, 500)
@@ -226,9 +235,10 @@ def test_drift_is_taken_from_what_stands_still_though_most_objects_move_one_way(
     np.testing.assert_allclose(np.sort(speeds), [0] * 7 + [2] * 17, atol=0.06)
 
 
-def test_a_movie_without_noise_is_tracked():
+@pytest.mark.parametrize("level", [0, 150])
+def test_a_movie_without_noise_is_tracked(level):
     movie, truth = draw([path(20 + 3 * T, 20), path(100, 44), path(140 - T, 30)], noise=False)
-    assert_followed(faintly.track(movie), truth, within_px=0.3)
+    assert_followed(faintly.track(movie - 150 + level), truth, within_px=0.3)
 
 
 @pytest.mark.parametrize("frames", [2, 3, 5, 6, 9])

@@ -20,7 +20,7 @@ from faintly.live.spots import SPOT, Size
 from faintly.live.threads import Map
 from faintly.live.wavelets import iuwt_spots, sef_spots
 from faintly.live.window import Window
-from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 _WINDOW_FRAMES = 100
 _WINDOW_PIXELS = 2**28
@@ -86,6 +86,16 @@ def look(window: Window, plan: Plan, run: Map) -> Seen:
         steady,
         partial(background.of_frame, window),
     )
+
+
+def without_padding(seen: Seen, window: Window, bands_px: IntArray, size: Size) -> Seen:
+    """Drop the spots in or beside bands of padding, whose edges look like objects."""
+    if not bands_px.any():
+        return seen
+    raw = np.column_stack([seen.spots["x"], seen.spots["y"]]) + window.drift_px[seen.spots["frame"]]
+    low, high = np.where(bands_px > 0, bands_px + 2 * size.width_px, -np.inf).T
+    clear = ((raw > low) & (raw < np.array(window.frames.shape[:0:-1]) - 1 - high)).all(axis=1)
+    return seen._replace(spots=seen.spots[clear], evidence=seen.evidence[clear])
 
 
 def _look_frame_by_frame(window: Window, steady: Average, plan: Plan, run: Map) -> Seen:

@@ -40,6 +40,24 @@ class Window:
         return slice(y, y + height), slice(x, x + width)
 
 
+def padding(frames: FloatArray) -> IntArray:
+    """Return the widest bands of zeros, as registration leaves: [[left, right], [top, bottom]]."""
+    widest = np.zeros((2, 2), int)
+    for frame in frames:
+        if frame[[0, 0, -1, -1], [0, -1, 0, -1]].all() or not frame.any():
+            continue
+        lit = [np.flatnonzero(frame.any(axis=axis)) for axis in (0, 1)]
+        area = (np.ptp(lit[0]) + 1) * (np.ptp(lit[1]) + 1)
+        # A dark background is no padding.
+        if np.count_nonzero(frame) > 0.98 * area > frame.size / 5:
+            sizes = frame.shape[::-1]
+            bands = [
+                (index[0], size - 1 - index[-1]) for index, size in zip(lit, sizes, strict=True)
+            ]
+            widest = np.maximum(widest, bands)
+    return widest
+
+
 def dither(frames: FloatArray, first: int) -> None:
     """Where a third of a frame has exactly its lowest value, add noise to those pixels in place.
 

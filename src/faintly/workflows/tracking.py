@@ -13,7 +13,7 @@ from faintly.live.pieces import Scope
 from faintly.live.sizing import FEWEST_FRAMES, binning_for, estimate_size
 from faintly.live.spots import Size
 from faintly.live.threads import Map, threads
-from faintly.live.window import Window, dither, read_frames
+from faintly.live.window import Window, dither, padding, read_frames
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.movie import Movie
@@ -161,10 +161,12 @@ def _gather(
     gathered = Gathered(count, (height // binning, width // binning), binning)
     for read, own in analysis.spans(count, height * width // binning**2):
         frames = read_frames(movie.frames, read.start, read.stop, binning)
+        bands = padding(frames)
         dither(frames, read.start)
         window = Window(frames, drift_px[read.start : read.stop] / binning)
-        gathered.add(window, analysis.look(window, plan, run), read, own)
-        del frames, window  # before the next is read
+        seen = analysis.without_padding(analysis.look(window, plan, run), window, bands, plan.size)
+        gathered.add(window, seen, read, own)
+        del frames, window, seen  # before the next is read
     return gathered
 
 
