@@ -90,6 +90,15 @@ def test_ten_clicks_put_their_kind_first_and_keep_the_rest_of_it(picked):
     assert table.query("kind == 'rod'").kept.all()
 
 
+def test_clicks_do_not_add_to_the_number_of_picks(picked):
+    strict = {
+        name: (replace(candidates, reason=(candidates.score < 130).astype(np.uint8)), cells)
+        for name, (candidates, cells) in picked.items()
+    }
+    table = ranked(strict, {"0": Marks(places(picked, "kind == 'rod' and mass > 130"))})
+    assert table.kept.sum() <= (table.mass >= 130).sum() + 2
+
+
 def test_clicking_the_clearest_particles_does_not_lose_the_faint_ones(picked):
     clicks = np.concatenate([places(picked, f"kind == '{kind}'")[:5] for kind in KINDS[:2]])
     kept = ranked(picked, {"0": Marks(clicks)}).groupby("kind").kept.mean()

@@ -78,8 +78,8 @@ def _shrinking_matrices(box_px: int, size_px: int) -> tuple[FloatArray, FloatArr
     one_sided = transform[: half + 1] * np.r_[1, [2] * (half - 1), 1][:, None]
     across = np.fft.ifft(one_sided, size_px, axis=0, norm="forward").T
     parts = np.vstack([down.real, down[0].imag]), across.real, across.imag
-    down, across, nyquist = (np.ascontiguousarray(part, np.float32) for part in parts)
-    return down, across, nyquist
+    vertical, horizontal, nyquist = (np.ascontiguousarray(part, np.float32) for part in parts)
+    return vertical, horizontal, nyquist
 
 
 def _normalised(windows: FloatArray, invert: bool) -> FloatArray:

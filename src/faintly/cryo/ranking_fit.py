@@ -48,9 +48,7 @@ def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
     gains = [_COMPLETE_GAIN] if complete else [_PREFERENCE_GAIN, -_PREFERENCE_GAIN]
     for gain in gains:
         ranker = _with_preference(ranker, pool, picker, gain)
-    # Two rankings that disagree average to fewer picks than either has. Make up for that.
-    blend = picker + ranker.affinity_share * (affinity - picker)
-    ranker = replace(ranker, offset=float(np.clip(-np.quantile(blend, 1 - wanted.mean()), 0, 1)))
+    ranker = replace(ranker, offset=_offset(ranker, pool, picker, affinity, float(wanted.mean())))
     if not (pool.mark == BAD).any():
         return ranker
     prior = ranker.combined(pool.features, picker, affinity)
@@ -63,6 +61,16 @@ def _wanted(pool: Pool) -> BoolArray:
     if len(scores) < _FEWEST_EXAMPLES:
         return pool.passed
     return pool.passed | (pool.score >= np.median(scores))
+
+
+def _offset(
+    ranker: Ranker, pool: Pool, picker: FloatArray, affinity: FloatArray, wanted_share: float
+) -> float:
+    """Hold the number of picks: averaging two rankings loses some, and preferring may add some."""
+    blend = replace(ranker, preferences=()).combined(pool.features, picker, affinity)
+    preferred = ranker.combined(pool.features, picker, affinity)
+    cutoffs = np.quantile([blend, preferred], 1 - wanted_share, axis=1)
+    return float(np.clip(-cutoffs.max(), -1, 1))
 
 
 def _standardised(pool: Pool) -> tuple[dict[int, Group], Pool]:
