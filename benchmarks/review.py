@@ -45,7 +45,8 @@ print(time.process_time() - start_s)
 # From a key's press until the frame after the next micrograph is drawn.
 _STEP = """() => new Promise((resolve) => {
   const start = performance.now();
-  const drawn = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - start)));
+  const done = () => resolve(performance.now() - start);
+  const drawn = () => requestAnimationFrame(() => setTimeout(done));
   new MutationObserver(drawn).observe(document.body, { attributeFilter: ["data-shown"] });
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true }));
 })"""

@@ -7,6 +7,7 @@ import planted
 import pytest
 from reviewing import review
 
+from faintly.io.mrc import write_mrc
 from faintly.io.run import locked
 from faintly.io.star import read_star
 from faintly.review.desk import key_of
@@ -63,6 +64,23 @@ def test_corrections_outlast_a_rerun(cli, options):
     correct()
     assert cli(*PICK, *options).returncode == 0
     assert_corrected()
+
+
+def test_corrections_follow_a_file_under_another_spelling(cli):
+    correct()
+    assert cli("pick", Path("mics").resolve(), *PICK[2:], "--overwrite").returncode == 0
+    kept = pd.read_csv("run/picks.csv").query("kept == 1")
+    assert kept["micrograph"].map(lambda name: Path(name).is_absolute()).all()
+    assert not kept["micrograph"].str.endswith("m1.mrc").any()
+    assert (kept["x"] == 200.5).any()
+
+
+def test_marks_are_not_applied_to_a_micrograph_of_another_size(cli):
+    correct()
+    write_mrc(Path(NAME), np.tile(planted.image(), (2, 2)), 2.0)
+    cli(*PICK)
+    assert is_picked(50, 40)
+    assert "Marks unused on 1 micrograph" in Path("run/report.html").read_text("utf-8")
 
 
 def test_undo_and_redo_reach_back_into_an_earlier_review():

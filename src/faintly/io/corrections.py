@@ -5,13 +5,15 @@ docs/review.md gives the format. Undoing adds a line too, so no crash can lose a
 
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from faintly.errors import UsageError
 from faintly.io.atomic import write_text
-from faintly.io.run import Run
+from faintly.io.pick_run import project_of
+from faintly.io.run import Entry, Run, as_json
 
 FORMAT_VERSION = 1
 _FORMAT = "faintly corrections"
@@ -77,7 +79,39 @@ def read_log(run: Run) -> Log:
     for line in lines:
         if "action" in line:
             log.replay(line)
+    _follow_names(run, log.actions + log.undone)
     return log
+
+
+def about(run: Run, entry: Entry) -> Action:
+    """Return the fields with which an action says what it was made on."""
+    return {"name": entry.name, "file": _file(run, entry.name), "view": view_of(run, entry)}
+
+
+def view_of(run: Run, entry: Entry) -> list[Any]:
+    """Say which pixels of its file an input is. Positions mean nothing in any others."""
+    return as_json([entry.summary["shape"], *map(run.settings.get, ("channel", "position"))])
+
+
+def in_view(actions: Iterable[Action], run: Run, entry: Entry) -> list[Action]:
+    return [a for a in actions if "view" not in a or a["view"] == view_of(run, entry)]
+
+
+def _follow_names(run: Run, actions: list[Action]) -> None:
+    """Give actions the present name of their file, where a rerun spelt its path another way."""
+    inputs = set(run.description["inputs"])
+    lost = [action for action in actions if action.get("file") and action["name"] not in inputs]
+    endings = {Path(action["name"]).name for action in lost}
+    names = {_file(run, name): name for name in inputs if lost and Path(name).name in endings}
+    for action in lost:
+        action["name"] = names.get(action["file"], action["name"])
+
+
+def _file(run: Run, name: str) -> str | None:
+    if run.description["command"] == "pick":
+        return os.path.realpath(project_of(run) / name)
+    paths = run.journal[name].summary.get("paths") if name in run.journal else None
+    return os.path.realpath(paths[0]) if paths else None
 
 
 def _parsed(line: bytes) -> Action:

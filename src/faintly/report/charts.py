@@ -30,7 +30,7 @@ class _Axes:
         parts = [
             f'<path class="grid" d="M{_LEFT} {self.y(tick):.1f}H{self.width - _RIGHT}"/>'
             f'<text x="{_LEFT - 6}" y="{self.y(tick) + 4:.1f}" text-anchor="end">{tick:,g}</text>'
-            for tick in _ticks(*self.y_range, 4)
+            for tick in _ticks(*self.y_range, 5)
             if not counts or tick == int(tick)
         ]
         parts += [
@@ -62,6 +62,7 @@ def histogram(
     label: str,
     *,
     cutoff: float | None = None,
+    start: float | None = None,
     size: tuple[int, int] = (360, 170),
 ) -> Markup:
     """Stack each colour's values. With a cutoff, what lies below it may run off the top."""
@@ -69,7 +70,8 @@ def histogram(
     everything = np.concatenate(list(series.values()))
     if not len(everything):
         return Markup()
-    edges = bins(everything, int(np.clip(2 * len(everything) ** 0.5, 8, size[0] // 10)), cutoff)
+    count = int(np.clip(2 * len(everything) ** 0.5, 16, size[0] // 10))
+    edges = bins(everything, count, start if cutoff is None else cutoff)
     counts = [np.histogram(v.clip(edges[0], edges[-1]), edges)[0] for v in series.values()]
     tops = np.cumsum(counts, axis=0)
     highest = tops[-1].max()

@@ -41,7 +41,7 @@ def comparison_report(run: str, result: Comparison, files: Mapping[str, bytes]) 
 
 
 def drawing(svg: bytes) -> Markup:
-    return p.image(data_uri(svg, "svg+xml"), "figure")
+    return p.drawing(data_uri(svg, "svg+xml"))
 
 
 def headline(result: Comparison) -> str:

@@ -102,8 +102,10 @@ def _checks(facts: MovieFacts) -> list[Check]:
         checks.append(Check("warn", f"Nothing was found in {counted(empty, 'movie')}"))
     if "tracks_off_axons" in done and done["tracks"].sum():
         share = 1 - done["tracks_off_axons"].sum() / done["tracks"].sum()
-        checks.append(Check("good" if share > 0.8 else "warn", f"{share:.0%} of tracks on axons"))
-    if faded := sum(frames["bleaching"][-1] < _MUCH_BLEACHED for frames in facts.frames):
+        checks.append(
+            Check("good" if share > 0.8 else "warn", f"{share:.0%} of measured tracks on axons")
+        )
+    if faded := sum(bool(frames["bleaching"][-1] < _MUCH_BLEACHED) for frames in facts.frames):
         checks.append(Check("warn", f"{counted(faded, 'movie')} bleached by more than half"))
     return checks + facts.checks
 
@@ -145,19 +147,23 @@ def _evidence(shown: Shown) -> Markup:
     drawn = [p.image(pictures.data_uri(png), "kymograph") for png in shown.kymographs]
     files = Markup(" · ").join(p.link(f, f"axon {a}") for a, f in shown.kymograph_files.items())
     kymograph = p.titled("Kymograph of the busiest axon", p.join(drawn), files)
-    estimates = ", ".join(
-        f"{k.replace('_', ' ')} {p.number(v)}" for k, v in shown.estimates.items()
-    )
+    estimates = ", ".join(_estimate(*pair) for pair in shown.estimates.items())
     caption = f"{shown.name}, frame {shown.frame}. Estimated: {estimates}."
     split = p.card(_split(shown), p.remark(caption)) if shown.pictures else p.NOTHING
     return split + p.columns([p.card(_tracks(shown)), p.card(kymograph)], 2)
+
+
+def _estimate(name: str, value: float) -> str:
+    label = name.removesuffix("_px")
+    return f"{label.replace('_', ' ')} {p.number(value)}{' px' * (label != name)}"
 
 
 def _split(shown: Shown) -> Markup:
     raw, background, foreground = (shown.pictures[k] for k in ("raw", "background", "foreground"))
     size, (low, high) = raw.shape[::-1], pictures.display_range(raw)
     x, y = (shown.spots[axis].to_numpy() for axis in "xy")
-    spots = pictures.rings(x, y, max(max(size) / 90, 5), "kept")
+    strip = size[0] > 5 * size[1]
+    spots = pictures.rings(x, y, max(size) / (150 if strip else 80), "kept")
     foreground = pictures.smoothed(foreground)
     moving = pictures.greys(foreground, *pictures.display_range(foreground, 0.5))
     panels = {
@@ -170,7 +176,7 @@ def _split(shown: Shown) -> Markup:
             Markup("<div>{}</div>").format(p.titled(title, pictures.overlay([uri], size, drawn)))
             for title, (uri, drawn) in panels.items()
         ),
-        1 if size[0] > 5 * size[1] else 3,
+        kind="strips" if strip else "columns",
     )
 
 
@@ -220,7 +226,9 @@ def _distributions(facts: MovieFacts) -> Markup:
         }
         if ways.keys() <= {"muted"}:
             ways, series = {}, {"accent": rows[column].to_numpy(float)}
-        cards.append(p.card(p.titled(title, charts.histogram(series, unit), p.keys(**ways))))
+        cards.append(
+            p.card(p.titled(title, charts.histogram(series, unit, start=0), p.keys(**ways)))
+        )
     return p.columns(cards, 3)
 
 

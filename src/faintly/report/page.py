@@ -95,6 +95,11 @@ def image(uri: str, description: str) -> Markup:
     return Markup('<img class="picture" src="{}" alt="{}">').format(Markup(uri), description)
 
 
+def drawing(uri: str) -> Markup:
+    """Show a figure made for print, at a size at which its lettering matches the page's."""
+    return Markup('<img class="drawing" src="{}" alt="figure">').format(Markup(uri))
+
+
 def keys(**labels: str) -> Markup:
     """Return a legend, from each colour's class to its meaning."""
     return join(Markup('<span class="key {}">{}</span>').format(*key) for key in labels.items())
@@ -138,7 +143,7 @@ def number(value: float | None) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _setting(value: object) -> str:

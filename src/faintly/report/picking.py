@@ -14,6 +14,7 @@ from faintly.report import page as p
 from faintly.report.page import Check, counted
 
 _ROW = 16
+_MANY_BORDERLINE = 0.15
 _NOT_FOR_SCORE = (Reason.JUNK, Reason.EDGE, Reason.REVIEWED, Reason.UNLIKE_EXAMPLES)
 _LEGEND = p.keys(kept="picked", rejected="rejected despite its score", junk="masked as junk")
 
@@ -119,9 +120,11 @@ def _separation(facts: PickFacts) -> Check:
     kept = np.sort(facts.scores[facts.kept])
     step = (kept[len(kept) // 2] - facts.cutoff) / 10
     share = np.count_nonzero(np.abs(facts.scores - facts.cutoff) <= step) / len(kept)
-    if share < 0.15:
-        return Check("good", "The picks' scores stand clear of the cutoff")
-    return Check("warn", "Many scores lie near the cutoff: look at the borderline windows")
+    share = min(share, 1)
+    text = f"{share:.0%} of the picks hang on the exact cutoff"
+    if share < _MANY_BORDERLINE:
+        return Check("good", text)
+    return Check("warn", f"{text}: look at the borderline windows")
 
 
 def _figures(facts: PickFacts) -> dict[str, str]:
@@ -131,7 +134,7 @@ def _figures(facts: PickFacts) -> dict[str, str]:
     return {
         "Median picks per micrograph": f"{picks[len(picks) // 2]:,}",
         "Range": f"{picks[0]:,} to {picks[-1]:,}",
-        "Diameter": f"{facts.typical[0].candidates.diameter_px:.0f} px",
+        "Working diameter": f"{facts.typical[0].candidates.diameter_px:.0f} px",
         "Masked as junk": f"{facts.tally.junk_fraction.mean():.1%}",
         "Method": facts.model.method,
     }
@@ -161,7 +164,7 @@ def _first_screen(facts: PickFacts) -> Markup:
 def _templates(model: PickModel | None) -> Markup:
     if model is None or not len(model.templates):
         return p.NOTHING
-    shares = None if model.appearance is None else model.appearance.shares
+    shares = None if model.appearance is None else model.appearance.particle_shares
     known = shares is not None and len(shares) == len(model.templates)
     order = np.argsort(-shares) if shares is not None and known else range(len(model.templates))
     tiles = []
@@ -246,7 +249,7 @@ def _trends(tally: Tally) -> Markup:
     defocus = charts.scatter(tally.defocus_um[known], tally.picks[known], "Defocus (µm)")
     unknown = p.remark("The defocus is unknown. A micrographs STAR file with CTF fits gives it.")
     in_order = charts.scatter(order, tally.picks, "Micrograph, in order of name")
-    junk = charts.histogram({"accent": 100 * tally.junk_fraction}, "Area masked (%)")
+    junk = charts.histogram({"accent": 100 * tally.junk_fraction}, "Area masked (%)", start=0)
     return p.columns(
         [
             p.card(p.titled("Picks along the run", in_order)),

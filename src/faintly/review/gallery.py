@@ -23,8 +23,9 @@ _MICROGRAPHS, _MOST_MARKED = 32, 200
 def gallery(run: Run, corrections: Corrections, order: str, start: int) -> dict[str, Any]:
     """Return one page of windows, and how many there are in all."""
     cutoff = computed_cutoff(run) if corrections.cutoff is None else corrections.cutoff
-    entries, keys, found = _sources(run, corrections, order), [np.empty(0)], []
-    for entry, own in ranked_picks(run, entries):
+    keys: list[FloatArray] = [np.empty(0)]
+    found = []
+    for entry, own in ranked_picks(run, _sources(run, corrections, order)):
         picks, verdicts = corrections.marked(entry, own)
         keys.append(_keys(entry, picks, verdicts, order, cutoff))
         found.append((entry, picks, verdicts))
@@ -34,7 +35,8 @@ def gallery(run: Run, corrections: Corrections, order: str, start: int) -> dict[
     owners, windows = np.searchsorted(firsts, chosen, side="right") - 1, dict[int, Any]()
     for owner in np.unique(owners):
         places = np.flatnonzero(owners == owner)
-        tiles = _windows(run, *found[owner], chosen[places] - firsts[owner])
+        entry, picks, verdicts = found[owner]
+        tiles = _windows(run, entry, picks, verdicts, chosen[places] - firsts[owner])
         windows |= dict(zip(places.tolist(), tiles, strict=True))
     in_order = [windows[place] for place in sorted(windows)]
     return {"windows": in_order, "total": len(offered), "page": PAGE}

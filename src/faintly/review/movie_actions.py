@@ -30,7 +30,7 @@ def movie_action(movie: TrackedMovie, lines: list[Axon], asked: Mapping[str, Any
         said = _axon_change(axon, asked)
     else:
         said = _track_change(movie, asked)
-    return {"action": kind, "name": movie.name, **said}
+    return {"action": kind, **said}
 
 
 def _track_change(movie: TrackedMovie, asked: Mapping[str, Any]) -> dict[str, Any]:

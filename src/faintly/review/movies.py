@@ -11,7 +11,7 @@ import pandas as pd
 
 from faintly.batch import Workers
 from faintly.errors import InputError
-from faintly.io.corrections import Action
+from faintly.io.corrections import Action, about
 from faintly.io.run import Entry, Run
 from faintly.io.stems import digest
 from faintly.live.axon_paths import bounds_of, object_width_px
@@ -99,9 +99,10 @@ class MovieView:
         if self.desk.command == "detect":
             raise InputError("A run of detect has no tracks to correct. Use faintly track.")
         if asked.get("revision") != self.desk.log.lines:
-            raise InputError("The tracks were changed in another window. Reload the page.")
-        movie, result = self._measured(self.desk.entry(asked.get("key")))
-        action = movie_action(movie, result.lines, asked)
+            raise InputError("The tracks have changed, here or in another window. Reload the page.")
+        entry = self.desk.entry(asked.get("key"))
+        movie, result = self._measured(entry)
+        action = movie_action(movie, result.lines, asked) | about(self.desk.run, entry)
         # Only what can be applied and measured is recorded.
         measure(apply_action(movie, action), stored.load_measuring(self.desk.run).definitions)
         self.desk.log.add(action)

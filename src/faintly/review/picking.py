@@ -8,7 +8,7 @@ import numpy as np
 
 from faintly.core.fourier import sum_blocks
 from faintly.errors import InputError
-from faintly.io.corrections import Action
+from faintly.io.corrections import Action, about
 from faintly.io.micrographs import read_micrograph
 from faintly.io.pick_run import load_candidates, load_source, ranked_picks
 from faintly.io.run import Entry, Run
@@ -114,7 +114,7 @@ class PickView:
         else:
             entry = self.desk.entry(asked.get("key"))
             said = _mark(entry, asked) if kind == "mark" else _drop(asked)
-            self.desk.log.add({"action": kind, "name": entry.name, **said})
+            self.desk.log.add({"action": kind, **about(self.desk.run, entry), **said})
 
     def turn(self, action: Action, *, back: bool, progress: Progress) -> None:
         if action["action"] == "rank":

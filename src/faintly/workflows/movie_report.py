@@ -121,6 +121,6 @@ def _comparison(run: Run, name: str) -> Markup:
     if run.description["comparisons"][name].get("measures") != measures_state(run):
         stale = "The measures have changed since it was made. Run faintly compare again."
         return page.section(name.capitalize(), "Out of date.", page.card(page.remark(stale)))
-    drawing = page.image(data_uri((run.folder / figure).read_bytes(), "svg+xml"), "figure")
+    drawing = page.drawing(data_uri((run.folder / figure).read_bytes(), "svg+xml"))
     more = page.link(f"{name}/{REPORT}", "Its report has the tests and the methods.")
     return page.section(name.capitalize(), more, page.card(drawing))

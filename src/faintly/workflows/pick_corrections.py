@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintly.io.corrections import Action, Log
+from faintly.io.corrections import Action, Log, in_view
 from faintly.io.pick_run import Picks
 from faintly.io.run import Entry, Run
 from faintly.io.stems import digest
@@ -21,6 +21,7 @@ _BY_SCORE = (Reason.KEPT, Reason.LOW_SCORE, Reason.UNLIKE_EXAMPLES, Reason.MAX_P
 class Corrections:
     """`cutoff` is the reviewer's, or None where the run's own stands."""
 
+    run: Run
     by_name: dict[str, list[Action]]
     cutoff: float | None
     max_picks: int | None
@@ -31,7 +32,7 @@ class Corrections:
         scale = score_scale(run) if moves else None
         values = [move["value"] for move in moves if move["scale"] == scale]
         limits = run.description.get("ranking", {}).get("limits", run.settings)
-        return cls(log.by_input(), values[-1] if values else None, limits.get("max_picks"))
+        return cls(run, log.by_input(), values[-1] if values else None, limits.get("max_picks"))
 
     def dropped(self, name: str) -> bool:
         says = [a["dropped"] for a in self.by_name.get(name, ()) if a["action"] == "drop"]
@@ -40,13 +41,21 @@ class Corrections:
     def marks(self, entry: Entry) -> list[Action]:
         """Return the marks in force: each replaces any earlier one at its place."""
         reach_px, marks = REACH * entry.summary["diameter_px"], list[Action]()
-        for new in self.by_name.get(entry.name, ()):
+        for new in in_view(self.by_name.get(entry.name, ()), self.run, entry):
             if new["action"] == "mark":
                 at = complex(new["x"], new["y"])
                 marks = [m for m in marks if abs(complex(m["x"], m["y"]) - at) > reach_px]
                 marks += [new] * (new["verdict"] != "none")
-        height, width = entry.summary["shape"]
-        return [mark for mark in marks if mark["x"] < width and mark["y"] < height]
+        return marks
+
+    def unused(self) -> list[str]:
+        """Name the corrected micrographs that are no longer in the run, or have another size."""
+        done = {entry.name: entry for entry in self.run.done} if self.by_name else {}
+        return [
+            name
+            for name, actions in self.by_name.items()
+            if name not in done or in_view(actions, self.run, done[name]) != actions
+        ]
 
     def apply(self, entry: Entry, picks: Picks) -> Picks:
         if self.cutoff is None and entry.name not in self.by_name:

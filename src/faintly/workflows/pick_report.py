@@ -92,9 +92,9 @@ def _notes(run: Run, corrections: Corrections, skipped: int) -> list[str]:
     if ranking := run.description.get("ranking"):
         marks = ranking["good"] + ranking["bad"]
         notes.append(f"Ranked from {counted(marks, 'example')}" if marks else "Ranked by affinity")
-    inputs = set(run.description["inputs"]) if corrections.by_name else set()
-    if corrected := len(corrections.by_name.keys() & inputs):
+    unused = len(corrections.unused())
+    if corrected := len(corrections.by_name) - unused:
         notes.append(f"{counted(corrected, 'micrograph')} corrected in review")
-    if absent := len(corrections.by_name.keys() - inputs):
-        notes.append(f"Corrections of {counted(absent, 'other micrograph')} are kept, but unused")
+    if unused:
+        notes.append(f"Marks unused on {counted(unused, 'micrograph')} now absent or resized")
     return notes + ["Cutoff set in review"] * (corrections.cutoff is not None)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io.atomic import write_text
-from faintly.io.corrections import read_log
+from faintly.io.corrections import in_view, read_log
 from faintly.io.movies import read_movie
 from faintly.io.run import STORE, Entry, Run, as_json
 from faintly.model.arrays import AnyArray, FloatArray
@@ -140,8 +140,10 @@ def load_movie(run: Run, entry: Entry, measuring: Measuring) -> TrackedMovie:
         lines = np.split(points, ends)[:-1]
         axons = [Axon(str(number), line, drawn=False) for number, line in enumerate(lines, 1)]
     tracks, recording = load_table(run, entry, "tracks"), load_recording(run, entry, given)
+    actions = read_log(run).by_input().get(entry.name, [])
+    usable = in_view(actions, run, entry)
     movie = TrackedMovie(entry.name, tracks, axons, recording, given.soma)
-    return corrected(movie, read_log(run).by_input().get(entry.name, ()))
+    return corrected(replace(movie, unmatched=len(actions) - len(usable)), usable)
 
 
 def open_pixels(run: Run, entry: Entry) -> Movie:

@@ -3,6 +3,7 @@
 import { $, clamp, element, toast } from "./dom.js";
 
 const ROW_PX = 28;
+const LONGEST = 22;
 const ORDERS = {
   given: () => 0,
   fewest: (row) => row.count ?? -1,
@@ -16,6 +17,7 @@ export class InputList {
     Object.assign(this, { rows, open, blind: false, current: null });
     this.byKey = new Map(rows.map((row) => [row.key, row]));
     this.folder = sharedFolder(rows.map((row) => row.name ?? ""));
+    this.sameEnds = sharedEnds(rows.map((row) => this.label(row)));
     $("filter").oninput = $("order").onchange = () => this.arrange();
     $("list").onscroll = () => this.draw();
     new ResizeObserver(() => this.draw()).observe($("list"));
@@ -24,8 +26,12 @@ export class InputList {
 
   // Open the input that the address names, so that a reload comes back to it.
   start() {
-    const usable = [this.byKey.get(location.hash.slice(1)), ...this.shown];
-    return this.choose(usable.find((row) => row && !row.error));
+    return this.choose(this.usable(location.hash.slice(1)) ?? this.shown.find((row) => !row.error));
+  }
+
+  usable(key) {
+    const row = this.byKey.get(key);
+    return row?.error ? undefined : row;
   }
 
   label(row) {
@@ -82,7 +88,7 @@ export class InputList {
     const item = element(
       "div",
       { className: "row", role: "option", title: this.hint(row), ariaSelected: row === this.current },
-      element("span", { className: "clip" }, middleCut(this.label(row))),
+      element("span", { className: "clip" }, shortened(this.label(row), this.sameEnds)),
       element("output", { className: "soft push" }, count),
     );
     for (const state of ["dropped", "corrected"]) item.classList.toggle(state, Boolean(row[state]));
@@ -93,8 +99,27 @@ export class InputList {
   }
 }
 
-// Long names tend to differ at their ends.
-const middleCut = (name) => (name.length > 22 ? `${name.slice(0, 7)}…${name.slice(-13)}` : name);
+// Keep the part of a long name that tells it from the others.
+function shortened(name, [start, end]) {
+  if (name.length <= LONGEST) return name;
+  const own = name.slice(start, name.length - end);
+  const cut = own.length > LONGEST ? `${own.slice(0, 9)}…${own.slice(-11)}` : own;
+  return `${start ? "…" : ""}${cut}${end ? "…" : ""}`;
+}
+
+// Return the lengths of the whole words that all the names begin with, and end with.
+function sharedEnds(names) {
+  const words = names.map((name) => name.split(/(?=[_./ -])/));
+  const shared = (at) => {
+    const same = (k) => words.every((own) => own.length > k + 1 && at(own, k) === at(words[0], k));
+    let [count, length] = [0, 0];
+    while (same(count)) length += at(words[0], count++).length;
+    return length;
+  };
+  if (names.length < 2) return [0, 0];
+  const start = shared((own, k) => own[k]);
+  return [start && start + 1, shared((own, k) => own.at(-1 - k))];
+}
 
 // Return the length of the folder that all the names begin with.
 function sharedFolder(names) {

@@ -22,7 +22,7 @@ const player = new Player(() => {
   describeSelection();
 });
 const overview = await startSession({
-  changed: ({ key }) => list.choose(list.byKey.get(key)),
+  changed: ({ key }) => list.choose(list.usable(key) ?? list.current),
   written: async () => list.update((await get("overview")).inputs),
 });
 const list = new InputList(overview.inputs, open);
@@ -54,7 +54,7 @@ function arrangePanes([width, height]) {
   $("panes").classList.toggle("across", width < 0.9 * height);
   const needed = ($("panes").clientWidth * height) / width + 20;
   const share = clamp(needed / $("panes").clientHeight, 0.3, 0.62);
-  $("panes").style.setProperty("--share", share / (1 - share));
+  $("panes").style.setProperty("--share", (100 * share) / (1 - share));
 }
 
 async function chooseAxon(axon) {

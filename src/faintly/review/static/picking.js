@@ -54,7 +54,7 @@ async function fetchOriginal() {
 }
 
 async function changed({ action, key }) {
-  const row = list.byKey.get(key);
+  const row = list.usable(key);
   if (row) micrographs.delete(key);
   else micrographs.clear();
   const reopened = row && row !== list.current && tab === "micrographs" ? list.choose(row) : open(list.current);
@@ -85,7 +85,7 @@ function describe() {
     `${shape[1]} × ${shape[0]} px`,
     pixel_size_a && `${pixel_size_a.toPrecision(3)} Å/px`,
     defocus_a && `defocus ${(defocus_a / 1e4).toFixed(2)} µm`,
-  ].filter(Boolean).join(" · ");
+  ].filter(Boolean).map((fact) => fact.replaceAll(" ", "\u00a0")).join(" · ");
   list.update([{ key: row.key, count, dropped, corrected }]);
   viewer.redraw();
 }
@@ -110,7 +110,7 @@ function draw(pen) {
   pen.globalAlpha = 1;
   const radius = (shown.diameter_px * viewer.scale[0]) / 2;
   const rings = (test, ...style) => viewer.rings(rowsWhere(test).map(place), radius, ...style);
-  if ($("show-rejected").checked) rings((k) => !isKept(k) && !shown.verdict[k], REJECTED, 1, [2, 4]);
+  if ($("show-rejected").checked) rings((k) => !isKept(k) && !shown.verdict[k], REJECTED, 1, [5, 3]);
   if ($("show-picks").checked) {
     rings(isKept, KEPT, radius > 12 ? 1.5 : 1.2);
     for (const [verdict, style, sign] of [[1, KEPT, "✓"], [-1, BAD, "✕"]]) {
