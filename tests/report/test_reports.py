@@ -128,6 +128,7 @@ def test_a_comparison_is_reported_until_the_measures_change(cli):
     cli("track", *names, *RUN)
     with review() as page:
         page.act("delete", "a.csv", tracks=[2])
+    Path("run/movies.csv").write_text("edited;in;a;spreadsheet")
     assert cli("compare", "run", "--samples", "sheet.csv").returncode == 0
     text = Report("run/comparison/report.html").text
     assert f"{HOSTILE} against x" in text

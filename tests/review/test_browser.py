@@ -1,6 +1,7 @@
 """The pages in Chromium, driven by mouse and keys."""
 
 import json
+import os
 import shutil
 import signal
 import socket
@@ -244,6 +245,25 @@ def test_a_name_that_is_markup_shows_as_text_in_both_pages(page, cli, job):
         assert page.locator("img[src=x]").count() == 0
         page.goto(page.url.partition("#")[0] + "run/report.html")
         assert name in page.inner_text("body")
+
+
+def test_the_browser_is_sent_to_the_page_without_the_token_on_its_command_line(page, cli):
+    track_a_broken_mover(cli)
+    Path("browser.py").write_text("import sys; print('opened', sys.argv[1])")
+    command = [*planted.FAINTLY, "review", "run", "--blind"]
+    environment = os.environ | {"BROWSER": f"{sys.executable} browser.py %s"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
+        try:
+            opened = next(line for line in server.stdout if "opened" in line).split()[1]
+            assert Path(urlsplit(opened).path).parent.stat().st_mode & 0o077 == 0
+            page.goto(opened)
+            page.wait_for_selector("body[data-shown]")
+            assert urlsplit(page.url).path.strip("/") not in opened
+            expect(page.locator("#blind")).to_be_disabled()
+            assert "a.tif" not in page.content()
+            page.wait_for_load_state("networkidle")
+        finally:
+            server.terminate()
 
 
 class Tunnel(socketserver.BaseRequestHandler):

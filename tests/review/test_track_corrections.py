@@ -117,6 +117,14 @@ def test_a_comparison_uses_the_corrections_and_says_so(cli):
     assert fractions.round(2).tolist() == [1, 0.47, 0.47, 0.47]
 
 
+def test_the_list_counts_tracks_but_can_do_without_the_table():
+    with review() as page:
+        assert page.get("overview").json["inputs"][0]["count"] == 3
+        for spoil in (lambda path: path.write_text("edited"), Path.unlink):
+            spoil(Path("run/movies.csv"))
+            assert page.get("overview").json["inputs"][0]["count"] is None
+
+
 def test_a_blind_review_sends_no_name():
     with review(blind=True) as page:
         answers = [page.get("overview"), page.get(f"inputs/{key_of(NAME)}"), page.get("status")]

@@ -24,6 +24,7 @@ _DISTRIBUTED = {
 }
 _MOST_TRACKS, _MOST_STEPS = 1000, 30
 _MUCH_BLEACHED = 0.5
+_COMPARISONS = Markup("<!-- comparisons -->")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ def movie_report(facts: MovieFacts) -> bytes:
         facts.run,
         p.verdict(_headline(facts), _checks(facts), _figures(facts)),
         *(_evidence(shown) for shown in facts.shown[:1]),
-        *facts.comparisons,
+        *(_COMPARISONS, *facts.comparisons, _COMPARISONS),
         p.section("Distributions", _counting(facts), _distributions(facts)),
         p.section("Drift and bleaching", "One line for each movie.", _steadiness(facts.frames)),
         *(p.section(shown.why, shown.name, _evidence(shown)) for shown in facts.shown[1:]),
@@ -79,6 +80,14 @@ def movie_report(facts: MovieFacts) -> bytes:
             p.card(p.settings_table(facts.settings)),
         ),
     )
+
+
+def with_comparisons(report: bytes, comparisons: list[Markup]) -> bytes:
+    """Return a report with these comparisons in place of its own."""
+    parts = report.split(_COMPARISONS.encode())
+    if len(parts) == 3:
+        parts[1] = p.join(comparisons).encode()
+    return _COMPARISONS.encode().join(parts)
 
 
 def _found(facts: MovieFacts) -> str:
@@ -194,7 +203,7 @@ def _tracks(shown: Shown) -> Markup:
     lines = np.split(points, np.flatnonzero(labels[1:] != labels[:-1]) + 1)
     longest = sorted(lines, key=len, reverse=True)[:_MOST_TRACKS]
     thinned = (np.vstack([line[:: len(line) // _MOST_STEPS + 1], line[-1]]) for line in longest)
-    layers, size = [], tuple(points.max(axis=0) * 1.02 + 1)
+    layers, size = [], tuple(points.max(axis=0) + 20)
     if (mean := shown.pictures.get("mean_image")) is not None:
         low, high = pictures.display_range(mean)
         layers, size = [_photo(mean, low, 2 * high - low)], mean.shape[::-1]

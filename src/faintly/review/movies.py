@@ -2,18 +2,19 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import pairwise
 from threading import RLock
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from faintly.batch import Workers
 from faintly.errors import InputError
 from faintly.io.corrections import Action, about
 from faintly.io.run import Entry, Run
 from faintly.io.stems import digest
+from faintly.io.typed_tables import read_table
 from faintly.live.axon_paths import bounds_of, object_width_px
 from faintly.model.arrays import AnyArray
 from faintly.model.transport import Transport
@@ -47,11 +48,11 @@ class MovieView:
 
     def rows(self) -> list[dict[str, Any]]:
         run, corrected = self.desk.run, self.desk.log.by_input()
-        counts, path = {}, run.folder / "movies.csv"
-        if path.exists():
-            table = pd.read_csv(path, encoding_errors="replace")
-            column = table.get("tracks" if self.desk.command == "track" else "spots", ())
-            counts = dict(zip((e.name for e in run.entries), listed(column, 0), strict=False))
+        counts, found = {}, "tracks" if self.desk.command == "track" else "spots"
+        # The table may be missing, or have been edited, and the review can do without it.
+        with suppress(InputError):
+            table = read_table(run.folder / "movies.csv", required=("movie",), numbers=(found,))
+            counts = dict(zip(table["movie"], listed(table.get(found, ()), 0), strict=False))
         return [
             {"name": e.name, "error": e.error, "count": counts.get(e.name)}
             | {"corrected": e.name in corrected}

@@ -15,7 +15,7 @@ from faintly.report.comparison_page import comparison_report
 from faintly.report.methods import findings, methods_text
 from faintly.report.page import REPORT
 from faintly.workflows.comparison import compare
-from faintly.workflows.movie_report import measures_state, write_movie_report
+from faintly.workflows.movie_report import measures_state, renew_comparisons
 from faintly.workflows.resumable import Progress
 from faintly.workflows.stored_movies import has_pixels, load_measuring
 
@@ -43,7 +43,7 @@ def compare_run(
         settings = {"samples": samples, **options, "thresholds": str(result.definitions)}
         settings["measures"] = measures_state(run)
         run.describe(comparisons=run.description.get("comparisons", {}) | {name: settings})
-        write_movie_report(run)
+        renew_comparisons(run)
     for line in [*result.notes, f"Thresholds: {result.definitions}.", *findings(result)]:
         progress.note(line)
     progress.note(f"The figure, its source data and its methods are in {folder / name}.")

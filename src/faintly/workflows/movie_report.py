@@ -10,7 +10,7 @@ from faintly.io.atomic import write_bytes
 from faintly.io.corrections import read_log
 from faintly.io.run import Entry, Run
 from faintly.report import page
-from faintly.report.movies import MovieFacts, Shown, movie_report
+from faintly.report.movies import MovieFacts, Shown, movie_report, with_comparisons
 from faintly.report.page import REPORT, Check, counted
 from faintly.report.pictures import data_uri
 from faintly.workflows.movie_kymographs import drawn_kymographs
@@ -46,11 +46,18 @@ def write_movie_report(run: Run) -> None:
         frames=[run.arrays(entry, "frames")["frames"] for entry in traced],
         shown=[_shown(run, run.journal[name], why) for name, why in _pictured(movies, command)],
         checks=_checks(run),
-        comparisons=[_comparison(run, name) for name in run.description.get("comparisons", {})],
+        comparisons=_comparisons(run),
         files=[*(f"{name}.csv" for name in _TABLES if f"{name}.csv" in run.made), "run.json"],
         settings=run.settings | {"thresholds": "\n".join(sorted(filter(None, thresholds))) or None},
     )
     write_bytes(run.output(REPORT), movie_report(facts))
+
+
+def renew_comparisons(run: Run) -> None:
+    """Show the run's comparisons in its report, without the tables, which may have been edited."""
+    path = run.folder / REPORT
+    if REPORT in run.made and path.exists():
+        write_bytes(path, with_comparisons(path.read_bytes(), _comparisons(run)))
 
 
 def measures_state(run: Run) -> str:
@@ -112,6 +119,10 @@ def _checks(run: Run) -> list[Check]:
         checks.append(Check("note", f"{counted(corrected, 'movie')} corrected in review"))
     notes = dict.fromkeys(note for described in movies.values() for note in described["notes"])
     return checks + [Check("note", note) for note in list(notes)[:_MOST_NOTES]]
+
+
+def _comparisons(run: Run) -> list[Markup]:
+    return [_comparison(run, name) for name in run.description.get("comparisons", {})]
 
 
 def _comparison(run: Run, name: str) -> Markup:

@@ -62,7 +62,8 @@ async function chooseAxon(axon) {
   if (axon !== scene.axon && sketch.onKymograph) sketch.begin(null);
   scene.axon = axon;
   $("axon").value = axon?.name ?? "";
-  for (const id of ["axon", "axon-redraw", "axon-remove", "soma"]) $(id).disabled = !axon;
+  $("axon").hidden = !axon;
+  for (const id of ["axon-redraw", "axon-remove", "soma"]) $(id).disabled = !axon;
   $("kymograph-name").textContent = axon ? `Kymograph of axon ${axon.name}, time ↓` : "No axon: draw one to see its kymograph";
   $("way").textContent = !axon ? "" : axon.directed ? "← soma · anterograde →" : "soma end not set";
   describeSelection();

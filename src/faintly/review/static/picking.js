@@ -38,6 +38,7 @@ async function open(row) {
   if (shown?.row === row) found.original ??= shown.original;
   else if (shown) shown.original = null;
   [shown, pointed] = [found, -1];
+  $("pointed").textContent = "";
   viewer.setSize([found.shape[1], found.shape[0]]);
   develop();
   describe();

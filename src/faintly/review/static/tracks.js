@@ -15,7 +15,7 @@ export function prepared(movie) {
     track.colour = track.measures ? COLOURS[k % COLOURS.length] : UNMEASURED;
     track.rowAt = new Map(track.frame.map((frame, row) => [frame, row]));
   });
-  const reach = (axis) => 1.02 * tracks.reduce((most, track) => track[axis].reduce((a, b) => Math.max(a, b), most), 10);
+  const reach = (axis) => 20 + tracks.reduce((most, track) => track[axis].reduce((a, b) => Math.max(a, b), most), 10);
   const size = movie.shape ? [movie.shape[1], movie.shape[0]] : [reach("x"), reach("y")];
   return { ...movie, tracks, axons: movie.axons ?? [], size };
 }
