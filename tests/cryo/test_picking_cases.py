@@ -145,6 +145,31 @@ def test_noise_of_any_colour_holds_no_particles(blur_px, diameter_px):
     assert set(table.reason) == {"no particles"}
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_sparse_electron_counts_hold_no_particles(seed):
+    counts = np.random.default_rng(seed).poisson(0.5, (300, 300))
+    assert not faintly.pick(counts, diameter_px=28).kept.any()
+
+
+def soft_blob(x, y):
+    return np.exp(-(x**2 + y**2) / 150)
+
+
+@BOTH
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lone_particle_brings_no_noise_with_it(method, seed):
+    point = np.array([(413.0, 250.0)])
+    errors(picked(field((500, 600), point, soft_blob, seed=seed), method=method), point)
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.1, 0.7])
+def test_a_few_plain_particles_near_the_border_are_not_carbon(noise):
+    points = np.array(
+        [(35, 200), (38, 255), (90, 228), (300, 36), (355, 40), (400, 400), (200, 300)]
+    )
+    errors(picked(field((440, 440), points, soft_blob, noise=noise)), points)
+
+
 @BOTH
 def test_a_blank_image_has_no_picks(method):
     assert len(picked(np.full((200, 200), 7, np.uint8), method=method)) == 0

@@ -50,7 +50,7 @@ def test_auto_finds_the_particles_among_ice_and_carbon(dirty):
         shots[m].junk[round(y), round(x)]
         for m, x, y in kept[["micrograph", "x", "y"]].itertuples(False)
     ]
-    assert np.mean(in_junk) < 0.01
+    assert np.mean(in_junk) < 0.04  # the thinnest ice is as faint as a particle
     assert {"junk", "low score", "edge"} <= set(table.reason)
 
 

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from faintly.core.fourier import sum_blocks
+from faintly.core.noise import level_and_spread
 from faintly.core.peaks import Peaks
-from faintly.cryo.cutoff import otsu_cut
+from faintly.cryo.cutoff import otsu_cut, outnumbering_cut
 from faintly.cryo.dog import FILTER_SCALE
 from faintly.cryo.picker import find_candidates
 from faintly.cryo.sample import Sample
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from faintly.cryo.references import References
 
 _AREA_PX = 5e5
+_NOISE_SIGMAS = 4.2
 _TEMPLATE_WINDOWS = 30
 # What a reference of unknown scale may span, as shares of the given diameter.
 _REFERENCE_SPANS = (0.65, 0.75, 0.87, 1.0, 1.15)
@@ -38,9 +41,35 @@ def learn_model(
         model = replace(model, filter_scale=settings.filter_scale or FILTER_SCALE)
     if settings.method == "doglfc-template":
         model = replace(model, templates=_own_templates(model, sample, parts, settings))
-    scores = _scores(model, sample, parts, settings)
+    return replace(model, threshold=_cutoff(model, sample, parts, settings))
+
+
+def _cutoff(
+    model: PickModel, sample: Sample, parts: list[Prepared], settings: PickSettings
+) -> float:
+    """Cut by Otsu's rule, but above the noise, which is all it splits where particles are few."""
+    heights = _scores(model, sample, parts, settings)
     # Compressed, or a few blobs of ice would form the upper group.
-    return replace(model, threshold=float(np.sinh(otsu_cut(np.arcsinh(scores)))))
+    otsu = float(np.sinh(otsu_cut(np.arcsinh(heights))))
+    if not len(model.templates):
+        return max(otsu, _NOISE_SIGMAS * float(np.median([_noise_share(part) for part in parts])))
+    depths = _scores(model, sample, _negatives(parts), settings)
+    mostly_chance = np.count_nonzero(depths > otsu) > 0.7 * np.count_nonzero(heights > otsu)
+    return max(otsu, outnumbering_cut(heights, depths)) if mostly_chance else otsu
+
+
+def _noise_share(part: Prepared) -> float:
+    """Return how much of the variance at a particle's scale white noise accounts for."""
+    pixels, block = part.image.pixels, max(1, round(0.4 * part.diameter_px))
+    fine, coarse = (
+        level_and_spread(np.diff(image))[1]
+        for image in (pixels[::block], sum_blocks(pixels, block))
+    )
+    return min(fine * block / (coarse or 1), 1) ** 2
+
+
+def _negatives(parts: list[Prepared]) -> list[Prepared]:
+    return [replace(part, image=replace(part.image, pixels=-part.image.pixels)) for part in parts]
 
 
 def _auto_model(sample: Sample, settings: PickSettings) -> PickModel:
@@ -51,8 +80,9 @@ def _auto_model(sample: Sample, settings: PickSettings) -> PickModel:
     model = PickModel("auto", diameter, settings.bright, threshold=0.0, appearance=appearance)
     if appearance is None:
         return model
-    commonest_first = appearance.views[np.argsort(-appearance.shares)]
-    return replace(model, templates=VIEW.draw(commonest_first, WORKING_DIAMETER_PX))
+    return replace(
+        model, templates=VIEW.draw(appearance.views[~appearance.decoys], WORKING_DIAMETER_PX)
+    )
 
 
 def _unstated_diameter(sample: Sample, references: "References | None") -> Length:
@@ -112,10 +142,10 @@ def _with_references(
         spans_px.append(diameter_px)  # they may have been cut from these micrographs
 
     def excess(candidate: PickModel) -> float:
-        """Smaller templates match noise better, so compare each with its own negative."""
+        """Smaller templates match noise better, so compare with the negated images."""
         best = []
-        for signed in (candidate, replace(candidate, templates=-candidate.templates)):
-            scores = np.sort(_scores(signed, sample.held(2), parts[:2], settings))
+        for signed in (parts[:2], _negatives(parts[:2])):
+            scores = np.sort(_scores(candidate, sample.held(2), signed, settings))
             best.append(scores[-max(1, len(scores) // 10) :].mean() if len(scores) else 0)
         return best[0] - best[1]
 

@@ -193,7 +193,8 @@ def flatten(
     small -= shade
     small[ignored] = 0
     level, spread = spread_of(sparse_sample(small)[counted], max(small.max(), -small.min()))
-    scale = np.float32(1 / spread)
+    # Sparse electron counts have no median deviation either.
+    scale = np.float32(1 / max(spread, 0.7 * float(np.abs(np.diff(small[::8])).mean())))
     small -= np.float32(level)
     small *= scale
     small[ignored] = 0

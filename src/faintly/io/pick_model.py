@@ -70,6 +70,7 @@ def _appearance(fields: dict[str, Any]) -> Appearance:
         profile=_array(fields["profile"], _PROFILE_TERMS),
         views=_array(fields["views"], count, _VIEW_TERMS),
         shares=_array(fields["shares"], count),
+        decoys=_array(fields["decoys"], count) > 0,
         junk_limits=_array(fields["junk_limits"], 2),
         spacing=float(fields["spacing"]),
         typical_log_ratio=float(fields["typical_log_ratio"]),

@@ -55,18 +55,24 @@ class Appearance:
     """What `auto` knows of a particle, as it looks in a whitened micrograph.
 
     `profile` is its round average and `views` its (k, n) views, as Fourier-Bessel coefficients,
-    and `shares` how common each view is. Whatever is more prominent than `junk_limits` is masked.
-    `spacing` is the closest that two come, in diameters. The last two say how well a particle
-    and a micrograph of the sample matched.
+    and `shares` how common each view is. `decoys` marks the views that show junk, and whatever is
+    more prominent than `junk_limits` is masked. `spacing` is the closest that two picks come, in
+    diameters. The last two say how well a particle and a micrograph of the sample matched.
     """
 
     profile: FloatArray
     views: FloatArray
     shares: FloatArray
+    decoys: BoolArray
     junk_limits: FloatArray
     spacing: float
     typical_log_ratio: float = 0.0
     typical_lopsidedness: float = 0.0
+
+    @property
+    def particle_shares(self) -> FloatArray:
+        """The share of the particles in each view that is no decoy."""
+        return self.shares[~self.decoys] / self.shares[~self.decoys].sum()
 
     # Compared by value, so that a worker's caches know a model that was sent again.
     def _key(self) -> tuple[bytes, ...]:

@@ -142,8 +142,8 @@ def _references(given: Path | AnyArray) -> "References":
 
 def describe(model: PickModel) -> str:
     """Say what was learnt."""
+    contrast = "bright" if model.bright else "dark"
     if not model.found_particles:
-        contrast = "bright" if model.bright else "dark"
         return (
             f"Found no particles: nothing {contrast} in the sample stands out from the noise. "
             "If you can see some, check --diameter and --bright."
@@ -153,12 +153,11 @@ def describe(model: PickModel) -> str:
         return (
             f"{model.method}: diameter {model.diameter}{templates}, cutoff {model.threshold:.3g}."
         )
-    shares = ", ".join(f"{share:.0%}" for share in sorted(model.appearance.shares, reverse=True))
+    shares = ", ".join(f"{share:.0%}" for share in np.sort(model.appearance.particle_shares)[::-1])
     return (
         f"Learnt {len(model.templates)} view{'s' * (len(model.templates) > 1)} ({shares}) of a "
-        f"{'bright' if model.bright else 'dark'} particle, at a working diameter of {model.diameter}. "
-        f"A typical one stands {math.sqrt(2 * model.appearance.typical_log_ratio):.1f} "
-        "deviations above the noise."
+        f"{contrast} particle, at a working diameter of {model.diameter}. A typical one stands "
+        f"{math.sqrt(2 * model.appearance.typical_log_ratio):.1f} deviations above the noise."
     )
 
 

@@ -25,12 +25,14 @@ class Bank:
     """All the templates as `mixtures` of a few `axes`, since they differ little from each other.
 
     `nudges` (templates, 2, axes) give the least-squares move, down and right, to a better fit.
+    `kinds` (templates of one shift, 2) is 1 in the first column for a particle, else in the second.
     """
 
     axes: FloatArray
     mixtures: FloatArray
     offsets: FloatArray
     nudges: FloatArray
+    kinds: FloatArray
 
 
 @lru_cache(maxsize=8)
@@ -46,7 +48,8 @@ def template_bank(appearance: Appearance, diameter_px: float) -> Bank:
     axes, mixtures = wide.draw(directions.T, diameter_px), templates @ directions
     priors = np.tile(np.repeat(views.log_priors(), len(ANGLES_RAD)), len(SHIFTS_PX))
     offsets = (priors - STRENGTH * (mixtures**2).sum(axis=1) / 2).astype(np.float32)
-    return Bank(axes, mixtures, offsets, _nudges(axes, mixtures))
+    kinds = np.eye(2, dtype=np.float32)[np.repeat(appearance.decoys, len(ANGLES_RAD)).astype(int)]
+    return Bank(axes, mixtures, offsets, _nudges(axes, mixtures), kinds)
 
 
 def _nudges(axes: FloatArray, mixtures: FloatArray) -> FloatArray:
@@ -74,9 +77,9 @@ def _fitted(coordinates: FloatArray, bank: Bank) -> FloatArray:
     fit = coordinates @ bank.mixtures.T
     fit += bank.offsets
     belief, best, top = relative_likelihoods(fit)
-    per_shift = belief.shape[1] // len(SHIFTS_PX)
-    by_shift = belief.reshape(-1, per_shift) @ np.ones(per_shift, np.float32)
-    by_shift = by_shift.reshape(-1, len(SHIFTS_PX))
+    sums = (belief.reshape(-1, len(bank.kinds)) @ bank.kinds).reshape(-1, len(SHIFTS_PX), 2)
+    by_shift, decoys = sums[..., 0], sums[..., 1].sum(axis=1, dtype=float)
+    against = np.logaddexp(0, top + np.log(decoys + 1e-300)) if bank.kinds[:, 1].any() else 0
     total = by_shift.sum(axis=1)
     # A plain particle settles on one shift, so the rest of the way comes from the slope there.
     template = bank.mixtures[best]
@@ -86,4 +89,4 @@ def _fitted(coordinates: FloatArray, bank: Bank) -> FloatArray:
     )
     settled = by_shift.max(axis=1) ** 2 / total
     shift = (by_shift @ SHIFTS_PX + settled[:, None] * np.clip(nudge, -1, 1)) / total[:, None]
-    return np.column_stack([shift, top + np.log(total)])
+    return np.column_stack([shift, top + np.log(total) - against])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faintly.core.peaks import Peaks, find_peaks
+from faintly.cryo.cutoff import outnumbering_cut
 from faintly.model.arrays import FloatArray
 
 _LOWEST_SIGMAS = 2.5
@@ -38,17 +39,29 @@ class Evidence:
         return float(np.linalg.norm(_worth(np.concatenate([self.heights, self.depths, [3.0]]))))
 
     @property
+    def is_common(self) -> bool:
+        """Whether matches, however faint, are commoner than a template fitted to noise finds."""
+        return self.excess > 4.5 * self.error
+
+    @property
     def is_real(self) -> bool:
-        """Whether there are many faint matches, or a few plain ones, beyond what noise gives."""
-        plain = self.heights.max(initial=0) > max(5.5, 1.3 * self.depths.max(initial=0))
-        return bool(plain or self.excess > 5 * self.error)
+        """Whether there are many faint matches, a few clear ones, or one that is plain."""
+        clear = self._chance_sigmas
+        few = np.count_nonzero(self.heights > clear) >= 4 + 2 * np.count_nonzero(
+            self.depths > clear
+        )
+        plain = max(6, clear + 1.3, 1.3 * self.depths.max(initial=0))
+        return self.is_common or bool(few or self.heights.max(initial=0) > plain)
+
+    @property
+    def _chance_sigmas(self) -> float:
+        """The height that noise with this many troughs passes in one sample of seven."""
+        return float(np.sqrt(_LOWEST_SIGMAS**2 + 2 * np.log(12 * (len(self.depths) + 10))))
 
     def sure_peaks(self) -> list[Peaks]:
-        """Return the peaks above the height where they outnumber troughs three to one."""
-        sizes = np.concatenate([[np.inf], self.heights, self.depths])
-        votes = np.concatenate([[0], np.ones_like(self.heights), np.full_like(self.depths, -3)])
-        order = np.argsort(-sizes, kind="stable")
-        lowest = sizes[order][np.argmax(np.cumsum(votes[order]))]
+        lowest = outnumbering_cut(self.heights, self.depths)
+        if not self.is_common:
+            lowest = max(lowest, self._chance_sigmas)
         return [peaks.take(peaks.score >= lowest) for peaks in self.peaks]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from faintly.core.peaks import Peaks, close_pairs
-from faintly.cryo.auto.scoring import faintest_learnt, lopsidedness, typical_ratio
+from faintly.cryo.auto.scoring import above_chance, faintest_learnt, lopsidedness, typical_ratio
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
 from faintly.cryo.auto.seeding import STRICTEST_LIMITS
 from faintly.cryo.auto.views import (
@@ -14,6 +14,7 @@ from faintly.cryo.auto.views import (
     Views,
     diameter_of,
     first_views,
+    overreaching,
     recentred,
     refine_views,
     shifted_coefficients,
@@ -43,30 +44,49 @@ def improved(
         views = refine_views(Views(earlier.views, earlier.shares), windows, weights, _LATER_ROUNDS)
     views = recentred(views)
     size, profile = diameter_of(views), _round_average(views)
+    no_decoys = np.zeros(len(views.shares), bool)
     spacing = _SPACING * float(np.clip(size, 0.8, 1.5))
-    return Appearance(profile, views.coefficients, views.shares, limits, spacing), size
+    return Appearance(profile, views.coefficients, views.shares, no_decoys, limits, spacing), size
 
 
 def picks_by(sample: Sequence[Surveyed], appearance: Appearance) -> tuple[list[Peaks], Appearance]:
     """Return the sure picks, and the appearance with how well a typical one matches."""
     searches = [search(surveyed, appearance) for surveyed in sample]
-    found = [each.peaks.take(each.clear) for each in searches]
-    typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
     lopsided = float(np.median([lopsidedness(each) for each in searches]))
+    appearance = replace(appearance, typical_lopsidedness=lopsided)
+    found = [
+        each.peaks.take(each.clear & (each.peaks.score > above_chance(0, each, appearance)))
+        for each in searches
+    ]
+    typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
     picks = [peaks.take(peaks.score > faintest_learnt(typical)) for peaks in found]
-    return picks, replace(appearance, typical_log_ratio=typical, typical_lopsidedness=lopsided)
+    return picks, replace(appearance, typical_log_ratio=typical)
 
 
-def rescaled(appearance: Appearance, factor: float) -> Appearance:
+def with_decoys(appearance: Appearance) -> Appearance:
+    """Turn views of junk against what they match. Done last, as they would then be forgotten."""
+    return replace(appearance, decoys=overreaching(Views(appearance.views, appearance.shares)))
+
+
+def rescaled(
+    appearance: Appearance, factor: float, before: Sequence[Surveyed], after: Sequence[Surveyed]
+) -> Appearance:
     """Express an appearance in a diameter `factor` times the one it was learnt at."""
     profile = ROUND.rescaled(appearance.profile, factor)
     return replace(
         appearance,
         profile=profile / np.linalg.norm(profile),
         views=VIEW.rescaled(appearance.views, factor),
-        junk_limits=appearance.junk_limits * 1.2,
+        junk_limits=appearance.junk_limits
+        * 1.2
+        * np.maximum(_tallest(after) / _tallest(before), 1),
         spacing=appearance.spacing / factor,
     )
+
+
+def _tallest(sample: Sequence[Surveyed]) -> FloatArray:
+    """Return how far things stand out at each blur, which changes with the scale."""
+    return np.median([np.max(s.prominence.sigmas, axis=(1, 2)) for s in sample], axis=0) + 1e-9
 
 
 def _clear(image: Whitened, peaks: Peaks) -> Peaks:

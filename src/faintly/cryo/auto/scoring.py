@@ -43,9 +43,7 @@ def scores(search: Search, appearance: Appearance) -> FloatArray:
     # Defocus and ice thickness make a whole micrograph's particles plainer or fainter.
     sure = peaks.score[clear & (peaks.score > max(_EVEN_ODDS, _LEAST_SHARE * typical))]
     own = float(np.median(np.append(sure, [typical] * 10)))
-    cutoff = _LEAST_SHARE * own
-    if _chance_cutoff(search, _MOST_DOUBT) > cutoff:
-        cutoff = max(cutoff, _chance_cutoff(search, _doubt(search, appearance)))
+    cutoff = above_chance(_LEAST_SHARE * own, search, appearance)
     likely = np.clip(peaks.score / cutoff - 0.5, 0, 1) * clear
     ratio = peaks.score / (1 + _aggregation(search, likely))
     score = (ratio - cutoff) / ((1 - _LEAST_SHARE) * own)
@@ -56,6 +54,13 @@ def scores(search: Search, appearance: Appearance) -> FloatArray:
     return np.where(clear, score, np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0)))
 
 
+def above_chance(cutoff: float, search: Search, appearance: Appearance) -> float:
+    """Raise a cutoff, if need be, to where a match in this micrograph is likelier real than not."""
+    if _chance_cutoff(search, _MOST_DOUBT) <= cutoff:
+        return cutoff
+    return max(cutoff, _chance_cutoff(search, _doubt(search, appearance)))
+
+
 def lopsidedness(search: Search) -> float:
     """Return by how many deviations peaks outweigh troughs, for each diameter of image side."""
     evidence = weigh([search.sigmas * ~search.image.ignored], [search.image.diameter_px])
@@ -64,7 +69,7 @@ def lopsidedness(search: Search) -> float:
 
 def _doubt(search: Search, appearance: Appearance) -> float:
     """Return what to take off every match, by whether the micrograph seems empty or full."""
-    expected = np.clip(appearance.typical_lopsidedness * search.area**0.5, 1, 4.5)
+    expected = np.clip(appearance.typical_lopsidedness * search.area**0.5, 2, 4.5)
     log_odds_full = 1 + expected * (lopsidedness(search) * search.area**0.5 - expected / 2)
     return float(np.interp(log_odds_full, (-2, 2), (_MOST_DOUBT, _LEAST_DOUBT)))
 

@@ -29,10 +29,10 @@ def find_seed(sample: Sequence[Surveyed]) -> Evidence:
         for limits in (STRICTEST_LIMITS, np.full(2, np.inf))
         for seed in _seeds([cleaned(surveyed, limits) for surveyed in sample])
     ]
-    if any(seed.excess > 3 * seed.error for seed in seeds):
+    if any(seed.is_common for seed in seeds):
         # Of two with equal evidence, the surer is the one with more and fainter matches.
         return max(
-            seeds, key=lambda seed: (seed.is_real, seed.excess * abs(seed.excess) / seed.error)
+            seeds, key=lambda seed: (seed.is_common, seed.excess * abs(seed.excess) / seed.error)
         )
     return max(seeds, key=lambda seed: (seed.is_real, seed.heights.max(initial=0)))
 
@@ -56,7 +56,9 @@ def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
 def _round_maps(image: Whitened) -> FloatArray:
     """Return the correlation with each round function, in deviations of the local noise."""
     gains = kernel_gain(ROUND.images(image.diameter_px), image.transformed.padded).real
-    scale = ~image.ignored / np.sqrt(image.roughness)
+    rim_px = round(0.3 * image.diameter_px)  # where the image's own edge would be matched
+    inside = np.pad(~image.ignored[rim_px:-rim_px, rim_px:-rim_px], rim_px)
+    scale = inside / np.sqrt(image.roughness)
     return np.array([image.transformed.filtered(gain) * scale for gain in gains])
 
 

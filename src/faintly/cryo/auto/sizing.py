@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faintly.cryo.auto.learning import improved, picks_by, rescaled
+from faintly.cryo.auto.learning import improved, picks_by, rescaled, with_decoys
 from faintly.cryo.auto.search import Surveyed, survey
 from faintly.cryo.auto.seeding import find_seed
 from faintly.cryo.sample import Sample
@@ -38,12 +38,12 @@ def _learnt(sample: Sample, start: Length, *, trust: float) -> tuple[Length, App
     for _ in range(_PASSES - 1):
         wanted = float(np.clip(scale * np.clip(size * allowance, 0.5, 1.6), smallest, 1.75))
         if abs(wanted / scale - 1) > _CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
-            scale, appearance = wanted, rescaled(appearance, wanted / scale)
-            surveys = _surveys(sample, start.scaled(scale), _LEARNING_AREA_PX)
+            before, surveys = surveys, _surveys(sample, start.scaled(wanted), _LEARNING_AREA_PX)
+            scale, appearance = wanted, rescaled(appearance, wanted / scale, before, surveys)
         picks, appearance = picks_by(surveys, appearance)
         if any(len(peaks.x) for peaks in picks):
             appearance, size = improved(surveys, picks, appearance)
-    return start.scaled(scale), picks_by(surveys, appearance)[1]
+    return start.scaled(scale), picks_by(surveys, with_decoys(appearance))[1]
 
 
 def _surveys(sample: Sample, diameter: Length, area_px: float) -> list[Surveyed]:

@@ -35,13 +35,15 @@ class Whitened:
 
 def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitened:
     """Whiten a flattened image that holds little or nothing where it is `ignored`."""
+    area_px = max(image.size - np.count_nonzero(ignored), 1)
+    # The least offset would add to every match, and make noise look lopsided.
+    image = image - np.float32(image.sum() / image.size)
     reach_px = round(0.7 * diameter_px)
     raw = transform(image, reach_px=reach_px)
     # A few very plain particles must not pass for the spectrum of the noise.
     clipped = np.clip(image, -3, 3)
     mild = np.vdot(clipped, clipped) > 0.95 * np.vdot(image, image)
     measured = raw if mild else transform(clipped, reach_px=reach_px)
-    area_px = max(image.size - np.count_nonzero(ignored), 1)
     ring, sizes, fine_ring = _rings(raw.padded)
     power = np.bincount(ring, np.abs(measured.spectrum[:, ::2]).ravel() ** 2, _RINGS + 1)
     power /= sizes * area_px
