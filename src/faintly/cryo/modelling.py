@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from faintly.cryo.references import References
 
 _AREA_PX = 5e5
-_NOISE_SIGMAS = 4.2
+_NOISE_SIGMAS = 4.6
 _TEMPLATE_WINDOWS = 30
 # What a reference of unknown scale may span, as shares of the given diameter.
 _REFERENCE_SPANS = (0.65, 0.75, 0.87, 1.0, 1.15)

@@ -165,17 +165,18 @@ def _templates(model: PickModel | None) -> Markup:
     if model is None or not len(model.templates):
         return p.NOTHING
     shares = None if model.appearance is None else model.appearance.particle_shares
-    known = shares is not None and len(shares) == len(model.templates)
-    order = np.argsort(-shares) if shares is not None and known else range(len(model.templates))
+    order = range(len(model.templates)) if shares is None else np.argsort(-shares)
     tiles = []
     for k in order[:16]:
         template = model.templates[k] * (1 if model.bright else -1)
         reach = float(np.abs(template).max())
         uri = pictures.data_uri(pictures.encoded(pictures.greys(template, -reach, reach)))
-        caption = f"{shares[k]:.0%}" if shares is not None and known else ""
+        caption = "" if shares is None else f"{shares[k]:.0%}"
         tiles.append(p.figure(p.image(uri, "template"), caption))
     title = "Templates" if model.method == "template" else "Learnt templates"
-    return p.titled(title + " and their shares" * known, p.columns(tiles, 8, "tiles"))
+    return p.titled(
+        title + " and their shares" * (shares is not None), p.columns(tiles, 8, "tiles")
+    )
 
 
 def _overlay(title: str, shown: Shown, cutoff: float, legend: str = "") -> Markup:

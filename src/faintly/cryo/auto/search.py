@@ -7,6 +7,7 @@ import numpy as np
 
 from faintly.core.peaks import Peaks, find_peaks, spaced
 from faintly.cryo.auto.bank import rescored
+from faintly.cryo.auto.views import VIEW
 from faintly.cryo.auto.whitening import Whitened, whiten
 from faintly.cryo.carbon import beyond_edges
 from faintly.cryo.correlation import kernel_gain
@@ -83,7 +84,8 @@ def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None 
     image = cleaned(surveyed, appearance.junk_limits)
     gain = _round_gain(appearance, image.diameter_px, image.transformed.padded)
     sigmas = image.transformed.filtered(gain) / np.sqrt(image.roughness)
-    peaks = rescored(image, find_peaks(sigmas, threshold=_lowest_proposal(appearance)), appearance)
+    proposals = find_peaks(sigmas, threshold=_lowest_proposal(appearance))
+    peaks = _polished(rescored(image, proposals, appearance), proposals, appearance)
     # The round average speaks for the views that were too rare to learn.
     round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 0.5
     peaks = peaks._replace(score=peaks.score + _ROUND_WEIGHT * (round_ratio - peaks.score))
@@ -93,6 +95,15 @@ def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None 
     peaks = peaks.take(spaced(peaks.x, peaks.y, spacing_px))
     excess = surveyed.prominence.excess(appearance.junk_limits)
     return Search(image, sigmas, peaks, excess[surveyed.prominence.cells(peaks.row, peaks.column)])
+
+
+def _polished(peaks: Peaks, proposals: Peaks, appearance: Appearance) -> Peaks:
+    """Centre a round particle by its round average, which has no noise in it to pull aside."""
+    power = appearance.shares @ appearance.views**2
+    roundness = np.interp(power[VIEW.orders == 0].sum() / (power.sum() + 1e-9), (0.5, 0.8), (0, 1))
+    right, down = proposals.x - peaks.x, proposals.y - peaks.y
+    pull = roundness * (np.hypot(right, down) < 1.5)
+    return peaks._replace(x=peaks.x + pull * right, y=peaks.y + pull * down)
 
 
 def _lowest_proposal(appearance: Appearance) -> float:
