@@ -129,9 +129,20 @@ def project(folder: Path, size: str, count: int) -> None:
     names = [f"mics/m{index:03}.mrc" for index in range(count)]
     for original, name in zip(rows.rlnMicrographName, names, strict=True):
         os.link(folder / Path(original).name, folder / name)
-    for listing, share in (("all", 1), ("few", 10)):
+    for listing, share in (("all", 1), ("few", 20), ("fewer", 100)):
         listed = rows.assign(rlnMicrographName=names)[: max(1, count // share)]
         write_star(folder / f"{listing}.star", blocks | {"micrographs": listed})
+
+
+def relion_s(folder: Path, *options: object) -> float:
+    """Return RELION's CPU time for all, from that for a twentieth and a hundredth: it is slow."""
+    few, fewer = (
+        measure(*AUTOPICK, "--i", f"{name}.star", "--odir", f"{name}/", *options, cwd=folder)
+        for name in ("few", "fewer")
+    )
+    total_s = few.cpu_s + (few.cpu_s - fewer.cpu_s) * 0.95 / 0.04
+    print(f"RELION: a twentieth of them {few}; all {total_s:.1f} s CPU")
+    return total_s
 
 
 def ours(folder: Path, listing: str, method: str, *options: object) -> harness.Cost:
@@ -141,16 +152,15 @@ def ours(folder: Path, listing: str, method: str, *options: object) -> harness.C
 
 
 def speed(scratch: Path, quick: bool) -> None:
-    """200 micrographs, start-up and report included. RELION's time is ten times that for 20."""
+    """200 micrographs, start-up and report included."""
     for size in ("1024",) if quick else ("4096", "5760x4092"):
         folder = scratch / size
         project(folder, size, 10 if quick else 200)
-        peer = measure(*AUTOPICK, "--i", "few.star", "--odir", "LoG/", *LOG, cwd=folder)
-        print(f"{size}: RELION LoG, a tenth of them: {peer}")
+        peer_s = relion_s(folder, *LOG)
         for method, least in (("doglfc", 30), ("auto", 15)):
             cost = min((ours(folder, "all.star", method) for _ in range(3)), key=lambda c: c.cpu_s)
             print(f"{size}: {method}: {cost}")
-            goal(f"{method}, times faster", 10 * peer.cpu_s / cost.cpu_s, at_least=least)
+            goal(f"{method}, times faster", peer_s / cost.cpu_s, at_least=least)
             if method == "doglfc":
                 goal("peak memory, MB", cost.peak_mb, at_most=400)
         if size != "5760x4092":
@@ -163,13 +173,14 @@ def references(folder: Path) -> None:
     shape = built_in_shape()
     voxel_a = Specimen(diameter_px=200).pixel_a * 200 / diameter_in_voxels(shape)
     views = Projector(shape).project(even_views(60)[:5], size=64, voxels_per_px=4 / voxel_a)
-    write_mrc(folder / "refs.mrcs", views, 4.0, stack=True)
+    # RELION matches absolute values, in deviations of the noise.
+    write_mrc(folder / "refs.mrcs", 0.3 * views / views.max(), 4.0, stack=True)
     search = ("--ref", "refs.mrcs", "--invert", "--ctf", "--ang", 5, "--angpix_ref", 4)
     limits = ("--threshold", 0.05, "--min_distance", 100, "--max_stddev_noise", 1.1)
-    peer = measure(*AUTOPICK, "--i", "few.star", "--odir", "Ref/", *search, *limits, cwd=folder)
+    peer_s = relion_s(folder, *search, *limits)
     cost = ours(folder, "all.star", "template", "--references", "refs.mrcs")
-    print(f"five references: RELION, a tenth of them: {peer}; faintly: {cost}")
-    goal("template, times faster", 10 * peer.cpu_s / cost.cpu_s, at_least=10)
+    print(f"five references: {cost}")
+    goal("template, times faster", peer_s / cost.cpu_s, at_least=10)
 
 
 if __name__ == "__main__":
