@@ -20,7 +20,7 @@ def centred(image: FloatArray, peaks: Peaks, diameter_px: float, spacing_px: flo
     """
     rings = _ROUND.images(diameter_px)[1:]  # the first is flat
     transformed = transform(image, reach_px=rings.shape[-1] // 2)
-    roundness = sum(transformed.correlated(ring) ** 2 for ring in rings)
+    roundness = np.square([transformed.correlated(ring) for ring in rings]).sum(axis=0)
     summits = find_peaks(roundness, threshold=0)
     rank = np.zeros(image.shape)
     rank[summits.row, summits.column] = np.arange(len(summits.x), 0, -1)

@@ -184,12 +184,10 @@ def flatten(
         return np.zeros_like(small), np.zeros_like(small)
     small = small - np.float32(median(sparse_sample(small)[counted]))
     sigma_px = round(diameter_px)
+    small[ignored] = 0
+    shade = wide_blur(small, sigma_px)
     if ignored.any():
-        small[ignored] = 0
-        weight = wide_blur((~ignored).astype(np.float32), sigma_px)
-        shade = wide_blur(small, sigma_px) / np.maximum(weight, 0.05)
-    else:
-        shade = wide_blur(small, sigma_px)
+        shade /= np.maximum(wide_blur((~ignored).astype(np.float32), sigma_px), 0.05)
     small -= shade
     small[ignored] = 0
     level, spread = spread_of(sparse_sample(small)[counted], max(small.max(), -small.min()))

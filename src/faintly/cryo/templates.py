@@ -29,8 +29,9 @@ def local_correlation(image: FloatArray, templates: FloatArray, mask: BoolArray)
         (mixtures @ maps[:, start : start + _PIXELS_AT_ONCE]).max(axis=0)
         for start in range(0, image.size, _PIXELS_AT_ONCE)
     ])  # fmt: skip
-    squares = transform(image**2, reach_px=len(mask) // 2).correlated(mask)
-    scatter = squares - transformed.correlated(mask) ** 2 / np.float32(mask.sum())
+    disk = mask.astype(np.float32)
+    scatter = transform(np.square(image), reach_px=len(mask) // 2).correlated(disk)
+    scatter -= np.square(transformed.correlated(disk)) / disk.sum()
     # Without a floor, a flat region would match anything.
     floor = max(median(sparse_sample(scatter)) / 2, float(scatter.max()) / 1e3, 1e-12)
     return best.reshape(image.shape) / np.sqrt(np.maximum(scatter, floor))
@@ -40,11 +41,11 @@ def _principal_axes(templates: FloatArray, mask: BoolArray) -> tuple[FloatArray,
     """Return a few images, and the mixtures of them that make each template, standardised."""
     values = templates[:, mask] - templates[:, mask].mean(axis=1, keepdims=True)
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-20
-    left, sizes, right = np.linalg.svd(values, full_matrices=False)
-    count = 1 + np.searchsorted(np.cumsum(sizes**2), _KEPT_POWER * len(values))
-    axes = np.zeros((len(right[:count]), *mask.shape), np.float32)
-    axes[:, mask] = right[:count]
-    return axes, (left * sizes)[:, :count].astype(np.float32)
+    power, directions = np.linalg.eigh(values.T @ values)
+    directions = directions[:, np.cumsum(power) >= (1 - _KEPT_POWER) * power.sum()]
+    axes = np.zeros((directions.shape[1], *mask.shape), np.float32)
+    axes[:, mask] = directions.T
+    return axes, values @ directions
 
 
 def match_templates(image: FloatArray, templates: FloatArray, diameter_px: float) -> FloatArray:

@@ -33,7 +33,9 @@ def read_model(path: Path) -> PickModel:
         if path.stat().st_size > _LARGEST_BYTES:
             raise ValueError
         fields = json.loads(path.read_bytes())
-        version = fields["format_version"] if fields["format"] == "faintly model" else None
+        if fields["format"] != "faintly model":
+            raise ValueError
+        version = fields["format_version"]
         if version <= FORMAT_VERSION:
             return _model(fields)
     except OSError as error:

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 Reader = Callable[[MicrographSource], Micrograph]
 
 _MOST_TRIED = 100
-_HELD_BYTES = 20 * 2**20
+# Learning looks at a micrograph several times, and a compressed one is slow to read again.
+_HELD_BYTES = 40 * 2**20
 _MOST_REFERENCES = 200
 
 
@@ -109,8 +110,8 @@ def check_source(source: MicrographSource, settings: PickSettings) -> None:
 def _member(source: MicrographSource, settings: PickSettings, read: Reader) -> Member:
     micrograph = read(source)
     with _naming(source.name):
-        diameter_px = settings.diameter and settings.diameter.middle_px(micrograph.pixel_size_a)
-        check_usable(micrograph.pixels, diameter_px)
+        given = settings.diameter
+        check_usable(micrograph.pixels, given.middle_px(micrograph.pixel_size_a) if given else None)
     again = partial(read, source) if micrograph.pixels.nbytes > _HELD_BYTES else lambda: micrograph
     return Member(again, micrograph.pixels.shape, micrograph.pixel_size_a, source.ctf)
 

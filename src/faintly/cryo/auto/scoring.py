@@ -109,4 +109,4 @@ def _neighbours(peaks: Peaks, likely: FloatArray, reach_px: float) -> FloatArray
     first, second = close_pairs(peaks.x, peaks.y, reach_px)
     gap_px = np.hypot(peaks.x[first] - peaks.x[second], peaks.y[first] - peaks.y[second])
     weights = np.tile(1 - gap_px / reach_px, 2) * likely[np.append(second, first)]
-    return np.bincount(np.append(first, second), weights, len(likely))
+    return np.bincount(np.append(first, second), weights, len(likely)).astype(float)

@@ -35,7 +35,7 @@ class Whitened:
 
 def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitened:
     """Whiten a flattened image that holds little or nothing where it is `ignored`."""
-    area_px = max(image.size - np.count_nonzero(ignored), 1)
+    area_px = max(image.size - int(np.count_nonzero(ignored)), 1)
     # The least offset would add to every match, and make noise look lopsided.
     image = image - np.float32(image.sum() / image.size)
     reach_px = round(0.7 * diameter_px)
@@ -45,8 +45,8 @@ def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitene
     mild = np.vdot(clipped, clipped) > 0.95 * np.vdot(image, image)
     measured = raw if mild else transform(clipped, reach_px=reach_px)
     ring, sizes, fine_ring = _rings(raw.padded)
-    power = np.bincount(ring, np.abs(measured.spectrum[:, ::2]).ravel() ** 2, _RINGS + 1)
-    power /= sizes * area_px
+    sums = np.bincount(ring, np.abs(measured.spectrum[:, ::2]).ravel() ** 2, _RINGS + 1)
+    power = sums / (sizes * area_px)
     power[0] = power[:2].max()  # flattening emptied the first ring
     gain = np.interp(
         np.arange(256) / 8 - 0.5, np.arange(_RINGS + 1), (power + _POWER_FLOOR) ** -0.5
