@@ -73,13 +73,12 @@ def rescaled(
 ) -> Appearance:
     """Express an appearance in a diameter `factor` times the one it was learnt at."""
     profile = ROUND.rescaled(appearance.profile, factor)
+    slack = 1.2 * np.maximum(_tallest(after) / _tallest(before), 1)
     return replace(
         appearance,
         profile=profile / np.linalg.norm(profile),
         views=VIEW.rescaled(appearance.views, factor),
-        junk_limits=appearance.junk_limits
-        * 1.2
-        * np.maximum(_tallest(after) / _tallest(before), 1),
+        junk_limits=appearance.junk_limits * slack,
         spacing=appearance.spacing / factor,
     )
 
@@ -89,24 +88,14 @@ def _tallest(sample: Sequence[Surveyed]) -> FloatArray:
     return np.median([np.max(s.prominence.sigmas, axis=(1, 2)) for s in sample], axis=0) + 1e-9
 
 
-def _clear(image: Whitened, peaks: Peaks) -> Peaks:
-    return peaks.take(~image.ignored[peaks.row, peaks.column])
-
-
 def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
     """Drop picks in junk or cut by the edge, unless that leaves none, and thin out the rest."""
     whole = []
     for image, peaks in zip(images, picks, strict=True):
         height, width = image.pixels.shape
         inside_px = np.min([peaks.x, peaks.y, width - 1 - peaks.x, height - 1 - peaks.y], axis=0)
-        whole.append(
-            _clear(
-                image,
-                peaks.take(
-                    (inside_px > 0.4 * image.diameter_px) & _unshadowed(peaks, image.diameter_px)
-                ),
-            )
-        )
+        sound = (inside_px > 0.4 * image.diameter_px) & _unshadowed(peaks, image.diameter_px)
+        whole.append(peaks.take(sound & ~image.ignored[peaks.row, peaks.column]))
     count = sum(len(peaks.x) for peaks in whole)
     every = -(-count // _MOST_WINDOWS)
     return [peaks.take(slice(None, None, every)) for peaks in whole] if count else list(picks)

@@ -99,8 +99,7 @@ def _aggregation(search: Search, likely: FloatArray) -> FloatArray:
     around, count = power.ravel()[cells], wide_blur(counts, sigma).ravel()[cells]
     noise = float(np.quantile(power, 0.1))
     each = max(np.median((around[sure] - noise) / count[sure]), 0)
-    usual = np.median(around[sure])
-    explained = usual + 0.4 * np.maximum(noise + each * count - usual, 0)
+    explained = np.maximum(noise + each * count, np.median(around[sure]))
     return 5 * np.maximum(around / explained - 1.15, 0)
 
 
