@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import planted
@@ -10,12 +11,14 @@ import pytest
 import starfile
 from planted import DOGLFC, assert_at, outputs, rows
 
+from faintly.io.mrc import write_mrc
 from faintly.io.pick_run import load_candidates, load_source
 from faintly.io.run import Run
 from faintly.io.star import read_star
 from faintly.model.length import Length
 from faintly.model.picking import PickSettings
 from faintly.workflows import picking
+from faintly.workflows.pick_run import contrast_doubt
 
 
 @pytest.fixture(autouse=True)
@@ -198,6 +201,45 @@ def test_a_wrong_call_is_one_line_and_makes_nothing(pick, wrong):
     done = pick(planted.write("m.mrc"), *wrong)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize("names", [["absent.mrc"], ["Micrographs/"], ["a.mrc", "b.mrc", "c.mrc"]])
+def test_naming_only_what_is_not_there_is_a_wrong_call(pick, names):
+    done = pick(*names)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert done.stderr.startswith(f"faintly: {names[0]}: no such file")
+    assert not Path("run").exists()
+
+
+def test_angstroms_with_no_pixel_size_are_refused_once_and_replace_nothing(pick):
+    names = [f"m{index}.mrc" for index in range(3)]
+    for index, name in enumerate(names):
+        write_mrc(Path(name), planted.image(index), 1.0)
+    assert pick(*names).returncode == 0
+    before = outputs("run")
+    done = pick(*names, "--diameter", 48, "--overwrite")
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "--pixel-size" in done.stderr
+    assert outputs("run") == before
+    mixed = pick(*names, planted.write("known.mrc"), "--diameter", 48, to="mixed")
+    assert (mixed.returncode, len(mixed.stderr.splitlines())) == (1, 3)
+
+
+def test_a_run_names_its_report_and_stands_for_its_model(pick, cli):
+    assert str(Path("run/report.html")) in pick(planted.write("m.mrc")).stdout
+    done = cli("pick", "m.mrc", "--model", "run", "-o", "again")
+    assert f"Using the model in {Path('run/model.json')}" in done.stdout
+    assert rows("again/picks.csv") == rows("run/picks.csv")
+
+
+@pytest.mark.parametrize(
+    ("learnt", "bright", "advice"),
+    [("77px", False, "give"), ("77px", True, "leave out"), ("58px", False, None), ("99A", 0, None)],
+)
+def test_a_model_far_larger_than_asked_for_casts_doubt_on_the_contrast(learnt, bright, advice):
+    model = SimpleNamespace(diameter=Length.parse(learnt, bare_unit="A"), bright=bright)
+    doubt = contrast_doubt(model, Length(44, 44, "px"))
+    assert doubt.endswith(f"{advice} --bright.") if advice else doubt is None
 
 
 def test_a_scheduler_is_refused_with_jobs_or_without_dask(pick, cli, monkeypatch):

@@ -67,7 +67,7 @@ def pick(
         Path | None, _option("STACK_OR_MAP", "2D images or a map, for --method template.", _LEARN)
     ] = None,
     model: Annotated[
-        Path | None, _option("FILE", "Apply the model.json of an earlier run.", _LEARN)
+        Path | None, _option("FILE", "Apply an earlier run, or its model.json.", _LEARN)
     ] = None,
     threshold: Annotated[
         float | None, _option("SCORE", "The lowest score to keep.", _OVERRIDE)
@@ -102,6 +102,7 @@ def pick(
         raise UsageError("--stop-after-idle does not apply without --watch.")
     size = None if diameter is None else Length.parse(diameter, bare_unit="A")
     with start_workers(jobs, scheduler) as workers, show_progress() as progress:
+        from faintly.io.pick_run import MODEL
         from faintly.model.picking import PickSettings
         from faintly.workflows.pick_run import PickRequest, pick_run
 
@@ -114,7 +115,7 @@ def pick(
             pixel_size_a=pixel_size,
             max_ctf_resolution_a=max_ctf_resolution,
             references=references,
-            model=model,
+            model=model / MODEL if model and model.is_dir() else model,
             examples=examples,
             examples_complete=examples_complete,
             overwrite=overwrite,

@@ -39,6 +39,12 @@ def read_micrograph(path: Path | str) -> Micrograph:
     )
 
 
+def read_pixel_size_a(path: Path) -> float | None:
+    """Return a micrograph's own pixel size, without unpacking a compressed MRC file for it."""
+    is_mrc = files.suffix(path) in files.MRC
+    return (mrc.read_header(path) if is_mrc else read_micrograph(path)).pixel_size_a
+
+
 def _read_tiff(path: Path) -> Micrograph:
     from faintly.io.tiff import open_tiff
 

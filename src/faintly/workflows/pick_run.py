@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,14 @@ from faintly.errors import InputError, UsageError
 from faintly.io import files
 from faintly.io.atomic import atomic_path
 from faintly.io.inputs import expand_glob, micrograph_sources
+from faintly.io.micrographs import read_pixel_size_a
 from faintly.io.pick_model import read_model, write_model
 from faintly.io.pick_run import MODEL, pack_candidates, unranked
-from faintly.io.run import Run
+from faintly.io.run import DESCRIPTION, Run
+from faintly.model.length import Length
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
+from faintly.report.page import REPORT
 from faintly.workflows import picking
 from faintly.workflows.pick_outputs import PICKS, table_order, write_outputs
 from faintly.workflows.resumable import Progress, Result, Slot, in_order, set_inputs, start_run
@@ -29,6 +32,9 @@ if TYPE_CHECKING:
 
 SELF_RANKING = "doglfc-affinity"
 _MICROGRAPHS_TO_REPAY_A_WORKER = 16
+_ASKED_FOR_PIXEL_SIZE = 10
+# With the wrong contrast, what is learnt is the halo around the particle.
+_HALO_DIAMETERS = 1.5
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,9 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
     )
     if not sources:
         raise UsageError("Every micrograph's CTF fit is worse than --max-ctf-resolution.")
+    if not (request.folder / DESCRIPTION).exists():
+        _check_present(sources)
+    _check_pixel_size(sources, (given_model or request.settings).diameter)
     method = (given_model or request.settings).method
     ranks = request.examples is not None or method == SELF_RANKING
     settings, marks = _before_ranking(request, sources) if ranks else (request.settings, {})
@@ -70,7 +79,11 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
             workers.warm_up(_pick, count=len(sources))
             progress.begin("Learning")
             model = given_model or _learn(sources, settings, request.references)
+            if given_model:
+                progress.note(f"Using the model in {request.model}, and learning nothing new.")
             model = model and fix_model(run, model, progress)
+            if model and (doubt := contrast_doubt(model, settings.diameter)):
+                progress.note(doubt)
         work = picker(model, settings)
         arriving = in_order(run, sources, work, workers=workers, progress=progress, stage="Picking")
         if not ranks and "ranking" not in run.description:
@@ -82,6 +95,41 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
 
             rank_run(run, marks, settings=request.settings, progress=progress)
         finish(run, request, progress)
+
+
+def _check_present(sources: Sequence[MicrographSource]) -> None:
+    if not any(os.path.lexists(source.path) for source in sources):
+        others = f", nor any of the other {len(sources) - 1:,}" if len(sources) > 1 else ""
+        raise UsageError(f"{sources[0].name}: no such file{others}.")
+
+
+def _check_pixel_size(sources: Sequence[MicrographSource], diameter: Length | None) -> None:
+    """Refuse a size in ångströms once, where it would fail on every micrograph in turn."""
+    if diameter is None or diameter.unit == "px" or any(s.pixel_size_a for s in sources):
+        return
+    unknown = []
+    for source in sources[:: math.ceil(len(sources) / _ASKED_FOR_PIXEL_SIZE)]:
+        with suppress(InputError):  # an unreadable one fails later, for its own reason
+            if read_pixel_size_a(source.path):
+                return
+            unknown.append(source.name)
+    try:
+        if unknown:
+            diameter.middle_px(None)
+    except InputError as error:
+        raise UsageError(f"{unknown[0]}: {error}") from None
+
+
+def contrast_doubt(model: PickModel, given: Length | None) -> str | None:
+    """Say so if what was learnt is far larger than the particle that was asked for."""
+    learnt = model.diameter
+    if given is None or learnt.unit != given.unit or learnt.low <= _HALO_DIAMETERS * given.high:
+        return None
+    shade, remedy = ("darker", "leave out") if model.bright else ("lighter", "give")
+    return (
+        f"That is much larger than {given}, and may be the particle's halo. "
+        f"If the particles are {shade} than the background, {remedy} --bright."
+    )
 
 
 def _learn(
@@ -238,6 +286,7 @@ def summarise(run: Run, counts: dict[str, int], request: PickRequest, progress: 
     micrographs = f"{len(counts):,} micrograph{'s' * (len(counts) != 1)}"
     if counts:
         progress.note(f"{found} in {micrographs}{rest}: {request.folder / PICKS}")
+        progress.note(f"To see whether it worked, open {request.folder / REPORT}")
 
 
 def _before_ranking(
