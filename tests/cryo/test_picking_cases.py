@@ -181,6 +181,13 @@ def test_bright_particles_are_picked_when_asked_for(method):
     errors(picked(-field((400, 400), points), method=method, bright=True), points)
 
 
+@pytest.mark.parametrize("draw", [None, ring])
+def test_particles_of_the_other_contrast_are_not_picked_by_their_fringe(draw):
+    image = field((600, 600), grid((600, 600), 7), draw)
+    fringed = image - 0.7 * ndimage.gaussian_filter(image, 8)
+    assert not faintly.pick(fringed, diameter_px=45, bright=True).kept.any()
+
+
 @pytest.mark.parametrize("diameter_px", [30, 50, (30, 60), None])
 def test_the_diameter_may_be_rough_or_left_out(diameter_px):
     points = grid((600, 600), 7)

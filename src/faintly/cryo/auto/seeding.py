@@ -11,6 +11,7 @@ from faintly.cryo.auto.evidence import Evidence, weigh
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned
 from faintly.cryo.auto.whitening import Whitened
 from faintly.cryo.correlation import kernel_gain
+from faintly.cryo.shrink import WORKING_DIAMETER_PX
 from faintly.cryo.windows import radii
 from faintly.model.arrays import FloatArray
 
@@ -29,6 +30,8 @@ def find_seed(sample: Sequence[Surveyed]) -> Evidence:
         for limits in (STRICTEST_LIMITS, np.full(2, np.inf))
         for seed in _seeds([cleaned(surveyed, limits) for surveyed in sample])
     ]
+    if not seeds:
+        return weigh([np.zeros((1, 1))], [1])
     if any(seed.is_common for seed in seeds):
         # Of two with equal evidence, the surer is the one with more and fainter matches.
         return max(
@@ -45,12 +48,17 @@ def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
     for _ in range(_ROUNDS):
         step = np.clip(np.abs(profiles @ rows) - _KNEE_SIGMAS, 0, 2) @ rows.T
         step /= np.linalg.norm(step, axis=1, keepdims=True) + 1e-9
-        # A template's negative would be as lopsided, but has the wrong contrast.
         profiles += step * (np.einsum("ij,ij->i", step, profiles) > 0)[:, None]
         profiles /= np.linalg.norm(profiles, axis=1, keepdims=True)
     repeated = np.tril(profiles @ profiles.T > 0.97, -1).any(axis=1)
+    # A ring that settles on the fringe of a particle of the other contrast has a stronger core.
+    drawn = ROUND.draw(profiles, WORKING_DIAMETER_PX)
+    inverted = (drawn**3).sum(axis=(1, 2)) < -0.3 * np.abs(drawn**3).sum(axis=(1, 2))
     diameters_px = [image.diameter_px for image in sample]
-    return [weigh([np.tensordot(p, m, 1) for m in maps], diameters_px) for p in profiles[~repeated]]
+    return [
+        weigh([np.tensordot(p, m, 1) for m in maps], diameters_px)
+        for p in profiles[~repeated & ~inverted]
+    ]
 
 
 def _round_maps(image: Whitened) -> FloatArray:
