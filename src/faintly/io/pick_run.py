@@ -1,16 +1,18 @@
 """What a pick run stores: each micrograph's candidates and small image, and their ranking."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from faintly.errors import InputError
 from faintly.io.atomic import atomic_path
+from faintly.io.npz import Archive, open_npz
 from faintly.io.run import STORE, Entry, Run
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.micrograph import Ctf, MicrographSource, SmallImage
@@ -84,17 +86,15 @@ def project_of(run: Run) -> Path:
 def ranked_picks(run: Run, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Picks]]:
     """Yield each micrograph's candidates, with the ranking's scores and reasons if it has any."""
     with _open_ranking(run) as ranking:
-        ranked = set(ranking)
         for entry in entries:
             key = entry.key
-            table = ranking[key] if key in ranked else run.arrays(entry, "table")["table"]
+            table = ranking[key] if key in ranking else run.arrays(entry, "table")["table"]
             yield entry, _as_picks(table)
 
 
 def unranked(run: Run) -> list[Entry]:
     with _open_ranking(run) as ranking:
-        ranked = set(ranking)
-    return [entry for entry in run.done if entry.key not in ranked]
+        return [entry for entry in run.done if entry.key not in ranking]
 
 
 def store_ranking(
@@ -112,12 +112,16 @@ def store_ranking(
 
 
 @contextmanager
-def _open_ranking(run: Run) -> Iterator[Mapping[str, AnyArray]]:
-    if (run.folder / RANKING).exists():
-        with np.load(run.folder / RANKING) as ranking:
-            yield ranking
-    else:
+def _open_ranking(run: Run) -> Iterator[Archive | dict[str, AnyArray]]:
+    path = run.folder / RANKING
+    if not path.exists():
         yield {}
+        return
+    try:
+        with open_npz(path) as ranking:
+            yield ranking
+    except BadZipFile:
+        raise InputError(f"{path} is damaged. Delete that file and rank again.") from None
 
 
 def _as_picks(table: AnyArray) -> Picks:
