@@ -13,7 +13,7 @@ from typing import Any
 from faintly.errors import UsageError
 from faintly.io.atomic import write_text
 from faintly.io.pick_run import project_of
-from faintly.io.run import Entry, Run, as_json
+from faintly.io.run import Entry, Run, as_json, check_version
 
 FORMAT_VERSION = 1
 _FORMAT = "faintly corrections"
@@ -71,11 +71,7 @@ def read_log(run: Run) -> Log:
     header, *lines = map(_parsed, log.path.read_bytes().splitlines() or [b""])
     if header.get("format") != _FORMAT:
         raise UsageError(f"{log.path} is damaged: its first line does not name its format.")
-    if header.get("format_version") != FORMAT_VERSION:
-        raise UsageError(
-            f"{log.path} has format version {header.get('format_version')}, and this faintly "
-            f"reads version {FORMAT_VERSION}. Upgrade faintly."
-        )
+    check_version(log.path, header.get("format_version"), FORMAT_VERSION)
     for line in lines:
         if "action" in line:
             log.replay(line)

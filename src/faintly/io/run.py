@@ -7,7 +7,7 @@ so that a run can resume, and so that nothing else in the folder is ever replace
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -193,7 +193,7 @@ class Run:
 
     def _read_journal(self) -> None:
         path = self.folder / _JOURNAL
-        for text in path.read_bytes().splitlines() if path.exists() else ():
+        for text in path.read_text("ascii", "replace").split("\n") if path.exists() else ():
             try:
                 line = json.loads(text)
             except ValueError:  # cut short by a kill or a full disk
@@ -208,6 +208,8 @@ class Run:
 
 
 def _leaves_folder(name: str) -> bool:
+    if ".." not in name and ":" not in name and not name.startswith(("/", "\\")):
+        return False
     drive, rest = os.path.splitdrive(os.path.normpath(name))
     return bool(drive) or (rest + os.sep).startswith((os.sep, ".." + os.sep))
 
@@ -222,25 +224,35 @@ def read_description(folder: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is damaged, or was not made by faintly: {error}.") from error
     if not isinstance(description, dict) or description.get("program") != "faintly":
         raise UsageError(f"{folder} is not a run of faintly: another program made {DESCRIPTION}.")
-    if description["format_version"] != FORMAT_VERSION:
-        raise UsageError(
-            f"{folder} has format version {description['format_version']}, and this faintly "
-            f"reads version {FORMAT_VERSION}. Upgrade faintly."
-        )
+    check_version(folder, description.get("format_version"), FORMAT_VERSION)
     return description
 
 
+def check_version(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise UsageError(
+            f"{path} has format version {found}, and this faintly reads version {known}. "
+            "Upgrade faintly."
+        )
+
+
+def locked(folder: Path) -> AbstractContextManager[None]:
+    """Keep other writers out."""
+    return holding(
+        folder / ".faintly.lock",
+        f"Another faintly is writing to {folder}. Wait for it, or give another folder with -o.",
+    )
+
+
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other writers out. The system frees the lock when its holder dies."""
+def holding(lock: Path, refusal: str) -> Iterator[None]:
+    """Take a lock, or refuse at once. The system frees it when its holder dies."""
     from filelock import FileLock, Timeout
 
     try:
-        held = FileLock(folder / ".faintly.lock").acquire(blocking=False)
+        held = FileLock(lock).acquire(blocking=False)
     except Timeout:
-        raise UsageError(
-            f"Another faintly is writing to {folder}. Wait for it, or give another folder with -o."
-        ) from None
+        raise UsageError(refusal) from None
     with held:
         yield
 

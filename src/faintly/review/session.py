@@ -7,12 +7,10 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import Any, Protocol
 
-from filelock import FileLock, Timeout
-
 from faintly.errors import FaintlyError, InputError, UsageError
 from faintly.io.atomic import write_text
 from faintly.io.corrections import Action
-from faintly.io.run import STORE, Entry, Run
+from faintly.io.run import STORE, Entry, Run, holding
 from faintly.review.desk import Desk, key_of
 from faintly.workflows.resumable import Progress, fingerprint
 
@@ -167,7 +165,8 @@ def open_session(folder: Path, *, blind: bool = False) -> Iterator[Session]:
         raise UsageError("--blind hides movies' names, so it does not apply to a run of pick.")
     if not run.done:
         raise UsageError(f"{folder} has no finished inputs to review.")
-    with _only_reviewer(folder):
+    taken = f"{folder} is under review already. Use that page, or stop it."
+    with holding(folder / ".faintly-review.lock", taken):
         desk, stop = Desk(run), Event()
         session = Session(desk, _view(desk), blind=blind)
         saver = Thread(target=session.keep_saving, args=(stop,), daemon=True)
@@ -179,16 +178,6 @@ def open_session(folder: Path, *, blind: bool = False) -> Iterator[Session]:
             saver.join()
             if session.stale:
                 session.save()
-
-
-@contextmanager
-def _only_reviewer(folder: Path) -> Iterator[None]:
-    try:
-        held = FileLock(folder / ".faintly-review.lock").acquire(blocking=False)
-    except Timeout:
-        raise UsageError(f"{folder} is under review already. Use that page, or stop it.") from None
-    with held:
-        yield
 
 
 def _view(desk: Desk) -> View:

@@ -12,7 +12,7 @@ import numpy as np
 from faintly.batch import Workers
 from faintly.cryo.extraction import extract_particles
 from faintly.errors import InputError, UsageError
-from faintly.io.atomic import atomic_path
+from faintly.io.atomic import atomic_file, atomic_path
 from faintly.io.micrographs import read_micrograph
 from faintly.io.mrc import write_mrc
 from faintly.io.particle_writing import Extracted, listed_optics, particles_star_parts
@@ -205,7 +205,7 @@ def _write_table(
     listing = picks.description.get("micrographs_star")
     optics = listed_optics(project_of(picks) / listing) if listing else {}
     box_px, size_px = run.settings["box_px"], run.settings["size_px"]
-    with atomic_path(run.output(PARTICLES)) as path, path.open("wb") as file:
+    with atomic_file(run.output(PARTICLES)) as file:
         for text in particles_star_parts(stacks, optics, box_px=box_px, size_px=size_px):
             file.write(text.encode(errors="surrogateescape"))
     count = sum(len(stack.picks) for stack in stacks)
