@@ -242,6 +242,26 @@ def test_a_model_far_larger_than_asked_for_casts_doubt_on_the_contrast(learnt, b
     assert doubt.endswith(f"{advice} --bright.") if advice else doubt is None
 
 
+def test_a_name_that_the_output_cannot_encode_does_not_end_the_run(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [*planted.FAINTLY, "pick", planted.write("m.mrc"), *DOGLFC, "-o", "格子"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"picks.csv" in done.stdout
+
+
+def test_a_damaged_ranking_is_one_line_whose_advice_works(pick):
+    again = (*planted.write_many(2), "--method", "doglfc-affinity")
+    assert pick(*again).returncode == 0
+    before, ranking = outputs("run"), Path("run/stored/ranking.npz")
+    ranking.write_bytes(ranking.read_bytes()[:100])
+    done = pick(*again)
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "ranking.npz is damaged" in done.stderr
+    ranking.unlink()
+    assert (pick(*again).returncode, outputs("run")) == (0, before)
+
+
 def test_a_scheduler_is_refused_with_jobs_or_without_dask(pick, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     options = (planted.write("m.mrc"), "--scheduler", "inproc://none")

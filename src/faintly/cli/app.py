@@ -1,6 +1,7 @@
 """The `faintly` command."""
 
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -31,6 +32,9 @@ def _overview(
 
 def main() -> None:
     """Run the command. A fault that the user can mend is one line, not a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        # Redirected on Windows, it has an encoding that cannot hold every file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="faintly")
     except (FaintlyError, OSError) as error:
