@@ -65,3 +65,11 @@ def test_bad_input_is_one_line_and_writes_nothing(
     assert (done.returncode, done.stderr.count("\n")) == (status, 1)
     assert words in done.stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("frames", "longest"), [(300, 300), (600, 300), (1536, 64)])
+def test_only_a_long_movie_gets_short_windows(frames, longest):
+    movie = np.random.default_rng(0).poisson(100, (frames, 4, 4))
+    lengths = [len(parts.background) for parts in separation.split_windows(movie, None, map)]
+    assert (max(lengths), sum(lengths)) == (longest, frames)
+    np.testing.assert_allclose(sum(faintly.separate(movie)), movie, atol=2)

@@ -23,8 +23,10 @@ from faintly.workflows.resumable import start_run
 
 MovieLike = Movie | AnyArray | str | Path
 
-# The work grows with the square of a window's length.
+# The work for each pixel grows with a window's length, so a long movie gets short windows.
 _WINDOW_FRAMES = 300
+_LONG_MOVIE_FRAMES = 600
+_SHORT_WINDOW_FRAMES = 64
 _WINDOW_PIXELS = 2**27
 _ONE_FRAME = "One frame cannot be split into what stays and what changes."
 
@@ -62,10 +64,15 @@ def separate(
     """
     frames = as_movie(movie, channel).frames
     with threads(workers) as run:
-        windows = list(split_windows(frames, sparsity, run))
-    return (
-        windows[0] if len(windows) == 1 else Parts(*map(np.concatenate, zip(*windows, strict=True)))
-    )
+        windows = split_windows(frames, sparsity, run)
+        # Untouched memory costs nothing, so a movie of one window pays nothing for this.
+        whole, start = Parts(*np.empty((2, *frames.shape), np.float32)), 0
+        for parts in windows:
+            if parts.background.shape == whole.background.shape:
+                return parts
+            rows = slice(start, start := start + len(parts.background))
+            whole.background[rows], whole.foreground[rows] = parts
+    return whole
 
 
 def separate_to_folder(
@@ -119,7 +126,8 @@ def split_windows(frames: Frames, sparsity: float | None, run: Map) -> Iterator[
         raise UsageError(f"Lambda must be a number above zero, not {sparsity:g}.")
     if count < 2:
         raise InputError(_ONE_FRAME)
-    longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS // (height * width), 20))
+    longest = _WINDOW_FRAMES if count <= _LONG_MOVIE_FRAMES else _SHORT_WINDOW_FRAMES
+    longest = min(longest, max(_WINDOW_PIXELS // (height * width), 20))
     edges = np.linspace(0, count, -(-count // longest) + 1).astype(int).tolist()
     return (
         robust_pca(read_frames(frames, start, stop), sparsity=sparsity, run=run)
