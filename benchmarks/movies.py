@@ -58,6 +58,20 @@ def work(movie):
     return [part.T for part in rpca_pcp_ialm(data, len(data) ** -0.5, tol=1e-3, verbose=False)]
 """
 TRACK = "import faintly\nwork = faintly.track"
+# The file is mapped anew for each read, so that it does not count as the tracker's memory.
+TO_AND_FRO = """
+import sys
+import numpy as np
+import faintly
+class Reel:
+    def __init__(self, path, count):
+        length, *frame = np.load(path, mmap_mode="r").shape
+        self.path, self.shape = path, (count, *frame)
+        self.order = np.pad(np.arange(length), (0, count - length), "reflect")
+    def __getitem__(self, frames):
+        return np.load(self.path, mmap_mode="r")[self.order[frames]]
+print(faintly.track(Reel(sys.argv[1], int(sys.argv[2])))["track"].nunique())
+"""
 TRACKPY = """
 import trackpy
 trackpy.quiet()
@@ -116,13 +130,10 @@ def scaling(folder, quick):
 
 
 def memory(folder, quick):
-    """The frames are drawn as they are read, so the time includes the simulator's, twice."""
-    scene = TINY if quick else {"shape": (2048, 2048), "axons": 50, "objects": 2000, "frames": 2000}
-    script = (
-        "import faintly; from faintly.live.simulation import Scene, simulate_movie;"
-        f"print(faintly.track(simulate_movie(Scene(**{scene})).frames)['track'].nunique())"
-    )
-    cost = measure(sys.executable, "-c", script)
+    """Drawing 2,000 frames would take longer than tracking them, so 40 are played to and fro."""
+    scene = TINY if quick else {"shape": (2048, 2048), "axons": 50, "objects": 2000, "seed": 100}
+    np.save(folder / "reel.npy", simulate_movie(Scene(frames=40, **scene)).frames[:])
+    cost = measure(sys.executable, "-c", TO_AND_FRO, folder / "reel.npy", 200 if quick else 2000)
     print(f"{cost.output.strip()} tracks; {cost}")
     goal("peak memory for 2,000 frames of 2048 x 2048, MB", cost.peak_mb, at_most=4000)
 
