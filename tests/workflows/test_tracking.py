@@ -245,3 +245,34 @@ def test_a_movie_without_noise_is_tracked(level):
 def test_short_movies_are_tracked(frames):
     movie, truth = draw([path(20 + 3 * T[:frames], 20, frames), path(100, 44, frames)])
     assert_followed(faintly.track(movie), truth)
+
+
+@pytest.mark.parametrize(("speed", "frames"), [(1, 20), (2, 10), (2, 20)])
+def test_a_few_objects_that_run_in_step_are_neither_drift_nor_bleaching(speed, frames):
+    steps = speed * np.arange(frames)
+    paths = [
+        path(10 + 5 * k + steps, 10 + 14 * k, frames, peak=500, sigma=(2, 2)) for k in range(6)
+    ]
+    movie, truth = draw(paths, (100, 128), background=10)
+    found = analyse_movie(Movie(movie), TrackSettings())
+    assert_followed(found.tracks, truth, at_least=1, within_px=0.5)
+    assert not found.frames[["drift_x_px", "drift_y_px"]].any(axis=None)
+    np.testing.assert_allclose(found.frames["bleaching"], 1, atol=0.05)
+
+
+@pytest.mark.parametrize("noise", [False, True])
+def test_bright_movers_on_an_empty_field_leave_no_tracks_in_their_wake(noise):
+    t, y, x = np.indices((40, 80, 80))
+    squares = (x - 10 - t) ** 2 + (y - 10 - t) ** 2, (x - 70 + t) ** 2 + (y - 10 - t / 2) ** 2
+    light = sum(np.exp(-square / 8) for square in squares)
+    movie = np.random.default_rng(0).poisson(10 + 500 * light) if noise else light
+    assert faintly.track(movie).groupby("track").size().tolist() == [40, 40]
+
+
+def test_bleaching_is_read_from_a_faint_glow_where_nothing_stands_still():
+    fading = np.exp(-T / 80)
+    glow = axon((160, 320), (-9, 70), (330, 70), peak=10, sigma=16)
+    paths = [path(10 + 3 * T, 71, peak=80 * fading)]
+    movie, _ = draw(paths, glow.shape, background=30 + glow * fading[:, None, None])
+    found = analyse_movie(Movie(movie), TrackSettings())
+    np.testing.assert_allclose(found.frames["bleaching"], fading, atol=0.08)

@@ -81,7 +81,7 @@ def look(window: Window, plan: Plan, run: Map) -> Seen:
         np.concatenate([moving[useful], fixed]),
         np.concatenate([evidence[useful], np.full(len(fixed), 10.0)]),
         blank,
-        background.fading,
+        background.bleaching,
         motion,
         steady,
         partial(background.of_frame, window),
@@ -101,12 +101,12 @@ def without_padding(seen: Seen, window: Window, bands_px: IntArray, size: Size) 
 def _look_frame_by_frame(window: Window, steady: Average, plan: Plan, run: Map) -> Seen:
     images, blank = window.frames, np.ptp(window.frames, axis=(1, 2)) == 0
 
-    def background(frame: int) -> FloatArray:
-        return blur(window.frames[frame], 6 * plan.size.filter_px)
-
+    low_rank = None
     if plan.method == "rpca-iuwt":
         low_rank, images = robust_pca(images.copy(), run=run)
-        background = low_rank.__getitem__
+
+    def background(frame: int) -> FloatArray:
+        return blur(images[frame], 6 * plan.size.filter_px) if low_rank is None else low_rank[frame]
 
     def find(frame: int) -> AnyArray:
         spots = _DETECTORS[plan.method](images[frame], plan.size, plan.threshold)

@@ -23,7 +23,7 @@ class Average(NamedTuple):
     steady: FloatArray  # the mean of the middle half of a pixel's values, so without movers
     noise: FloatArray  # one frame's standard deviation
     usual: float  # the contrast of the middle frames, over the mean's
-    count: FloatArray  # how many frames cover the pixel
+    cover: FloatArray  # how many frames cover the pixel
 
 
 def average(window: Window, run: Map = map) -> Average:

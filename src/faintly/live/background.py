@@ -10,7 +10,7 @@ import numpy as np
 
 from faintly.core.jit import kernel
 from faintly.live.average import Average, middle_mean
-from faintly.live.filters import blur, gaussian_taps, shifted
+from faintly.live.filters import band_pass, blur, gaussian_taps, shifted, spread
 from faintly.live.spots import Size, pixel_of
 from faintly.live.still import find_still
 from faintly.live.threads import Map
@@ -35,6 +35,7 @@ class Background:
     change: FloatArray  # (t, fixed, probe): a probe's light over its usual light
     change_noise: FloatArray  # (fixed,)
     fading: FloatArray  # (t,): the signal relative to the window's average
+    bleaching: FloatArray  # the same, but from a broad glow where the few objects say little
 
     def of_frame(self, window: Window, frame: int) -> FloatArray:
         axons, haze, level, fixed = self.weights[frame]
@@ -67,7 +68,7 @@ def _combine(
 
 def fit_background(window: Window, average: Average, size: Size, run: Map = map) -> Background:
     """Find the objects of the average, and keep in the background those that never leave."""
-    spots, light = find_still(average.steady, 1.1 * average.noise / np.sqrt(average.count), size)
+    spots, light = find_still(average.steady, 1.1 * average.noise / np.sqrt(average.cover), size)
     glow = average.steady - light * _share(spots, np.ones(len(spots), bool), light.shape)
     smooth = blur(glow, 0.7 * size.sigma_px)
     axons = smooth - blur(smooth, 8 * size.sigma_px)
@@ -83,7 +84,10 @@ def fit_background(window: Window, average: Average, size: Size, run: Map = map)
     noise = average.noise[pixel_of(spots, light.shape)] / (3.5 * size.sigma_px)
     change_noise = noise[:, None] / np.maximum(usual, 1e-20)
     fading = _fading(change[:, :, 0], change_noise[:, 0], weights[:, 0] if axons_show else None)
+    if not axons_show and _moved_on(window, fading, size):
+        fading = np.ones(len(fading))
     fixed = _stays(change, change_noise, fading) & (change_noise[:, 0] < 1.2)
+    trusty = axons_show or 0 < np.abs(np.diff(fading)).mean() < 0.025
     layers = np.array([axons, haze, light * _share(spots, fixed, light.shape)], np.float32)
     return Background(
         layers,
@@ -93,6 +97,7 @@ def fit_background(window: Window, average: Average, size: Size, run: Map = map)
         change[:, fixed],
         change_noise[fixed, 0],
         fading,
+        fading if trusty else _glow_signal(window, average, smooth, size, fading),
     )
 
 
@@ -208,6 +213,37 @@ def _fading(change: FloatArray, noise: FloatArray, axons: FloatArray | None) -> 
     if axons is None and np.median(np.abs(clear - middle[:, None]) / (noise.mean() + 0.15)) > 1:
         return fallback
     return middle.clip(0)
+
+
+def _glow_signal(
+    window: Window, average: Average, glow: FloatArray, size: Size, fallback: FloatArray
+) -> FloatArray:
+    """Return each frame's light on the glow over that beside it, which traffic hardly changes."""
+    low, high = np.quantile(glow[::2, ::2], [0.5, 0.99])
+    lit, dark = glow > low + 0.25 * (high - low), glow <= low
+    clear = (high - low) * np.sqrt(lit.sum()) > 100 * np.median(average.noise[::4, ::4])
+    if not clear or lit.sum() < 100 * size.width_px * size.length_px:
+        return fallback
+    light = np.zeros(len(window.frames))
+    for t, frame in enumerate(window.frames):
+        on, off = (frame[part[window.place(t)]] for part in (lit, dark))
+        light[t] = on.mean() - off.mean() if len(on) and len(off) else 0
+    return light.clip(0) / light.mean() if light.mean() > 0 else fallback
+
+
+def _moved_on(window: Window, fading: FloatArray, size: Size) -> bool:
+    """Tell whether the frame that seems dimmest still has bright objects, only elsewhere.
+
+    Movers that keep in step all leave their places at once, which looks like fading.
+    """
+    lit = np.flatnonzero(np.ptp(window.frames[:, ::4, ::4], axis=(1, 2)))
+    if not len(lit) or fading[lit].min() >= 0.6 * fading.max():
+        return False
+    dim, bright = (
+        band_pass(window.frames[frame], size.filter_px)
+        for frame in (lit[fading[lit].argmin()], fading.argmax())
+    )
+    return bool(dim.max() > max(0.8 * bright.max(), 8 * spread(dim)))
 
 
 def _stays(change: FloatArray, noise: FloatArray, fading: FloatArray) -> BoolArray:

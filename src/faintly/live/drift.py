@@ -36,7 +36,7 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
     """Return how far the sample has moved since the first frame, as (t, 2) of x and y."""
     count, height, width = frames.shape
     binning = min(max(round(np.sqrt(height * width) / 350), 2), 4, max(min(height, width) // 48, 1))
-    drift = np.zeros((count, 2))
+    drift: FloatArray = np.zeros((count, 2))
     if count < 9 or min(height, width) // binning < 2 * HALF_TILE + 6:
         return drift
 
@@ -52,7 +52,11 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         for frame, knock in zip(early, knocks, strict=True)
     ]
     means, first = _first_means(early, binning)
-    drift[: len(early)] = _follow(common_reference(means), early, first[0], np.diff(first, axis=0))
+    reference = common_reference(means)
+    drift[: len(early)] = _follow(reference, early, first[0], np.diff(first, axis=0))
+    speed = np.hypot(*np.median(np.diff(drift[: len(early)], axis=0), axis=0)) * binning
+    if speed > _SLOW_PX_FRAME and len(reference.corners) < _MANY_TILES / 2:
+        return np.zeros((count, 2))
     means = _means_of_thirds(early, drift[: len(early)]) if count > len(early) else means
     drift[: len(early)] += knocks
     anchor, shifts = np.zeros(2), drift[: len(early)]

@@ -54,7 +54,7 @@ class Gathered:
         )
         mean, count = (
             image.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
-            for image in (seen.average.mean, seen.average.count)
+            for image in (seen.average.mean, seen.average.cover)
         )
         self._total += mean * count * inside
         self._count += count * inside

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+from scipy.spatial import KDTree
 
 from faintly.live.joining import LONGEST_GAP, ends_of, join_odds, neighbours
 from faintly.live.pieces import Lookup, Scope, gaps_in, in_order, sums
@@ -166,7 +167,25 @@ def _is_blemish(spots: AnyArray, starts: IntArray, scope: Scope) -> BoolArray:
     counts = np.diff(starts)
     brief = counts < 0.4 * min(len(scope.blank), 100)
     ghost = sums(_near_fixed(spots, lengths=0.85, share=0.6), starts) > 0.8 * counts
-    return ghost | (brief & _faintly_standing(spots, starts, scope))
+    return (
+        ghost | (brief & _faintly_standing(spots, starts, scope)) | _in_wake(spots, starts, scope)
+    )
+
+
+def _in_wake(spots: AnyArray, starts: IntArray, scope: Scope) -> BoolArray:
+    """Mark what lingers faintly by the path of a far brighter mover, which dents the background."""
+    counts, width = np.diff(starts), scope.size.width_px
+    points = np.column_stack([spots["x"], spots["y"]])
+    first, last = points[starts[:-1]], points[starts[1:] - 1]
+    travels = np.hypot(*(last - first).T) > 2 * width
+    score, height = (sums(spots[name], starts) / counts for name in ("score", "height"))
+    wake = ~travels & (score < 7) & (sums(spots["fixed"], starts) == 0)
+    bright = np.repeat(travels & (score > 50), counts)
+    if not wake.any() or not bright.any():
+        return np.zeros(len(counts), bool)
+    distance, index = KDTree(points[bright]).query((first + last)[wake] / 2)
+    wake[wake] = (distance < 3 * width) & (height[wake] < 0.1 * spots["height"][bright][index])
+    return wake
 
 
 def _faintly_standing(spots: AnyArray, starts: IntArray, scope: Scope) -> BoolArray:

@@ -27,7 +27,7 @@ def in_order(spots: AnyArray) -> tuple[IntArray, IntArray]:
     return order, np.flatnonzero(np.diff(spots["piece"][order], prepend=-1, append=-1))
 
 
-def sums(values: FloatArray, starts: IntArray) -> FloatArray:
+def sums(values: AnyArray, starts: IntArray) -> FloatArray:
     return np.diff(np.concatenate([[0], np.cumsum(values)])[starts])
 
 

@@ -25,7 +25,7 @@ def can_split(window: Window, steady: Average) -> bool:
     if len(window.frames) < FEWEST_FRAMES:
         return False
     white = crowded_noise(window.frames[len(window.frames) // 2])
-    return not white or np.median(steady.noise[::3, ::3]) < 2 * white
+    return not white or bool(np.median(steady.noise[::3, ::3]) < 2 * white)
 
 
 def binning_for(size: Size) -> int:
@@ -76,7 +76,7 @@ def _survey(window: Window) -> tuple[float, Size]:
         if not split:
             spots = find_in_image(frames[len(frames) // 2], size)
         else:
-            found = [find_still(steady.steady, steady.noise / np.sqrt(steady.count), size).spots]
+            found = [find_still(steady.steady, steady.noise / np.sqrt(steady.cover), size).spots]
             found[0]["score"] /= np.sqrt(len(frames)) / 2
             for index in (1, len(frames) - 2):
                 moving = frames[index] - steady.steady[window.place(index)]

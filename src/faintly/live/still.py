@@ -27,7 +27,7 @@ def find_still(
     # Averaging does not take out a camera's fixed pattern.
     noise = np.maximum(pixel_noise, np.float32(spread(image - smooth)))
     noise *= border_gain(image.shape, sigma) / np.float32(3.9 * sigma)
-    wanted = blur(plain > 4 * noise, 2 * sigma) > 0.02
+    wanted = blur((plain > 4 * noise).astype(np.float32), 2 * sigma) > 0.02
     haze = haze_under(smooth, size)
     glow = glow_under(smooth - haze, wanted, size)
     # The opening ran along the troughs of the noise, in a blurred image: undo both.
@@ -51,7 +51,8 @@ def _with_shoulders(spots: AnyArray, light: FloatArray, noise: FloatArray, size:
     sharp = blur(light, 0.55 * size.sigma_px)
     sharp -= blur(sharp, 1.2 * size.sigma_px)
     fine = find_spots(light, sharp, 1.3 * noise, size, 2 * STILL_THRESHOLD)
-    one, two = close_pairs(*(np.concatenate([spots[k], fine[k]]) for k in "xy"), 2 * size.length_px)
+    both = np.concatenate([spots, fine])
+    one, two = close_pairs(both["x"].copy(), both["y"].copy(), 2 * size.length_px)
     across = (one < len(spots)) & (two >= len(spots))
     parent, child = spots[one[across]], two[across] - len(spots)
     offset = (places(fine)[child] - places(parent)) * np.exp(-1j * parent["angle"])

@@ -28,7 +28,8 @@ def common_reference(means: Sequence[FloatArray]) -> Reference:
     a, b, c = means
     low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
     leeway = np.float32(0.7 * spread(a - c))
-    image = (a + b + c - low - high).clip(np.minimum(high - leeway, 0), np.maximum(low + leeway, 0))
+    limits = np.minimum(high - leeway, 0), np.maximum(low + leeway, 0)
+    image = np.asarray(a + b + c - low - high).clip(*limits)
     down, across = np.gradient(blur(image, 0.8))
     chance = spread(np.gradient(blur(a - c, 0.8), axis=0)) ** 2 * 0.25 + 1e-30
     energy = blur(down * down + across * across, 2.5)

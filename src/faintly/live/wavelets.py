@@ -13,7 +13,7 @@ SEF_THRESHOLD = 4.5
 
 def wavelet_planes(image: FloatArray, scales: int) -> list[FloatArray]:
     """Return the details at scales 1 to `scales`, then what is left. They add up to the image."""
-    planes = [np.asarray(image, np.float32)]
+    planes: list[FloatArray] = [np.asarray(image, np.float32)]
     for scale in range(scales):
         smooth = convolve(planes[-1], _B3_SPLINE, step=2**scale)
         planes[-1:] = planes[-1] - smooth, smooth

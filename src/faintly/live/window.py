@@ -67,8 +67,11 @@ def dither(frames: FloatArray, first: int) -> None:
     for number, frame in enumerate(frames, first):
         some = frame[:: max(len(frame) // 32, 1)]
         floor = some.min()
-        if (some == floor).mean() > 0.3 and (span := np.ptp(frame)):
-            empty = frame == floor
+        span = frame.max() - floor
+        # The far tails of a computed spot are not quite zero, but are as empty.
+        dark = floor + np.float32(1e-6) * span
+        if span and (some <= dark).mean() > 0.3:
+            empty = (frame >= floor) & (frame <= dark)
             lone = frame[:, 1:-1][empty[:, :-2] & empty[:, 2:] & ~empty[:, 1:-1]]
             photon = np.median(lone) - floor if len(lone) > frame.size / 2000 + 8 else 0
             rng = np.random.default_rng(number)
