@@ -1,10 +1,13 @@
 """Files as other programs write them, built by hand where no library will."""
 
 import struct
+from pathlib import Path
 
 import mrcfile
 import numpy as np
 import tifffile
+
+from faintly.io.tables import csv_text
 
 
 def write_mrc(path, pixels, pixel_size_a=0.0, **options):
@@ -12,6 +15,10 @@ def write_mrc(path, pixels, pixel_size_a=0.0, **options):
         file.set_data(pixels)
         file.voxel_size = pixel_size_a
     return path
+
+
+def write_csv(path, columns, **options):
+    Path(path).write_bytes(csv_text(columns, **options).encode(errors="surrogateescape"))
 
 
 def patch(path, offset, content):

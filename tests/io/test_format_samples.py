@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 import roifile
 import tifffile
+from coordinate_reading import read_coordinates
 from PIL import Image
 
 from faintly import FaintlyError, InputError, read_micrograph, read_movie
 from faintly.io import mrc, rois, star
-from faintly.io.coordinates import read_coordinates
 from faintly.io.inputs import micrograph_sources
 from faintly.io.tracks import read_tracks
 

@@ -203,7 +203,7 @@ import sys
 from faintly.io import inputs, micrographs, star, tables
 star.write_star("m.star", {"micrographs": {"rlnMicrographName": ["m.mrc"]}})
 (source,) = inputs.micrograph_sources(["m.star", "."])
-tables.write_csv("m.csv", {"x": micrographs.read_micrograph(source.path).pixels[0]})
+tables.csv_text({"x": micrographs.read_micrograph(source.path).pixels[0]})
 print(*{"pandas", "scipy", "numba", "matplotlib", "tifffile", "PIL"} & set(sys.modules))
 """
     done = subprocess.run(

@@ -7,12 +7,11 @@ import mrcfile
 import numpy as np
 import pytest
 import tifffile
-from format_writers import write_mrc
+from coordinate_reading import read_coordinates
+from format_writers import write_csv, write_mrc
 
-from faintly.io.coordinates import read_coordinates
 from faintly.io.relion_axes import relion_view
 from faintly.io.star import read_star, write_star
-from faintly.io.tables import write_csv
 
 pytestmark = pytest.mark.skipif(not shutil.which("relion_preprocess"), reason="RELION is absent")
 

@@ -3,12 +3,13 @@ import csv
 import numpy as np
 import openpyxl
 import pytest
+from format_writers import write_csv
 from hypothesis import example, given
 from hypothesis import strategies as st
 
 from faintly import InputError
 from faintly.io import limits
-from faintly.io.tables import csv_text, write_csv
+from faintly.io.tables import csv_text
 from faintly.io.typed_tables import read_table
 
 CLEAN = "name,x,y\né 1.mrc,1238.5,2\n007,-0.25,4\n"

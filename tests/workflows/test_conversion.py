@@ -6,15 +6,14 @@ import pandas as pd
 import pytest
 import roifile
 import tifffile
-from format_writers import write_mrc
+from coordinate_reading import read_coordinates
+from format_writers import write_csv, write_mrc
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faintly import InputError
 from faintly.io import rois
-from faintly.io.coordinates import read_coordinates
 from faintly.io.star import read_star
-from faintly.io.tables import write_csv
 from faintly.io.tracks import read_tracks
 from faintly.workflows.conversion import Conversion, convert
 

@@ -10,7 +10,7 @@ import pandas as pd
 from faintly.errors import InputError
 from faintly.io import files, pick_files
 from faintly.io.inputs import expand_glob
-from faintly.io.named_images import NamedImages, Shape
+from faintly.io.named_images import NamedImages
 from faintly.io.relion_axes import relion_flips, relion_y
 from faintly.io.typed_tables import WORKBOOKS, read_table
 
@@ -38,23 +38,6 @@ _PLAIN_NUMBER = r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d+)?"  # 007 is a na
 _IN_FOLDERS = (".star", ".box", ".cbox", ".coord", ".spi", ".xml", ".roi", ".csv", ".txt", ".zip")
 _RUN_TABLES = ("picks.csv", "tracks.csv", "spots.csv")
 _PURPOSE = re.compile(r"[_.-](?:autopick|manualpick|automatch|picks|coords|labels|truth|tracks)$")
-
-
-def read_coordinates(
-    path: Path | str, *, images: Iterable[str | Path] = (), image_shape: Shape | None = None
-) -> pd.DataFrame:
-    """Read a file, a folder of files, a quoted glob or a run as micrograph, x, y and the rest.
-
-    Positions are centres, in the pixels of the image as it is stored. RELION's, on a TIFF, are
-    flipped back, which takes the height from `image_shape`, `images`, or the image itself.
-    """
-    table = read_as_written(path)
-    if not table.attrs["relion"]:
-        return table
-    found = NamedImages(
-        table["micrograph"].unique(), given=images, near=[Path(path)], shapes=image_shape
-    )
-    return across_relion(table, found)
 
 
 def read_as_written(path: Path | str) -> pd.DataFrame:

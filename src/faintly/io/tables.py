@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from faintly.io.rows import Columns, format_rows
 
@@ -15,11 +14,6 @@ def csv_text(columns: Columns, *, decimals: Mapping[str, int] = {}, header: bool
     """Format a table. Missing values are empty, and truth values are 0 or 1."""
     names = ",".join(_cell(str(name)) for name in columns) + "\n" if header else ""
     return names + format_rows(columns, separator=",", quote=_cell, missing="", decimals=decimals)
-
-
-def write_csv(path: Path | str, columns: Columns, *, decimals: Mapping[str, int] = {}) -> None:
-    text = csv_text(columns, decimals=decimals)
-    Path(path).write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
 
 
 def unguarded(text: str) -> str:
