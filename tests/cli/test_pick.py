@@ -262,6 +262,19 @@ def test_a_damaged_ranking_is_one_line_whose_advice_works(pick):
     assert (pick(*again).returncode, outputs("run")) == (0, before)
 
 
+@pytest.mark.slow
+def test_a_super_resolution_micrograph_shares_a_run_with_a_small_one(pick):
+    small = np.rint(planted.image() * 4).astype(np.int8)
+    huge = np.pad(small, ((0, 165), (0, 240)), mode="constant", constant_values=40)
+    huge = huge + np.random.default_rng(0).integers(-7, 8, huge.shape, np.int8)
+    write_mrc(Path("huge.mrc"), huge.repeat(24, 0).repeat(24, 1), 2 / 24)
+    assert pick("huge.mrc", planted.write("m.mrc"), "--diameter", "48A").returncode == 0
+    assert [row["width_px"] for row in rows("run/micrographs.csv")] == ["11520", "240"]
+    found = [row for row in rows("run/picks.csv") if row["micrograph"] == "huge.mrc"]
+    assert_at(*([(float(row[axis]) - 11.5) / 24 for row in found] for axis in "xy"))
+    assert_picked("m.mrc")
+
+
 def test_a_scheduler_is_refused_with_jobs_or_without_dask(pick, cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     options = (planted.write("m.mrc"), "--scheduler", "inproc://none")

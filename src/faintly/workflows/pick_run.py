@@ -127,7 +127,7 @@ def contrast_doubt(model: PickModel, given: Length | None) -> str | None:
         return None
     shade, remedy = ("darker", "leave out") if model.bright else ("lighter", "give")
     return (
-        f"That is much larger than {given}, and may be the particle's halo. "
+        f"That is much larger than {given}: either the particle is, or this is its halo. "
         f"If the particles are {shade} than the background, {remedy} --bright."
     )
 
