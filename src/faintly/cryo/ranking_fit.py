@@ -13,18 +13,19 @@ from faintly.model.arrays import BoolArray, FloatArray, IntArray
 LANDMARKS = 2000
 _FEWEST_LANDMARKS = 20
 _FEWEST_EXAMPLES = 3
-_MOST_FITTED = 800
+_MOST_FITTED, _MOST_STEADIED = 800, 10_000
 _FEWEST_NEAR_PEERS, _MOST_PEERS = 30, 400
 _CLEAR_LOG_ODDS = 1.5
 # AffinityRank's weight beside the picker: self-seeded, from typical examples, and from examples
 # that are plainly of one kind among several.
 _SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.2, 0.5
-# With complete marks the correction does most of the work.
-_PREFERENCE_GAIN, _COMPLETE_GAIN = 40.0, 10.0
+_PREFERENCE_GAIN = 40.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
-_LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 8.0, 5
+_LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 1.0, 5
 _JUNK_ANCHORS_PER_MARK = 40
 _CUTOFF_ANCHORS_PER_MARK, _MOST_CUTOFF_ANCHORS = 10, 200
+# The median pick's log odds on the scale of RankOdds, and how unsure one example leaves the cutoff.
+_MEDIAN_LOG_ODDS, _DOUBT_LOG_ODDS = 2.35, 5.0
 
 
 def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
@@ -45,14 +46,17 @@ def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
             groups[index] = replace(group, landmarks=landmarks, odds=group_odds)
             affinity[own] = group_odds.at(places)
     ranker = Ranker(odds, groups, _LEAST_SHARE if marked else _SELF_SHARE, marked)
-    gains = [_COMPLETE_GAIN] if complete else [_PREFERENCE_GAIN, -_PREFERENCE_GAIN]
-    for gain in gains:
-        ranker = _with_preference(ranker, pool, picker, gain)
+    ranker = _with_preference(ranker, pool, picker, _PREFERENCE_GAIN)
+    if complete:  # the correction does the preferences' work, and better
+        ranker = replace(ranker, preferences=())
+    else:
+        ranker = _with_preference(ranker, pool, picker, -_PREFERENCE_GAIN)
     ranker = replace(ranker, offset=_offset(ranker, pool, picker, affinity, float(wanted.mean())))
     if not (pool.mark == BAD).any():
         return ranker
     prior = ranker.combined(pool.features, picker, affinity)
-    return replace(ranker, correction=_correction(pool, prior, complete))
+    ranker = replace(ranker, correction=_correction(pool, prior, complete))
+    return _steadied(ranker, pool, picker, affinity) if complete else ranker
 
 
 def _wanted(pool: Pool) -> BoolArray:
@@ -71,6 +75,23 @@ def _offset(
     preferred = ranker.combined(pool.features, picker, affinity)
     cutoffs = np.quantile([blend, preferred], 1 - wanted_share, axis=1)
     return float(np.clip(-cutoffs.max(), -1, 1))
+
+
+def _steadied(ranker: Ranker, pool: Pool, picker: FloatArray, affinity: FloatArray) -> Ranker:
+    """Move the cutoff to its usual distance below the median pick, if few examples placed it.
+
+    Where one micrograph's labels put it depends on how clear that micrograph's particles are.
+    """
+    rows = some(~pool.beside_marks, _MOST_STEADIED)
+    log_odds = ranker.combined(pool.features[rows], picker[rows], affinity[rows])
+    examples = np.count_nonzero(pool.mark == GOOD)
+    cutoff, doubt = 0.0, _DOUBT_LOG_ODDS / np.sqrt(max(examples, 1))
+    for _ in range(3):
+        picks = log_odds[log_odds > cutoff]
+        if len(picks) <= max(examples, _FEWEST_EXAMPLES):
+            break
+        cutoff = float(np.clip(np.median(picks) - _MEDIAN_LOG_ODDS, -doubt, doubt))
+    return replace(ranker, offset=ranker.offset - cutoff)
 
 
 def _standardised(pool: Pool) -> tuple[dict[int, Group], Pool]:
