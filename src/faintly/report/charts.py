@@ -21,10 +21,10 @@ class _Axes:
     height: int
 
     def x(self, values: AnyArray | float) -> FloatArray:
-        return np.interp(values, self.x_range, (_LEFT, self.width - _RIGHT))
+        return np.asarray(np.interp(values, self.x_range, (_LEFT, self.width - _RIGHT)))
 
     def y(self, values: AnyArray | float) -> FloatArray:
-        return np.interp(values, self.y_range, (self.height - _BOTTOM, _TOP))
+        return np.asarray(np.interp(values, self.y_range, (self.height - _BOTTOM, _TOP)))
 
     def drawn(self, marks: Iterable[str], label: str, *, counts: bool = False) -> Markup:
         parts = [

@@ -6,7 +6,8 @@ from markupsafe import Markup
 
 from faintly.model.comparison import Comparison
 from faintly.report import page as p
-from faintly.report.methods import findings, p_text
+from faintly.report.comparison import p_text
+from faintly.report.methods import findings
 from faintly.report.page import Check, counted
 from faintly.report.pictures import data_uri
 

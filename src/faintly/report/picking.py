@@ -119,8 +119,8 @@ def _separation(facts: PickFacts) -> Check:
     """Say how much the picks depend on the cutoff, moved by a tenth of a typical pick's margin."""
     kept = np.sort(facts.scores[facts.kept])
     step = (kept[len(kept) // 2] - facts.cutoff) / 10
-    share = np.count_nonzero(np.abs(facts.scores - facts.cutoff) <= step) / len(kept)
-    share = min(share, 1)
+    borderline = int(np.count_nonzero(np.abs(facts.scores - facts.cutoff) <= step))
+    share = min(borderline / len(kept), 1)
     text = f"{share:.0%} of the picks hang on the exact cutoff"
     if share < _MANY_BORDERLINE:
         return Check("good", text)
