@@ -109,3 +109,14 @@ def test_a_kymograph_follows_its_line_and_the_drift():
     assert np.nanargmax(image, axis=1).tolist() == [5, 9, 13, 17, 21]
     assert np.nanmax(image, axis=1) == pytest.approx(9)
     assert np.isnan(image[4, -5:]).all()
+
+
+@pytest.mark.parametrize(("glow", "length_px"), [(0, 400), (40, 300)])
+def test_an_axon_runs_on_past_its_last_object_unless_its_glow_ends(glow, length_px):
+    mover = travelling(0, np.column_stack([np.arange(70, 330, 9.0), np.full(29, 30)]))
+    still = [travelling(x, np.tile([x, 30], (29, 1))) for x in (60, 150, 250, 340)]
+    y, x = np.indices((60, 400))
+    image = glow * np.exp(-((y - 30) ** 2) / 12) * (np.abs(x - 200) < 145)
+    image += np.random.default_rng(0).normal(0, 1, image.shape)
+    result = faintly.transport(pd.concat([mover, *still]), movie=np.tile(image, (29, 1, 1)))
+    assert result.axons.axon_length_px.tolist() == pytest.approx([length_px], rel=0.05)

@@ -198,7 +198,8 @@ def _summary(table: Any, folder: Path, *, link: bool) -> str:
         return f"{movies} done."
     found = f"{done['spots'].sum():.0f} spots"
     if link:
-        found = f"{done['tracks'].sum():.0f} tracks on {done['axons'].sum():.0f} axons"
+        tracks, axons = (int(done[column].sum()) for column in ("tracks", "axons"))
+        found = f"{tracks} track{'s' * (tracks != 1)} on {axons} axon{'s' * (axons != 1)}"
         if done["motile_fraction"].notna().any():
             found += f", {done['motile_fraction'].mean():.0%} motile"
     return f"{movies}: {found}. The results are in {folder}."

@@ -17,6 +17,7 @@ _STEP = 3.0
 _LONGEST_GAP = 40.0
 _SHORTEST_AXON = 10.0
 _LEAST_COSINE = 0.8
+_GLOWING = 0.8  # the share of a line that must show in the average for its ends to be believed
 
 
 def find_axons(
@@ -35,7 +36,8 @@ def find_axons(
         return []
     field, frames = _field(points, image, width_px), np.diff(bounds)
     points, bounds = points[np.repeat(trusted, frames)], np.append(0, frames[trusted].cumsum())
-    pieces = _join(_pieces(points, bounds, image, width_px))
+    ridges = Clues(*np.empty((2, 0, 2))) if image is None else ridge_clues(image, width_px)
+    pieces = _join(_pieces(points, bounds, ridges, width_px))
     pieces = [piece for piece in pieces if arc_lengths(piece)[-1] >= _SHORTEST_AXON]
     lines = [_finish(piece * width_px, field, width_px) for piece in pieces]
     found = [
@@ -45,19 +47,24 @@ def find_axons(
     ]
     owner, _ = nearest_axons(points, bounds, [a for a, _ in found], REACH * width_px)
     held = np.bincount(owner + 1, minlength=len(found) + 1)[1:]
-    kept = [axon for (axon, piece), n in zip(found, held, strict=True) if _convincing(piece, n)]
+    glow = KDTree(ridges.points)
+    kept = [
+        axon
+        if (glow.query(axon.points)[0] < width_px).mean() > _GLOWING
+        else replace(axon, points=_run_on(axon.points, tracks, field))
+        for (axon, piece), tracks in zip(found, held, strict=True)
+        if _convincing(piece, tracks)
+    ]
     across = sum((np.ptp(axon.points, axis=0) for axon in kept), np.zeros(2)).argmin()
     kept.sort(key=lambda axon: axon.points[:, across].mean())
     return [replace(axon, name=str(number)) for number, axon in enumerate(kept, start=1)]
 
 
 def _pieces(
-    points: FloatArray, bounds: IntArray, image: FloatArray | None, width_px: float
+    points: FloatArray, bounds: IntArray, ridges: Clues, width_px: float
 ) -> list[FloatArray]:
     """Return the stretches of axon that can be seen, and single objects, in widths of an object."""
-    sources = [mover_clues(points, bounds, width_px)]
-    if image is not None:
-        sources.append(ridge_clues(image, width_px))
+    sources = mover_clues(points, bounds, width_px), ridges
     places, along = (np.concatenate(parts) for parts in zip(*sources, strict=True))
     visited = KDTree(points / width_px, balanced_tree=False)
     pieces = [
@@ -200,7 +207,24 @@ def _finish(line: FloatArray, field: FloatArray, width_px: float) -> FloatArray:
     back = min(int(_STEP * width_px), len(line) - 1)
     beyond = [2 * line[0] - line[back], 2 * line[-1] - line[-1 - back]]
     line = evenly(np.vstack([beyond[0], line, beyond[1]]))
-    inside = np.flatnonzero(((line >= field[0]) & (line <= field[1])).all(axis=1))
-    line = line[inside[0] : inside[-1] + 1] if len(inside) else line[:1]
+    line = _within(line, field)
     chord = line[-1] - line[0]
     return line if chord[np.abs(chord).argmax()] > 0 else line[::-1]
+
+
+def _run_on(line: FloatArray, tracks: int, field: FloatArray) -> FloatArray:
+    """Carry an unseen axon to the field's edge, where chance explains the lack of objects."""
+    if tracks < 3:
+        return line
+    steps = np.arange(1, 3 * len(line) // (tracks - 1) + 2)[:, None]
+    for _ in range(2):
+        heading = line[-1] - line[len(line) * 3 // 4 - 1]
+        onward = line[-1] + steps * heading / max(np.hypot(*heading), 1e-9)
+        longer = _within(np.vstack([line, onward]), field)
+        line = (longer if len(longer) < len(line) + len(onward) else line)[::-1]
+    return line
+
+
+def _within(line: FloatArray, field: FloatArray) -> FloatArray:
+    inside = np.flatnonzero(((line >= field[0]) & (line <= field[1])).all(axis=1))
+    return line[inside[0] : inside[-1] + 1] if len(inside) else line[:1]
