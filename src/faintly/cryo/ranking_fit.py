@@ -144,6 +144,8 @@ def _with_preference(ranker: Ranker, pool: Pool, picker: FloatArray, gain: float
     if len(peers) < _FEWEST_EXAMPLES:
         return ranker
     bumps, real = preference(pool.features[examples], pool.features[peers])
+    # Marks that all lie at the cutoff were chosen for that, and say little about clear picks.
+    real *= float(np.clip(high / _CLEAR_LOG_ODDS, 0, 1))
     share = _LEAST_SHARE + (_MOST_SHARE - _LEAST_SHARE) * real
     return replace(
         ranker,
