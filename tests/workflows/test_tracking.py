@@ -276,3 +276,11 @@ def test_bleaching_is_read_from_a_faint_glow_where_nothing_stands_still():
     movie, _ = draw(paths, glow.shape, background=30 + glow * fading[:, None, None])
     found = analyse_movie(Movie(movie), TrackSettings())
     np.testing.assert_allclose(found.frames["bleaching"], fading, atol=0.08)
+
+
+def test_many_objects_that_move_in_step_are_drift():
+    t = np.arange(20)
+    places = np.random.default_rng(1).uniform(10, 90, (20, 2))
+    movie, _ = draw([path(x + t, y, 20, peak=200) for x, y in places], (128, 128))
+    found = analyse_movie(Movie(movie), TrackSettings())
+    np.testing.assert_allclose(found.frames["drift_x_px"], t, atol=0.3)

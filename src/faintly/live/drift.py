@@ -30,6 +30,7 @@ _SMALLEST_DRIFT_PX = 0.6
 _SLOW_PX_FRAME = 0.75
 _FASTEST_PX_FRAME = 3.0
 _MANY_TILES = 20
+_MANY_OBJECTS = 10
 
 
 def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
@@ -52,10 +53,9 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         for frame, knock in zip(early, knocks, strict=True)
     ]
     means, first = _first_means(early, binning)
-    reference = common_reference(means)
-    drift[: len(early)] = _follow(reference, early, first[0], np.diff(first, axis=0))
-    speed = np.hypot(*np.median(np.diff(drift[: len(early)], axis=0), axis=0)) * binning
-    if speed > _SLOW_PX_FRAME and len(reference.corners) < _MANY_TILES / 2:
+    drift[: len(early)] = _follow(common_reference(means), early, first[0], np.diff(first, axis=0))
+    speed = np.hypot(*(drift[len(early) - 1] - drift[0])) * binning / (len(early) - 1)
+    if speed > _SLOW_PX_FRAME and _only_a_few_objects(means[0]):
         return np.zeros((count, 2))
     means = _means_of_thirds(early, drift[: len(early)]) if count > len(early) else means
     drift[: len(early)] += knocks
@@ -71,6 +71,15 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         if any(frame.any() for frame in recent):
             means = [*means[1:], np.mean(list(map(moved, recent, shifts)), axis=0)]
     return _steadied(drift * binning)
+
+
+def _only_a_few_objects(image: FloatArray) -> bool:
+    """Tell whether a band-passed image shows some small objects, and no axon or texture."""
+    from scipy import ndimage
+
+    labels, count = ndimage.label(image > 0.25 * image.max())
+    longest = max((max(labels[box].shape) for box in ndimage.find_objects(labels)), default=0)
+    return bool(count < _MANY_OBJECTS and longest <= 2 * HALF_TILE)
 
 
 def _knocks(small: list[FloatArray]) -> FloatArray:

@@ -29,10 +29,11 @@ def common_reference(means: Sequence[FloatArray]) -> Reference:
     low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
     leeway = np.float32(0.7 * spread(a - c))
     limits = np.minimum(high - leeway, 0), np.maximum(low + leeway, 0)
-    image = np.asarray(a + b + c - low - high).clip(*limits)
-    down, across = np.gradient(blur(image, 0.8))
+    image: FloatArray = (a + b + c - low - high).clip(*limits)
+    smooth = blur(image, 0.8)
+    down, across = np.gradient(smooth, axis=0), np.gradient(smooth, axis=1)
     chance = spread(np.gradient(blur(a - c, 0.8), axis=0)) ** 2 * 0.25 + 1e-30
-    energy = blur(down * down + across * across, 2.5)
+    energy = blur(np.square(down) + np.square(across), 2.5)
     inner = energy[HALF_TILE + 1 : -HALF_TILE - 1, HALF_TILE + 1 : -HALF_TILE - 1]
     level = max(8 * chance, 1e-4 * float(inner.max()))
     peaks = find_peaks(inner, threshold=level, min_distance_px=1.5 * HALF_TILE)
