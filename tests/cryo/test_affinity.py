@@ -103,3 +103,16 @@ def test_features_ignore_turns_and_mirrors_but_not_shape():
 
     apart = np.linalg.norm(features(0, 7) - features(0, 5))
     assert np.linalg.norm(features(0, 7) - features(0.7, 7, hand=-1)) < apart / 5
+
+
+def test_features_follow_shape_more_than_contrast_or_background():
+    y, x = np.mgrid[-20:21, -20:21]
+
+    def features(length, contrast=1.0, background=0.0):
+        pixels = background + contrast * ((abs(x) < length) & (abs(y) < 5))
+        centre = np.array([20.0])
+        return window_features(SmallImage(np.float32(pixels), 1, (41, 41)), centre, centre, 20)
+
+    np.testing.assert_allclose(features(7, background=3)[:, :10], features(7)[:, :10], atol=0.05)
+    apart = np.linalg.norm(features(7) - features(15))
+    assert np.linalg.norm(features(7) - features(7, contrast=0.5)) < apart / 2

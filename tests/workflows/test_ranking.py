@@ -112,6 +112,32 @@ def test_complete_examples_reject_the_other_kind_everywhere(picked):
     assert (table.query("kind == 'ball' and not kept").reason == Reason.UNLIKE_EXAMPLES).all()
 
 
+def test_a_clear_example_micrograph_does_not_lose_faint_particles_elsewhere(picked):
+    faint = {
+        name: (
+            replace(
+                candidates, image=replace(candidates.image, pixels=0.5 * candidates.image.pixels)
+            ),
+            cells,
+        )
+        for name, (candidates, cells) in picked.items()
+    }
+    marks = {"0": Marks(places(picked, "kind == 'rod'"), complete=True)}
+    table = ranked(faint | {"0": picked["0"]}, marks).query("micrograph != '0'")
+    kept = table.groupby("kind").kept.mean()
+    assert kept.rod > 0.95
+    assert max(kept.ball, kept.nothing) < 0.05
+
+
+def test_good_marks_at_the_cutoff_do_not_lower_clear_picks(picked):
+    strict = {
+        name: (replace(candidates, reason=(candidates.score < 120).astype(np.uint8)), cells)
+        for name, (candidates, cells) in picked.items()
+    }
+    table = ranked(strict, {"0": Marks(places(picked, "kind == 'rod' and 95 < mass < 125"))})
+    assert table.query("mass > 125").kept.mean() > 0.9
+
+
 def test_bad_marks_alone_lower_their_kind_and_spare_the_other(picked):
     table = ranked(picked, {"0": Marks(np.empty((0, 2)), places(picked, "kind == 'ball'")[::2])})
     assert rods_first(table) > 0.9

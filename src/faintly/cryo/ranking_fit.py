@@ -18,7 +18,7 @@ _FEWEST_NEAR_PEERS, _MOST_PEERS = 30, 400
 _CLEAR_LOG_ODDS = 1.5
 # AffinityRank's weight beside the picker: self-seeded, from typical examples, and from examples
 # that are plainly of one kind among several.
-_SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.2, 0.5
+_SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.15, 0.75
 _PREFERENCE_GAIN = 40.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
 _LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 1.0, 5
@@ -84,7 +84,7 @@ def _steadied(ranker: Ranker, pool: Pool, picker: FloatArray, affinity: FloatArr
     """
     rows = some(~pool.beside_marks, _MOST_STEADIED)
     log_odds = ranker.combined(pool.features[rows], picker[rows], affinity[rows])
-    examples = np.count_nonzero(pool.mark == GOOD)
+    examples = int(np.count_nonzero(pool.mark == GOOD))
     cutoff, doubt = 0.0, _DOUBT_LOG_ODDS / np.sqrt(max(examples, 1))
     for _ in range(3):
         picks = log_odds[log_odds > cutoff]
