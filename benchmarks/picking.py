@@ -169,6 +169,16 @@ def speed(scratch: Path, quick: bool) -> None:
         shutil.rmtree(folder)
 
 
+def super_resolution(scratch: Path, quick: bool) -> None:
+    shot = Specimen(shape=(1023, 1440), diameter_px=50).micrograph(0)
+    zoom = 1 if quick else 8
+    write_mrc(scratch / "m.mrc", shot.pixels.repeat(zoom, 0).repeat(zoom, 1), None)
+    cost = measure(
+        *FAINTLY, "pick", "m.mrc", "--diameter", f"{50 * zoom}px", "-o", "run", cwd=scratch
+    )
+    goal("one micrograph of 11520 x 8184, peak memory, MB", cost.peak_mb, at_most=400)
+
+
 def references(folder: Path) -> None:
     shape = built_in_shape()
     voxel_a = Specimen(diameter_px=200).pixel_a * 200 / diameter_in_voxels(shape)
@@ -184,4 +194,4 @@ def references(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    harness.main(accuracy, methods, junk, faint, speed)
+    harness.main(accuracy, methods, junk, faint, speed, super_resolution)

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from faintly.core.mapped import strips
 from faintly.model.arrays import AnyArray, FloatArray
 
 
@@ -19,15 +20,21 @@ def sum_blocks(pixels: AnyArray, block: int) -> FloatArray:
     """Sum squares of `block` pixels in one pass. Rows and columns left over at the far end go."""
     height, width = pixels.shape[0] // block, pixels.shape[1] // block
     bands = np.asarray(pixels)[: height * block, : width * block].reshape(height, block, -1)
-    ones = np.ones(block, np.float32)
     with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity pass through
-        if bands.dtype == np.float32:
-            rows = ones @ bands
-        elif bands.dtype.itemsize == 1 and block < 128:
-            rows = bands.sum(axis=1, dtype=np.int16).astype(np.float32)
-        else:
-            rows = bands.sum(axis=1, dtype=np.float32)
-        return rows.reshape(height, width, block) @ ones
+        parts = [_summed_bands(strip, width) for strip in strips(bands)]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def _summed_bands(bands: AnyArray, width: int) -> FloatArray:
+    block = bands.shape[1]
+    ones = np.ones(block, np.float32)
+    if bands.dtype == np.float32:
+        rows = ones @ bands
+    elif bands.dtype.itemsize == 1 and block < 128:
+        rows = bands.sum(axis=1, dtype=np.int16).astype(np.float32)
+    else:
+        rows = bands.sum(axis=1, dtype=np.float32)
+    return rows.reshape(len(bands), width, block) @ ones
 
 
 def wide_blur(image: FloatArray, sigma_px: float) -> FloatArray:
