@@ -88,6 +88,13 @@ def test_the_papers_methods_find_solid_particles(clean, method):
     assert scored(table, clean).average_precision > 0.8
 
 
+def test_doglfcs_cutoff_keeps_faint_particles_in_nearly_white_noise():
+    shot = Specimen(shape=(1024, 1024), diameter_px=48, contrast=0.55, seed=4).micrograph(0)
+    assert (
+        scored(faintly.pick(shot.pixels, diameter_px=48, method="doglfc"), [shot], 48).recall > 0.85
+    )
+
+
 @pytest.mark.parametrize("method", ["doglfc-centred", "doglfc-template"])
 def test_centring_moves_picks_from_the_rim_to_the_middle(method):
     y, x = np.indices((400, 400))

@@ -52,7 +52,8 @@ def _cutoff(
     # Compressed, or a few blobs of ice would form the upper group.
     otsu = float(np.sinh(otsu_cut(np.arcsinh(heights))))
     if not len(model.templates):
-        return max(otsu, _NOISE_SIGMAS * float(np.median([_noise_share(part) for part in parts])))
+        whiteness = np.median([_noise_share(part) for part in parts])
+        return max(otsu, float(np.interp(whiteness, (0.65, 0.85), (0, _NOISE_SIGMAS))))
     depths = _scores(model, sample, _negatives(parts), settings)
     mostly_chance = np.count_nonzero(depths > otsu) > 0.7 * np.count_nonzero(heights > otsu)
     return max(otsu, outnumbering_cut(heights, depths)) if mostly_chance else otsu
