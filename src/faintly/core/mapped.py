@@ -18,14 +18,14 @@ def strips(array: AnyArray) -> Iterator[AnyArray]:
         return
     for strip in np.array_split(array, count):
         yield strip
-        _release(array)
+        # Windows has no such call.
+        if (mapping := read_only_map(array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
-def _release(array: AnyArray) -> None:
-    owner = array
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
-    # Only a read-only map is sure to give the same bytes again. Windows has no such call.
-    read_only = isinstance(owner, np.memmap) and owner.mode == "r"
-    if read_only and isinstance(owner.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        owner.base.madvise(mmap.MADV_DONTNEED)
+def read_only_map(array: AnyArray) -> mmap.mmap | None:
+    """Return the file mapping behind an array, if it is sure to give the same bytes again."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    read_only = isinstance(array, np.memmap) and array.mode == "r"
+    return array.base if read_only and isinstance(array.base, mmap.mmap) else None

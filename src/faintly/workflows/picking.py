@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from faintly.core.mapped import read_only_map
 from faintly.cryo.modelling import learn_model
 from faintly.cryo.picker import pick_micrograph
 from faintly.cryo.sample import Member, Sample
@@ -112,7 +113,8 @@ def _member(source: MicrographSource, settings: PickSettings, read: Reader) -> M
     with _naming(source.name):
         given = settings.diameter
         check_usable(micrograph.pixels, given.middle_px(micrograph.pixel_size_a) if given else None)
-    again = partial(read, source) if micrograph.pixels.nbytes > _HELD_BYTES else lambda: micrograph
+    held = micrograph.pixels.nbytes <= _HELD_BYTES and read_only_map(micrograph.pixels) is None
+    again = (lambda: micrograph) if held else partial(read, source)
     return Member(again, micrograph.pixels.shape, micrograph.pixel_size_a, source.ctf)
 
 
