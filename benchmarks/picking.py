@@ -13,7 +13,7 @@ import faintly
 from faintly.cryo.projection import Projector, even_views
 from faintly.cryo.simulation import Specimen, built_in_shape, diameter_in_voxels
 from faintly.io.mrc import read_stack, write_mrc
-from faintly.io.star import read_star, write_star
+from faintly.io.star import read_star, star_text
 
 # Diameter in pixels, and the goals for average precision and F1.
 SPECIMENS = {
@@ -131,7 +131,7 @@ def project(folder: Path, size: str, count: int) -> None:
         os.link(folder / Path(original).name, folder / name)
     for listing, share in (("all", 1), ("few", 20), ("fewer", 100)):
         listed = rows.assign(rlnMicrographName=names)[: max(1, count // share)]
-        write_star(folder / f"{listing}.star", blocks | {"micrographs": listed})
+        (folder / f"{listing}.star").write_text(star_text(blocks | {"micrographs": listed}))
 
 
 def relion_s(folder: Path, *options: object) -> float:

@@ -11,8 +11,9 @@ import faintly
 from faintly.live.simulation import Scene, simulate_movie
 from faintly.model.tracking import TrackSettings
 from faintly.workflows.measuring import axons_of
+from faintly.workflows.movie_argument import as_movie
 from faintly.workflows.movie_simulation import plan_study
-from faintly.workflows.tracking import analyse_movie, as_movie
+from faintly.workflows.tracking import analyse_movie
 
 CALIBRATION = {"pixel_size_um": 0.2, "interval_s": 1.0, "soma": "left"}
 SCENES = {

@@ -7,6 +7,7 @@ import mrcfile
 import numpy as np
 import tifffile
 
+from faintly.io.star import star_text
 from faintly.io.tables import csv_text
 
 
@@ -19,6 +20,10 @@ def write_mrc(path, pixels, pixel_size_a=0.0, **options):
 
 def write_csv(path, columns, **options):
     Path(path).write_bytes(csv_text(columns, **options).encode(errors="surrogateescape"))
+
+
+def write_star(path, blocks):
+    Path(path).write_bytes(star_text(blocks).encode(errors="surrogateescape"))
 
 
 def patch(path, offset, content):

@@ -8,11 +8,11 @@ from .workflows.comparison import compare as compare
 from .workflows.evaluation import evaluate as evaluate
 from .workflows.extraction import extract as extract
 from .workflows.maps import fsc as fsc
-from .workflows.measuring import kymograph as kymograph
-from .workflows.measuring import transport as transport
 from .workflows.pick_table import pick as pick
 from .workflows.rank_table import rank as rank
 from .workflows.reconstruction import reconstruct as reconstruct
 from .workflows.separation import separate as separate
 from .workflows.tracking import detect as detect
 from .workflows.tracking import track as track
+from .workflows.transport import kymograph as kymograph
+from .workflows.transport import transport as transport

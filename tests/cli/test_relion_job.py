@@ -7,10 +7,11 @@ import mrcfile
 import planted
 import pytest
 import tifffile
+from format_writers import write_star
 from planted import DOGLFC, wait_for
 
 from faintly.cli import relion
-from faintly.io.star import read_star, star_text, write_star
+from faintly.io.star import read_star, star_text
 from faintly.workflows import picking
 
 JOB = Path("External/job004")

@@ -13,13 +13,12 @@ import pandas as pd
 import pytest
 import tifffile
 from coordinate_reading import read_coordinates
-from format_writers import patch, write_csv, write_dm, write_mrc
+from format_writers import patch, write_csv, write_dm, write_mrc, write_star
 from PIL import Image
 
 from faintly import FaintlyError, InputError, read_micrograph, read_movie
 from faintly.io import rois
 from faintly.io.inputs import micrograph_sources
-from faintly.io.star import write_star
 from faintly.workflows.conversion import Conversion, convert
 
 MOVIE = np.random.default_rng(0).integers(0, 200, (6, 12, 16), dtype=np.uint8)

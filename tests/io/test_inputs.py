@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from format_writers import write_star
 
 from faintly import InputError, UsageError
 from faintly.io.inputs import micrograph_sources, movie_sources
 from faintly.io.names import match_names
-from faintly.io.star import write_star
 from faintly.model.micrograph import Ctf
 
 CTFFIND = """# Output from CTFFind version 4.1.14, run on 2024-01-01 10:00:00

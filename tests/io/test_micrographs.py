@@ -201,7 +201,8 @@ def test_the_path_that_picking_takes_loads_nothing_heavy(tmp_path):
     script = """
 import sys
 from faintly.io import inputs, micrographs, star, tables
-star.write_star("m.star", {"micrographs": {"rlnMicrographName": ["m.mrc"]}})
+with open("m.star", "w") as file:
+    file.write(star.star_text({"micrographs": {"rlnMicrographName": ["m.mrc"]}}))
 (source,) = inputs.micrograph_sources(["m.star", "."])
 tables.csv_text({"x": micrographs.read_micrograph(source.path).pixels[0]})
 print(*{"pandas", "scipy", "numba", "matplotlib", "tifffile", "PIL"} & set(sys.modules))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from format_writers import write_star
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -14,7 +15,7 @@ NAMES = st.text(st.sampled_from("ab _#'\"%é;\t$./\xa0"), max_size=8)
 def test_text_and_numbers_survive_writing(tmp_path_factory, names):
     path = tmp_path_factory.getbasetemp() / "round-trip.star"
     x = np.arange(len(names)) * 1234.5678 - 1
-    star.write_star(path, {"optics": {"rlnVoltage": 300}, "": {"rlnName": names, "rlnX": x}})
+    write_star(path, {"optics": {"rlnVoltage": 300}, "": {"rlnName": names, "rlnX": x}})
     blocks = star.read_star(path)
     assert blocks["optics"] == {"rlnVoltage": ["300"]}
     assert blocks[""]["rlnName"] == names
@@ -24,7 +25,7 @@ def test_text_and_numbers_survive_writing(tmp_path_factory, names):
 def test_starfile_reads_what_is_written(tmp_path):
     starfile = pytest.importorskip("starfile")
     names = ["grid 1/m 1.mrc", "007", "é.mrc"]
-    star.write_star(tmp_path / "m.star", {"": {"rlnMicrographName": names, "rlnX": 1.5}})
+    write_star(tmp_path / "m.star", {"": {"rlnMicrographName": names, "rlnX": 1.5}})
     assert starfile.read(tmp_path / "m.star").to_dict("list") == {
         "rlnMicrographName": names,
         "rlnX": [1.5] * 3,

@@ -6,13 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from format_writers import write_csv
+from format_writers import write_csv, write_star
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 from faintly import InputError, evaluate
-from faintly.io.star import write_star
 
 # Average precision, F1 at the tool's cutoff and the best F1, from an independent scorer.
 PEERS = {

@@ -67,7 +67,8 @@ Separate = Annotated[
 
 Method = Annotated[str, _option("--method", "NAME", "auto, rpca-iuwt, iuwt or sef.", _DETECTION)]
 Size = Annotated[
-    str | None, _option("--size", "LENGTH", "An object's width, as 7px or 1.2um.", _DETECTION)
+    str | None,
+    _option("--size", "LENGTH", "A typical object's length, as 7px or 1.2um.", _DETECTION),
 ]
 Threshold = Annotated[
     float | None, _option("--threshold", "N", "The lowest score, in noise deviations.", _DETECTION)

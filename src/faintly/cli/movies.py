@@ -10,6 +10,7 @@ from faintly.cli.options import Jobs, Output, Overwrite, Scheduler, start_worker
 from faintly.cli.progress import show_progress
 from faintly.model.length import Length
 from faintly.model.tracking import TrackSettings
+from faintly.model.words import counted
 
 if TYPE_CHECKING:
     from faintly.workflows.measuring_options import MeasuringOptions
@@ -192,14 +193,13 @@ def _measuring(typed: dict[str, Any]) -> "MeasuringOptions":
 
 def _summary(table: Any, folder: Path, *, link: bool) -> str:
     done = table[table["status"] == "ok"]
-    count = f"{len(done)} of {len(table)}" if len(done) < len(table) else str(len(table))
-    movies = f"{count} movie{'' if len(table) == 1 else 's'}"
+    movies = f"{len(done)} of " * (len(done) < len(table)) + counted(len(table), "movie")
     if done.empty:
         return f"{movies} done."
-    found = f"{done['spots'].sum():.0f} spots"
+    found = counted(int(done["spots"].sum()), "spot")
     if link:
         tracks, axons = (int(done[column].sum()) for column in ("tracks", "axons"))
-        found = f"{tracks} track{'s' * (tracks != 1)} on {axons} axon{'s' * (axons != 1)}"
+        found = f"{counted(tracks, 'track')} on {counted(axons, 'axon')}"
         if done["motile_fraction"].notna().any():
             found += f", {done['motile_fraction'].mean():.0%} motile"
     return f"{movies}: {found}. The results are in {folder}."

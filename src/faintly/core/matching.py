@@ -17,7 +17,7 @@ class Pairs(NamedTuple):
         return Pairs(self.found[chosen], self.label[chosen], self.distance_px[chosen])
 
 
-def close_pairs(
+def pairs_within(
     found_xy: FloatArray,
     found_image: IntArray,
     label_xy: FloatArray,

@@ -77,6 +77,11 @@ def close_pairs(x: FloatArray, y: FloatArray, distance_px: float) -> tuple[IntAr
     return np.minimum(first, second), np.maximum(first, second)
 
 
+def inset_px(x: FloatArray, y: FloatArray, shape: tuple[int, ...]) -> FloatArray:
+    """Return how far each point is from the nearest edge of a (y, x) image."""
+    return np.min([x, y, shape[1] - 1 - x, shape[0] - 1 - y], axis=0)
+
+
 def _mirror(index: IntArray, size: int) -> IntArray:
     return np.maximum(size - 1 - np.abs(size - 1 - np.abs(index)), 0)
 

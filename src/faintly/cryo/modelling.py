@@ -99,7 +99,7 @@ def _peaks(
 ) -> list[Peaks]:
     return [
         find_candidates(part, model, settings, member.pixel_size_a, member.ctf)[0]
-        for part, member in zip(parts, sample.members, strict=True)
+        for part, member in zip(parts, sample.members[: len(parts)], strict=True)
     ]
 
 
@@ -146,7 +146,7 @@ def _with_references(
         """Smaller templates match noise better, so compare with the negated images."""
         best = []
         for signed in (parts[:2], _negatives(parts[:2])):
-            scores = np.sort(_scores(candidate, sample.held(2), signed, settings))
+            scores = np.sort(_scores(candidate, sample, signed, settings))
             best.append(scores[-max(1, len(scores) // 10) :].mean() if len(scores) else 0)
         return best[0] - best[1]
 

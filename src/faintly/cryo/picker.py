@@ -10,11 +10,16 @@ from faintly.cryo.dog import FILTER_SCALE, doglfc_map
 from faintly.cryo.shrink import Prepared, prepare
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.micrograph import Ctf, Micrograph
-from faintly.model.picking import Appearance, Candidates, PickModel, PickSettings, Reason
+from faintly.model.picking import (
+    CUT_BY_EDGE,
+    Appearance,
+    Candidates,
+    PickModel,
+    PickSettings,
+    Reason,
+)
 
 _OVERLAP = 0.2
-# A particle whose centre is nearer an edge than this many diameters is badly cut.
-_EDGE = 0.3
 
 
 def pick_micrograph(
@@ -73,10 +78,10 @@ def _response(
 
 def _all_junk(prepared: Prepared, bright: bool) -> BoolArray:
     """Where there are no particles, whatever stands out is junk."""
-    from faintly.cryo.auto.search import cleaned, survey
+    from faintly.cryo.auto.search import survey
     from faintly.cryo.auto.seeding import STRICTEST_LIMITS
 
-    return cleaned(survey(prepared, bright=bright), STRICTEST_LIMITS).ignored
+    return survey(prepared, bright=bright).junk(STRICTEST_LIMITS)
 
 
 def _learnt_peaks(
@@ -106,7 +111,7 @@ def _reasons(
 
 
 def _at_edge(peaks: Peaks, prepared: Prepared) -> BoolArray:
-    reach_px = round(_EDGE * prepared.diameter_px)
+    reach_px = round(CUT_BY_EDGE * prepared.diameter_px)
     outside = np.pad(prepared.blank, reach_px, constant_values=True)
     steps = reach_px * np.array([(1, 1), (0, 1), (2, 1), (1, 0), (1, 2)])
     return outside[peaks.row + steps[:, :1], peaks.column + steps[:, 1:]].any(axis=0)

@@ -15,11 +15,10 @@ from faintly.cryo.kernel_fit import Bumps, probability
 from faintly.cryo.ranking_pool import BAD, GOOD, masked, matched_marks, near_edge, passed
 from faintly.model.arrays import FloatArray
 from faintly.model.marks import Marks
-from faintly.model.picking import Candidates, Reason
+from faintly.model.picking import CUT_BY_EDGE, Candidates, Reason
 
 CUTOFF = 0.5
 _FADE_LOG_ODDS = 2.0
-_CUT_BY_EDGE = 0.3  # in diameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +94,7 @@ def rank_candidates(
     """Return the candidates, in their old order, with new reasons and scores from 0 to 1."""
     features = window_features(candidates.image, candidates.x, candidates.y, candidates.diameter_px)
     log_odds = ranker.log_odds(features, candidates.score, group)
-    barred = masked(candidates) | (near_edge(candidates, _CUT_BY_EDGE) & ~passed(candidates))
+    barred = masked(candidates) | (near_edge(candidates, CUT_BY_EDGE) & ~passed(candidates))
     log_odds[barred] = -np.logaddexp(0, -log_odds[barred]) - 0.5
     # Halving spreads the scores out, so that four decimals keep their order.
     score, mark = probability(log_odds / 2), matched_marks(candidates, marks)[0]

@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faintly.core.peaks import inset_px
 from faintly.cryo.diffusion import squared_distances
 from faintly.cryo.features import window_features
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.marks import Marks
-from faintly.model.picking import Candidates, Reason
+from faintly.model.picking import MARK_REACH, Candidates, Reason
 
 GOOD, BAD = 1, -1
 _SEED_SHARE = 0.1
-# In diameters: how far a mark reaches, and the border in which even complete labels have gaps.
-_MARK_REACH = 0.3
-_BORDER = 1.0
+_BORDER = 1.0  # in diameters: even complete labels have gaps there
 
 
 class Pool(NamedTuple):
@@ -54,9 +53,7 @@ def passed(candidates: Candidates) -> BoolArray:
 
 
 def near_edge(candidates: Candidates, diameters: float) -> BoolArray:
-    height, width = candidates.image.full_shape
-    x, y = candidates.x, candidates.y
-    edge_px = np.min([x, y, width - 1 - x, height - 1 - y], axis=0)
+    edge_px = inset_px(candidates.x, candidates.y, candidates.image.full_shape)
     return edge_px < diameters * candidates.diameter_px
 
 
@@ -102,6 +99,6 @@ def nearest_candidate(candidates: Candidates, points: FloatArray) -> IntArray:
     centres = np.column_stack([candidates.x, candidates.y]).astype(np.float64)
     for start in range(0, len(points) if len(centres) else 0, 256):
         squares = squared_distances(points[start : start + 256].astype(np.float64), centres)
-        close = squares.min(axis=1) <= (_MARK_REACH * candidates.diameter_px) ** 2
+        close = squares.min(axis=1) <= (MARK_REACH * candidates.diameter_px) ** 2
         nearest[start : start + 256] = np.where(close, squares.argmin(axis=1), -1)
     return nearest

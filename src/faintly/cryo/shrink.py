@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faintly.core.fourier import sum_blocks, wide_blur
-from faintly.core.noise import level_and_spread, median
+from faintly.core.noise import level_and_spread, median, stride_for
 from faintly.errors import InputError
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 from faintly.model.length import Length
@@ -95,7 +95,7 @@ def check_usable(pixels: AnyArray, diameter_px: float | None) -> None:
 
 def sparse_sample(image: AnyArray) -> AnyArray:
     """Return some 8,000 pixels on a grid, which is plenty for a median."""
-    stride = max(1, round(np.sqrt(image.size) / 90))
+    stride = stride_for(image, 90**2)
     return image[::stride, ::stride]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from faintly.errors import InputError, UsageError
 from faintly.io.stack import Stack
 from faintly.model.arrays import AnyArray
+from faintly.model.words import counted
 
 Choice = str | int | None
 _COLOURS = ("red", "green", "blue")
@@ -27,9 +28,7 @@ def choose(choice: Choice, count: int, names: tuple[str, ...], option: str, titl
     if choice is not None and len(named) == 1:
         return named[0]
     listed = [f"{n} ({name})" if name else str(n) for n, name in enumerate(names[:_MOST_LISTED], 1)]
-    offer = (
-        f"{count} {option}{'s' * (count > 1)}: {', '.join(listed)}{', …' * (count > _MOST_LISTED)}"
-    )
+    offer = f"{counted(count, option)}: {', '.join(listed)}{', …' * (count > _MOST_LISTED)}"
     if choice is None:
         raise InputError(f"{title}: has {offer}. Choose one with --{option}.")
     raise InputError(f"{title}: --{option} {choice} is not one of its {offer}.")

@@ -72,13 +72,6 @@ def star_text(blocks: Mapping[str, Columns], *, decimals: Mapping[str, int] = {}
     return "".join(parts)
 
 
-def write_star(
-    path: Path | str, blocks: Mapping[str, Columns], *, decimals: Mapping[str, int] = {}
-) -> None:
-    text = star_text(blocks, decimals=decimals)
-    Path(path).write_text(text, encoding="utf-8", errors="surrogateescape", newline="")
-
-
 def _block(body: str, path: Path) -> Block:
     heading = _HEADING.match(body)[0]  # type: ignore[index]
     lines = [tokens for line in heading.split("\n") if (tokens := _tokens(line))]

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from faintly.live.sizing import can_split, estimate_motion
 from faintly.live.spots import SPOT, Size
 from faintly.live.threads import Map
 from faintly.live.wavelets import iuwt_spots, sef_spots
-from faintly.live.window import Window
+from faintly.live.window import Window, even_spans
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 _WINDOW_FRAMES = 100
@@ -54,13 +53,12 @@ class Seen(NamedTuple):
 def spans(frames: int, pixels: int) -> list[tuple[range, range]]:
     """Return the frames that each window reads, and those that it answers for."""
     longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS // pixels, 20))
-    edges = np.linspace(0, frames, -(-frames // longest) + 1).astype(int).tolist()
     return [
         (
             range(max(start - _OVERLAP_FRAMES, 0), min(stop + _OVERLAP_FRAMES, frames)),
             range(start, stop),
         )
-        for start, stop in pairwise(edges)
+        for start, stop in even_spans(frames, longest)
     ]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faintly.core.jit import kernel
+from faintly.core.noise import stride_for
 from faintly.live.filters import blur
 from faintly.live.threads import Map
 from faintly.live.window import Window
@@ -70,7 +71,7 @@ def _filled(image: FloatArray, known: np.ndarray) -> FloatArray:
 
 
 def _fit(frame: FloatArray, mean: FloatArray) -> tuple[float, float]:
-    step = max(round(np.sqrt(frame.size / 20_000)), 1)
+    step = stride_for(frame, 20_000)
     some, base = frame[::step, ::step].ravel(), mean[::step, ::step].ravel()
     level, base_level = some.mean(), base.mean()
     base = base - base_level

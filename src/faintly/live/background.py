@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faintly.core.jit import kernel
+from faintly.core.noise import stride_for
 from faintly.live.average import Average, middle_mean
 from faintly.live.filters import band_pass, blur, gaussian_taps, shifted, spread
 from faintly.live.spots import Size, pixel_of
@@ -128,7 +129,7 @@ def _fit_weights(
 ) -> tuple[FloatArray, bool]:
     """Return each frame's (axons, haze, level), and whether the axons' weight is well known."""
     objects = average.steady - axons - haze
-    step = max(round(np.sqrt(axons.size / 40_000)), 1)
+    step = stride_for(axons, 40_000)
     free = np.abs(objects) < 0.2 * average.noise
     level = float(haze.mean())
     terms = np.array([axons, haze - level, np.ones_like(axons)]) * free

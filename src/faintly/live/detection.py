@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from faintly.core.noise import stride_for
 from faintly.core.peaks import close_pairs
 from faintly.live.background import Background
 from faintly.live.filters import band_pass, border_gain, spread
@@ -49,7 +50,7 @@ def _in_frame(window: Window, background: Background, size: Size, frame: int) ->
     response = band_pass(foreground, size.filter_px)
     noise = background.noise[window.place(frame)] * border_gain(raw.shape, size.filter_px)
     # Measuring the scale here allows for bleaching, and for noise that neighbours share.
-    step = max(round(np.sqrt(raw.size / 8000)), 1)
+    step = stride_for(raw)
     scale = spread(response[::step, ::step] / noise[::step, ::step])
     noise *= np.float32(max(scale, 0.08 / size.filter_px))
     spots = find_spots(foreground, response, noise, size, LEAST_SCORE)

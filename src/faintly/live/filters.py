@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from faintly.core.jit import kernel
-from faintly.core.noise import level_and_spread
+from faintly.core.noise import level_and_spread, stride_for
 from faintly.model.arrays import FloatArray
 
 FWHM_PER_SIGMA = 2.3548
@@ -108,7 +108,7 @@ def shifted(image: FloatArray, x_px: float, y_px: float) -> FloatArray:
 
 def spread(image: FloatArray) -> float:
     """Return an image's robust standard deviation, leaving out padding and saturated areas."""
-    step = max(round(np.sqrt(image.size / 8000)), 1)
+    step = stride_for(image)
     some = image[::step, ::step].ravel()
     size = np.abs(some)
     some = some[size > 1e-6 * size.max()]

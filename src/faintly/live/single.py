@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faintly.core.noise import level_and_spread
+from faintly.core.noise import level_and_spread, stride_for
 from faintly.core.peaks import close_pairs
 from faintly.live.filters import (
     band_pass,
@@ -54,7 +54,7 @@ def find_in_image(image: FloatArray, size: Size, threshold: float | None = None)
 def _pixel_noise(image: FloatArray, smooth: FloatArray) -> FloatArray:
     """Map the noise as a camera makes it: a variance that grows in line with the light."""
     second = np.array([1, -2, 1]) / np.sqrt(6)
-    step = max(round(np.sqrt(image.size / 100_000)), 1)
+    step = stride_for(image, 100_000)
     level, fine = (part[::step, ::step].ravel() for part in (smooth, convolve(image, second)))
     edges = (len(level) * np.array([0.2, 0.5, 0.8, 0.9, 0.96])).astype(int)
     groups = np.split(np.argsort(level), edges)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -38,6 +39,11 @@ class Window:
         """Return the part of the canvas that a frame covers."""
         (x, y), (height, width) = self.corners[frame], self.frames.shape[1:]
         return slice(y, y + height), slice(x, x + width)
+
+
+def even_spans(frames: int, longest: int) -> list[tuple[int, int]]:
+    """Return the starts and stops of the fewest equal spans that are no longer than `longest`."""
+    return list(pairwise(np.linspace(0, frames, -(-frames // longest) + 1).astype(int).tolist()))
 
 
 def padding(frames: FloatArray) -> IntArray:

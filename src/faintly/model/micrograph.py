@@ -1,5 +1,6 @@
 """A micrograph, what is known of it before it is read, and its shrunken copy."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,10 @@ class MicrographSource:
     ctf: Ctf | None = None
     ctf_resolution_a: float | None = None
     optics_group: int = 1
+
+    def lot(self) -> tuple[bytes, str]:
+        """Order micrographs at random, but the same whatever their order or folder."""
+        return hashlib.sha256(self.path.stem.encode(errors="replace")).digest(), self.name
 
 
 @dataclass(frozen=True, eq=False)

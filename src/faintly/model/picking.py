@@ -18,6 +18,9 @@ METHODS = (
     "doglfc-template",
     "template",
 )
+# In diameters: a particle whose centre is nearer an edge is badly cut, and a user's mark belongs to
+# a candidate that is no further off.
+CUT_BY_EDGE = MARK_REACH = 0.3
 
 
 class Reason(IntEnum):

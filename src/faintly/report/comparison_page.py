@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from faintly.model.comparison import Comparison
+from faintly.model.words import counted
 from faintly.report import page as p
 from faintly.report.comparison import p_text
 from faintly.report.methods import findings
-from faintly.report.page import Check, counted
+from faintly.report.page import Check
 from faintly.report.pictures import data_uri
 
 _HEADER = ("Measure", "Comparison", "Reference", "Condition", "Difference", "95% interval")

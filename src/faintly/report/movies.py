@@ -10,9 +10,10 @@ from markupsafe import Markup
 
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.comparison import UNITS
+from faintly.model.words import counted
 from faintly.report import charts, pictures
 from faintly.report import page as p
-from faintly.report.page import Check, counted
+from faintly.report.page import Check
 
 _DISTRIBUTED = {
     "speed": "Speed while running",

@@ -9,9 +9,10 @@ from markupsafe import Markup
 
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 from faintly.model.picking import Candidates, PickModel, Reason
+from faintly.model.words import counted
 from faintly.report import charts, pictures
 from faintly.report import page as p
-from faintly.report.page import Check, counted
+from faintly.report.page import Check
 
 _ROW = 16
 _MANY_BORDERLINE = 0.15

@@ -7,8 +7,8 @@ import numpy as np
 from faintly.errors import UsageError
 from faintly.io.corrections import Action, Log
 from faintly.io.run import Run, as_json
-from faintly.model.picking import PickSettings
-from faintly.workflows.pick_corrections import REACH, Corrections
+from faintly.model.picking import MARK_REACH, PickSettings
+from faintly.workflows.pick_corrections import Corrections
 from faintly.workflows.pick_ranking import as_marks, forget_ranking, rank_run
 from faintly.workflows.resumable import Progress
 
@@ -55,7 +55,7 @@ def _with_marks(run: Run, examples: dict[str, Any], corrections: Corrections) ->
     merged = {}
     for entry in run.done:
         given = examples.get(entry.name, {"good": [], "bad": [], "complete": False})
-        marks, reach_px = corrections.marks(entry), REACH * entry.summary["diameter_px"]
+        marks, reach_px = corrections.marks(entry), MARK_REACH * entry.summary["diameter_px"]
         if not marks and entry.name not in examples:
             continue
         places = np.reshape([(mark["x"], mark["y"]) for mark in marks], (-1, 2))

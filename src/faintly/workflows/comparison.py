@@ -19,9 +19,10 @@ from faintly.live.transport import Columns, movie_table, tally, track_table
 from faintly.model.comparison import ALPHA, PRIMARY_SHARE, UNITS, Comparison, Measure
 from faintly.model.length import Length
 from faintly.model.transport import Definitions, check_calibration, spell, spell_speed
-from faintly.workflows.measuring import TrackedMovie, check_soma, from_table, split_by_movie
+from faintly.workflows.measuring import TrackedMovie, check_soma
 from faintly.workflows.measuring_options import changed_definitions
 from faintly.workflows.stored_movies import Given, load_measuring, load_movie
+from faintly.workflows.track_tables import from_table, split_by_movie
 
 _PRIMARY = ("motile_fraction", "speed")
 _OTHERS = (

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from faintly.core.matching import Pairs, close_pairs, match_best_first
+from faintly.core.matching import Pairs, match_best_first, pairs_within
 from faintly.core.scores import Curve, precision_recall, ratio
 from faintly.core.track_scores import IsbiScores, Tracks, identity_f1, isbi_scores
 from faintly.errors import InputError, UsageError
@@ -179,7 +179,7 @@ def _planes(table: pd.DataFrame, labels: pd.DataFrame) -> list[IntArray]:
 
 def _pairs(table: pd.DataFrame, labels: pd.DataFrame, within_px: float) -> Pairs:
     found_plane, label_plane = _planes(table, labels)
-    return close_pairs(_xy(table), found_plane, _xy(labels), label_plane, within_px)
+    return pairs_within(_xy(table), found_plane, _xy(labels), label_plane, within_px)
 
 
 def _inside(table: pd.DataFrame, both: Aligned, border_px: float) -> BoolArray:

@@ -6,6 +6,7 @@ from faintly.errors import UsageError
 from faintly.io.run_inputs import read_run_inputs
 from faintly.io.tracks import only_value
 from faintly.model.length import Length
+from faintly.model.words import counted
 from faintly.workflows.evaluation import Evaluation
 
 
@@ -55,10 +56,10 @@ def describe(result: Evaluation) -> str:
             "ISBI RMSE (px)": isbi.rmse_px,
         }
     border = f", less a border of {result.border_px:g} px" if result.border_px else ""
-    scope = f"{result.images} {'movie' if 'frame' in result.labelled else 'image'}"
+    scope = counted(result.images, "movie" if "frame" in result.labelled else "image")
     heading = (
         f"{result.hits} of {result.labels} labels hit by {result.found} positions, within "
-        f"{result.within_px:g} px, in {scope}{'s' * (result.images != 1)}{border}"
+        f"{result.within_px:g} px, in {scope}{border}"
     )
     lines = (f"{name:<26}{value:.3f}" for name, value in figures.items() if value is not None)
     return "\n".join([heading, *lines, *result.notes])

@@ -24,7 +24,8 @@ from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.micrograph import MicrographSource
 from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
 from faintly.workflows.pick_outputs import final_picks
-from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
+from faintly.workflows.resumable import Progress, Result, Slot, process
+from faintly.workflows.starting import start_run
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,7 +17,8 @@ from faintly.io.run import Entry, Run
 from faintly.io.tables import csv_text
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
-from faintly.workflows.resumable import fingerprint, start_run
+from faintly.workflows.resumable import fingerprint
+from faintly.workflows.starting import start_run
 
 if TYPE_CHECKING:
     import pandas as pd

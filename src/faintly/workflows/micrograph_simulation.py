@@ -21,7 +21,8 @@ from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.micrograph import Ctf
 from faintly.workflows.maps import load_map
-from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
+from faintly.workflows.resumable import Progress, Result, Slot, process
+from faintly.workflows.starting import start_run
 
 _LARGEST_MAP = 128
 _TRUTH_COLUMNS = ("x", "y", "rot_deg", "tilt_deg", "psi_deg")

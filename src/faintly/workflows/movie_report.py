@@ -9,9 +9,10 @@ from markupsafe import Markup
 from faintly.io.atomic import write_bytes
 from faintly.io.corrections import read_log
 from faintly.io.run import Entry, Run
+from faintly.model.words import counted
 from faintly.report import page
 from faintly.report.movies import MovieFacts, Shown, movie_report, with_comparisons
-from faintly.report.page import REPORT, Check, counted
+from faintly.report.page import REPORT, Check
 from faintly.report.pictures import data_uri
 from faintly.workflows.movie_kymographs import drawn_kymographs
 from faintly.workflows.stored_movies import (

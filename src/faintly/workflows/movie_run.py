@@ -18,10 +18,11 @@ from faintly.io.tracks import read_tracks
 from faintly.live.axon_paths import steady_points
 from faintly.model.movie import MovieSource
 from faintly.model.tracking import TrackSettings
-from faintly.workflows.measuring import axons_of, checked_tracks, from_table, split_by_movie
+from faintly.workflows.measuring import axons_of
 from faintly.workflows.measuring_options import MeasuringOptions, resolve
 from faintly.workflows.movie_outputs import write_outputs
-from faintly.workflows.resumable import Progress, Result, Slot, fingerprint, process, start_run
+from faintly.workflows.resumable import Progress, Result, Slot, fingerprint, process
+from faintly.workflows.starting import start_run
 from faintly.workflows.stored_movies import (
     Measuring,
     load_measuring,
@@ -31,6 +32,7 @@ from faintly.workflows.stored_movies import (
     records,
     store_measuring,
 )
+from faintly.workflows.track_tables import checked_tracks, from_table, split_by_movie
 
 _TRACK_FILES = (".xml", ".csv", ".tsv", ".xlsx")
 _KEPT_COLUMNS = ["track", "frame", "x", "y", "bridged", "length_px", "width_px", "brightness"]

@@ -11,7 +11,8 @@ from faintly.io.atomic import atomic_path, write_text
 from faintly.io.movies import write_imagej
 from faintly.io.tables import csv_text
 from faintly.live.simulation import Scene, simulate_movie
-from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
+from faintly.workflows.resumable import Progress, Result, Slot, process
+from faintly.workflows.starting import start_run
 
 PIXEL_SIZE_UM = 0.2
 INTERVAL_S = 1.0

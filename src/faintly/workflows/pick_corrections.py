@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faintly.core.peaks import inset_px
 from faintly.io.corrections import Action, Log, in_view
 from faintly.io.pick_run import Picks
 from faintly.io.run import Entry, Run
 from faintly.io.stems import digest
 from faintly.model.arrays import BoolArray, IntArray
-from faintly.model.picking import Reason
+from faintly.model.picking import CUT_BY_EDGE, MARK_REACH, Reason
 
-# In diameters: how near a mark must be to its candidate, and a centre to the edge to be cut by it.
-REACH = _EDGE = 0.3
 _BY_SCORE = (Reason.KEPT, Reason.LOW_SCORE, Reason.UNLIKE_EXAMPLES, Reason.MAX_PICKS)
 
 
@@ -40,7 +39,7 @@ class Corrections:
 
     def marks(self, entry: Entry) -> list[Action]:
         """Return the marks in force: each replaces any earlier one at its place."""
-        reach_px, marks = REACH * entry.summary["diameter_px"], list[Action]()
+        reach_px, marks = MARK_REACH * entry.summary["diameter_px"], list[Action]()
         for new in in_view(self.by_name.get(entry.name, ()), self.run, entry):
             if new["action"] == "mark":
                 at = complex(new["x"], new["y"])
@@ -71,7 +70,7 @@ class Corrections:
         added = []
         for mark in self.marks(entry):
             away_px = np.hypot(picks.x - mark["x"], picks.y - mark["y"])
-            near = away_px <= REACH * entry.summary["diameter_px"]
+            near = away_px <= MARK_REACH * entry.summary["diameter_px"]
             reason[near & (verdicts == 0)] = Reason.REVIEWED
             if near.any() and mark["verdict"] != "added":
                 row, good = away_px.argmin(), mark["verdict"] == "good"
@@ -101,8 +100,8 @@ class Corrections:
 
 def follows_cutoff(entry: Entry, picks: Picks) -> BoolArray:
     """Tell which candidates a low enough cutoff would keep: not junk, nor those the edge cuts."""
-    (height, width), margin_px = entry.summary["shape"], _EDGE * entry.summary["diameter_px"]
-    inside_px = np.minimum.reduce([picks.x, picks.y, width - 1 - picks.x, height - 1 - picks.y])
+    inside_px = inset_px(picks.x, picks.y, entry.summary["shape"])
+    margin_px = CUT_BY_EDGE * entry.summary["diameter_px"]
     by_score = np.bincount(_BY_SCORE, minlength=len(Reason)).astype(bool)[picks.reason]
     return picks.kept | (by_score & (inside_px >= margin_px))
 

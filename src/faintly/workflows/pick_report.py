@@ -9,7 +9,8 @@ from faintly.io.atomic import write_bytes
 from faintly.io.pick_model import read_model
 from faintly.io.pick_run import MODEL, load_candidates, ranked_picks
 from faintly.io.run import Entry, Run
-from faintly.report.page import REPORT, counted
+from faintly.model.words import counted
+from faintly.report.page import REPORT
 from faintly.report.picking import PickFacts, Shown, Tally, pick_report
 from faintly.workflows.pick_corrections import Corrections, computed_cutoff
 

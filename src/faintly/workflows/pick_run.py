@@ -22,10 +22,12 @@ from faintly.io.run import DESCRIPTION, Run
 from faintly.model.length import Length
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
+from faintly.model.words import counted
 from faintly.report.page import REPORT
 from faintly.workflows import picking
 from faintly.workflows.pick_outputs import PICKS, table_order, write_outputs
-from faintly.workflows.resumable import Progress, Result, Slot, in_order, set_inputs, start_run
+from faintly.workflows.resumable import Progress, Result, Slot, in_order, set_inputs
+from faintly.workflows.starting import start_run
 
 if TYPE_CHECKING:
     from faintly.model.marks import Marks
@@ -283,7 +285,7 @@ def summarise(run: Run, counts: dict[str, int], request: PickRequest, progress: 
     others = {"failed": failed, "skipped for a poor CTF fit": len(run.description["skipped"])}
     rest = "".join(f", {count} {what}" for what, count in others.items() if count)
     found = f"{total:,} picks" if total else "No particles found"
-    micrographs = f"{len(counts):,} micrograph{'s' * (len(counts) != 1)}"
+    micrographs = counted(len(counts), "micrograph")
     if counts:
         progress.note(f"{found} in {micrographs}{rest}: {request.folder / PICKS}")
         progress.note(f"To see whether it worked, open {request.folder / REPORT}")

@@ -1,6 +1,5 @@
 """Learn from a sample of micrographs, then pick each."""
 
-import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from faintly.io.micrographs import read_micrograph
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.micrograph import Micrograph, MicrographSource
 from faintly.model.picking import METHODS, Candidates, PickModel, PickSettings
+from faintly.model.words import counted
 
 if TYPE_CHECKING:
     from faintly.cryo.references import References
@@ -86,7 +86,7 @@ def learn(
     """Learn from a sample that depends on the files' names, and not on their order."""
     prepared = None if references is None else _references(references)
     members, failures = [], []
-    for source in sorted(sources, key=_lot)[:_MOST_TRIED]:
+    for source in sorted(sources, key=MicrographSource.lot)[:_MOST_TRIED]:
         try:
             members.append(_member(source, settings, read))
         except InputError as error:
@@ -96,11 +96,6 @@ def learn(
     if not members:
         raise failures[0]
     return learn_model(Sample(members, settings.bright), settings, prepared)
-
-
-def _lot(source: MicrographSource) -> tuple[bytes, str]:
-    stem = source.path.name.removesuffix(source.path.suffix)
-    return hashlib.sha256(stem.encode(errors="replace")).digest(), source.name
 
 
 def check_source(source: MicrographSource, settings: PickSettings) -> None:
@@ -158,7 +153,7 @@ def describe(model: PickModel) -> str:
         )
     shares = ", ".join(f"{share:.0%}" for share in np.sort(model.appearance.particle_shares)[::-1])
     return (
-        f"Learnt {len(model.templates)} view{'s' * (len(model.templates) > 1)} ({shares}) of a "
+        f"Learnt {counted(len(model.templates), 'view')} ({shares}) of a "
         f"{contrast} particle, at a working diameter of {model.diameter}. A typical one stands "
         f"{math.sqrt(2 * model.appearance.typical_log_ratio):.1f} deviations above the noise."
     )

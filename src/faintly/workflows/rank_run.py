@@ -15,12 +15,14 @@ from faintly.io.run import Run
 from faintly.model.arrays import FloatArray
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
+from faintly.model.words import counted
 from faintly.workflows import picking
 from faintly.workflows.pick_outputs import PICKS, write_outputs
 from faintly.workflows.pick_ranking import forget_ranking, rank_run
 from faintly.workflows.pick_run import fix_model, stored_candidates, stored_model
 from faintly.workflows.ranking import by_micrograph, check_inside, picker_settings, read_examples
-from faintly.workflows.resumable import Progress, Result, Slot, process, start_run
+from faintly.workflows.resumable import Progress, Result, Slot, process
+from faintly.workflows.starting import start_run
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,5 +110,5 @@ def _judge(listed: _Listed, _: Slot, *, model: PickModel, settings: PickSettings
 def _finish(run: Run, folder: Path, progress: Progress) -> None:
     progress.begin("Writing")
     counts = write_outputs(run)
-    where = f"{len(counts):,} micrograph{'s' * (len(counts) != 1)}"
+    where = counted(len(counts), "micrograph")
     progress.note(f"{sum(counts.values()):,} picks in {where}: {folder / PICKS}")

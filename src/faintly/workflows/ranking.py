@@ -1,9 +1,7 @@
 """Learn a ranking from a bounded sample of micrographs, then apply it to one at a time."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from faintly.model.arrays import FloatArray
 from faintly.model.marks import Marks
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import Candidates, PickSettings
+from faintly.model.words import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +78,7 @@ class Ranking:
             return f"Ranking by affinity to each micrograph's best and worst tenth{groups}."
         bad = f" and {summary['bad']} bad marks" if summary["bad"] else ""
         kind = "fully labelled " if summary["complete"] else ""
-        where = f"{count} {kind}micrograph{'s' * (count != 1)}"
+        where = counted(count, f"{kind}micrograph")
         return f"Ranking from {summary['good']} examples{bad} on {where}{groups}."
 
 
@@ -98,7 +97,7 @@ def learn_ranking(
     sources: Sequence[MicrographSource], load: Loader, marks: Mapping[str, Marks]
 ) -> Ranking:
     """Learn from `marks`, by source name, or self-seeded if there are none."""
-    edges_a, sources = _defocus_edges(sources), sorted(sources, key=_lot)
+    edges_a, sources = _defocus_edges(sources), sorted(sources, key=MicrographSource.lot)
     marked = [source for source in sources if source.name in marks]
     if marks and not marked:
         raise UsageError(f"The examples are on {min(marks)}, which was not picked.")
@@ -145,11 +144,6 @@ def check_inside(name: str, points: FloatArray, shape: tuple[int, int]) -> None:
             f"{name}: the position {x:g}, {y:g} is outside its {shape[1]} x {shape[0]} px. "
             "If the coordinates are on another scale, use faintly convert --scale."
         )
-
-
-def _lot(source: MicrographSource) -> tuple[bytes, str]:
-    """Order micrographs at random, but the same whatever their order or folder."""
-    return hashlib.sha256(Path(source.path).stem.encode(errors="replace")).digest(), source.name
 
 
 def _defocus_edges(sources: Sequence[MicrographSource]) -> FloatArray:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -15,13 +14,12 @@ from faintly.io.atomic import atomic_path
 from faintly.io.movies import read_movie, write_imagej
 from faintly.live.rpca import robust_pca
 from faintly.live.threads import Map, threads
-from faintly.live.window import read_frames
+from faintly.live.window import even_spans, read_frames
 from faintly.model.arrays import AnyArray
 from faintly.model.movie import Frames, Movie
 from faintly.model.tracking import Parts
-from faintly.workflows.resumable import start_run
-
-MovieLike = Movie | AnyArray | str | Path
+from faintly.workflows.movie_argument import MovieLike, as_movie
+from faintly.workflows.starting import start_run
 
 # The work for each pixel grows with a window's length, so a long movie gets short windows.
 _WINDOW_FRAMES = 300
@@ -29,25 +27,6 @@ _LONG_MOVIE_FRAMES = 600
 _SHORT_WINDOW_FRAMES = 64
 _WINDOW_PIXELS = 2**27
 _ONE_FRAME = "One frame cannot be split into what stays and what changes."
-
-
-def as_movie(movie: MovieLike, channel: str | int | None = None) -> Movie:
-    """Accept a path, a (t, y, x) or (y, x) array, or what `read_movie` returns."""
-    if isinstance(movie, str | Path):
-        return read_movie(movie, channel=channel)
-    if channel is not None:
-        raise UsageError("A channel can be chosen only when a file is read.")
-    if isinstance(movie, Movie):
-        return movie
-    # Anything that is sliced like an array, such as a memory map, is left where it is.
-    lazy = hasattr(movie, "shape") and len(movie.shape) == 3
-    frames = movie if lazy else np.asarray(movie)
-    frames = frames[None] if len(frames.shape) == 2 else frames
-    if len(frames.shape) != 3 or not all(frames.shape):
-        raise InputError(f"A movie has the axes (t, y, x), but this has the shape {frames.shape}.")
-    if (kind := np.asarray(frames[:1]).dtype).kind not in "biuf":
-        raise InputError(f"A movie holds real numbers, but this holds {kind}.")
-    return Movie(frames)
 
 
 def separate(
@@ -128,8 +107,7 @@ def split_windows(frames: Frames, sparsity: float | None, run: Map) -> Iterator[
         raise InputError(_ONE_FRAME)
     longest = _WINDOW_FRAMES if count <= _LONG_MOVIE_FRAMES else _SHORT_WINDOW_FRAMES
     longest = min(longest, max(_WINDOW_PIXELS // (height * width), 20))
-    edges = np.linspace(0, count, -(-count // longest) + 1).astype(int).tolist()
     return (
         robust_pca(read_frames(frames, start, stop), sparsity=sparsity, run=run)
-        for start, stop in pairwise(edges)
+        for start, stop in even_spans(count, longest)
     )

@@ -18,9 +18,7 @@ from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.movie import Movie
 from faintly.model.tracking import METHODS, Findings, TrackSettings
-from faintly.workflows.separation import MovieLike, as_movie
-
-__all__ = ["analyse_movie", "as_movie", "check_settings", "detect", "track"]
+from faintly.workflows.movie_argument import MovieLike, as_movie
 
 _SMALLEST_FRAME_PX = 8
 _SURVEY_FRAMES = 16

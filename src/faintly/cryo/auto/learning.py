@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faintly.core.peaks import Peaks, close_pairs
+from faintly.core.peaks import Peaks, close_pairs, inset_px
 from faintly.cryo.auto.scoring import above_chance, faintest_learnt, lopsidedness, typical_ratio
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
 from faintly.cryo.auto.seeding import STRICTEST_LIMITS
@@ -92,8 +92,7 @@ def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
     """Drop picks in junk or cut by the edge, unless that leaves none, and thin out the rest."""
     whole = []
     for image, peaks in zip(images, picks, strict=True):
-        height, width = image.pixels.shape
-        inside_px = np.min([peaks.x, peaks.y, width - 1 - peaks.x, height - 1 - peaks.y], axis=0)
+        inside_px = inset_px(peaks.x, peaks.y, image.pixels.shape)
         sound = (inside_px > 0.4 * image.diameter_px) & _unshadowed(peaks, image.diameter_px)
         whole.append(peaks.take(sound & ~image.ignored[peaks.row, peaks.column]))
     count = sum(len(peaks.x) for peaks in whole)

@@ -28,6 +28,10 @@ class Surveyed:
     prepared: Prepared
     prominence: Prominence
 
+    def junk(self, limits: FloatArray) -> BoolArray:
+        """Mask what is blank, and what stands out beyond `limits`."""
+        return self.prominence.beyond(limits, self.prepared.blank.shape) | self.prepared.blank
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
@@ -68,15 +72,15 @@ def _flattened(prepared: Prepared, ignored: BoolArray) -> tuple[FloatArray, Floa
 def cleaned(surveyed: Surveyed, junk_limits: FloatArray) -> Whitened:
     """Cut the junk out before whitening, so that it casts no halo over the particles beside it."""
     prepared = surveyed.prepared
-    image, unusable = prepared.image.pixels, prepared.blank
-    dirt = surveyed.prominence.beyond(junk_limits, image.shape) & ~unusable
+    image, ignored = prepared.image.pixels, surveyed.junk(junk_limits)
+    dirt = ignored & ~prepared.blank
     if dirt.any():
-        original, image = image, _flattened(prepared, dirt | unusable)[0]
+        original, image = image, _flattened(prepared, ignored)[0]
         # Fine detail stays, so a particle under thin ice is still listed, as junk.
         pixels = np.divmod(np.flatnonzero(dirt), dirt.shape[1])
         smooth = surveyed.prominence.smooth[surveyed.prominence.cells(*pixels)]
         image[pixels] = np.clip(original[pixels] - smooth, -2.5, 2.5)
-    return whiten(image, dirt | unusable, prepared.diameter_px)
+    return whiten(image, ignored, prepared.diameter_px)
 
 
 def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None = None) -> Search:
