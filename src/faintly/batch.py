@@ -57,6 +57,10 @@ class Workers:
         if not self._jobs_were_given:
             self.jobs = max(1, min(self.jobs, most_jobs))
 
+    @property
+    def are_this_process(self) -> bool:
+        return self._executor is None and self.jobs == 1
+
     def threads_each(self, count: int) -> int:
         """Return how many threads each of `count` inputs can use without crowding the others."""
         return 1 if self._executor else max(1, self.jobs // max(1, count))

@@ -196,6 +196,7 @@ def test_each_movie_takes_its_own_roi_and_the_run_keeps_a_copy(cli, made):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["missing.tif", "gone.tif"], "missing.tif: no such file, nor any of the other 1"),
         (["a.tif", "--soma", "roi-start"], "needs lines drawn"),
         (["a.tif", "--soma", "up"], "Use one of: left"),
         (["a.tif", "--pixel-size", "0"], "must be above zero"),
@@ -236,7 +237,7 @@ def test_a_threshold_that_cannot_be_applied_loses_no_table(cli):
 def test_compare_writes_the_figure_its_data_and_its_methods(cli):
     small = ("--frames", 30, "--width", 300, "--height", 60, "--axons", 2, "--objects", 20)
     cli("simulate", "movie", "-o", "study", "--animals", 4, "--slowing", 0.5, *small, "-j", 1)
-    cli("track", "study/movies", "--soma", "left", "--motile", "3um", *QUIET)
+    cli("track", "study/movies", "--soma", "left", "--motile", "3um", "--size", "7px", *QUIET)
     done = cli("compare", "run", "--samples", "study/samples.csv", "--pause", 0.05)
     assert (done.returncode, done.stderr) == (0, "")
     tests = table("comparison/statistics").set_index("measure")
@@ -249,6 +250,7 @@ def test_compare_writes_the_figure_its_data_and_its_methods(cli):
         "spanned 3 µm",
         "slower than 0.05 µm/s",
         "0.2 µm per pixel",
+        "object length 7px",
         "4 animals",
         "Welch",
     ):

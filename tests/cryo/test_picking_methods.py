@@ -159,7 +159,7 @@ def test_a_model_reads_back_as_written(saved, tmp_path):
 def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, change, message):
     path = tmp_path / "model.json"
     path.write_text(json.dumps(json.loads(saved.read_text()) | change))
-    with pytest.raises(faintly.InputError, match=f"model.json: .*{message}"):
+    with pytest.raises(faintly.FaintlyError, match=f"model.json.*{message}"):
         read_model(path)
 
 

@@ -12,7 +12,7 @@ from faintly.cli.progress import Console
 from faintly.model.length import Length
 from faintly.model.picking import PickSettings
 from faintly.workflows import picking, watching
-from faintly.workflows.pick_run import PickRequest
+from faintly.workflows.pick_request import PickRequest
 
 
 @pytest.fixture(autouse=True)

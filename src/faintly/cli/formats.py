@@ -1,12 +1,12 @@
 """faintly evaluate and faintly convert."""
 
 import json
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from faintly.cli.options import image_shape
 from faintly.errors import UsageError
 
 app = typer.Typer()
@@ -67,7 +67,7 @@ def evaluate(
         within_px=within_px,
         border_px=border_px,
         images=_image_paths(images),
-        image_shape=_shape(image_size),
+        image_shape=image_shape(image_size) if image_size else None,
     )
     if plot is not None:
         from faintly.report.precision_recall import draw_precision_recall
@@ -123,7 +123,7 @@ def convert(
         pixel_size_um=pixel_size,
         interval_s=interval,
         images=_image_paths(images),
-        image_shape=_shape(image_size),
+        image_shape=image_shape(image_size) if image_size else None,
     )
     typer.echo("\n".join(convert(source, target, how, overwrite=overwrite)))
 
@@ -132,12 +132,3 @@ def _image_paths(images: list[str] | None) -> tuple[Path, ...]:
     from faintly.io.inputs import micrograph_sources
 
     return tuple(source.path for source in micrograph_sources(images or []))
-
-
-def _shape(size: str | None) -> tuple[int, int] | None:
-    if size is None:
-        return None
-    match = re.fullmatch(r"\s*([1-9]\d*)\s*(?:[x×,]\s*([1-9]\d*))?\s*(?:px)?", size.lower())
-    if match is None:
-        raise UsageError(f"'{size}' is not a size. Write the width and the height, as 5760x4092.")
-    return int(match[2] or match[1]), int(match[1])

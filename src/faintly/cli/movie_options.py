@@ -1,14 +1,11 @@
 """The options of the movie commands."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-
-def _option(name: str, metavar: str, text: str, panel: str | None = None, **more: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel, **more)
-
+from faintly.cli.options import option
 
 _READING, _DETECTION, _THRESHOLDS = "Reading", "Overrides for detection", "Definitions"
 
@@ -18,24 +15,20 @@ Movies = Annotated[
 ]
 TrackRun = Annotated[Path, typer.Argument(help="A folder that faintly track wrote.")]
 
-PixelSize = Annotated[
-    float | None, _option("--pixel-size", "UM", "In µm. Default: the file's, or unknown.")
-]
+PixelSize = Annotated[float | None, option("UM", "In µm. Default: the file's, or unknown.")]
 Interval = Annotated[
-    float | None, _option("--interval", "S", "Seconds between frames. Default: the file's times.")
+    float | None, option("S", "Seconds between frames. Default: the file's times.")
 ]
 Soma = Annotated[
     str | None,
-    _option(
-        "--soma",
+    option(
         "SIDE",
         "Where the cell body is: left, right, top, bottom, or roi-start for lines drawn from it.",
     ),
 ]
 Axons = Annotated[
     Path | None,
-    _option(
-        "--axons",
+    option(
         "ROIS",
         "ImageJ lines (.roi or .zip), or a folder of them named after the movies. "
         "Default: axons are found.",
@@ -43,18 +36,16 @@ Axons = Annotated[
 ]
 Samples = Annotated[
     Path | None,
-    _option("--samples", "SHEET", "A sheet with each movie's own soma side or calibration."),
+    option("SHEET", "A sheet with each movie's own soma side or calibration."),
 ]
 
-Channel = Annotated[
-    str | None, _option("--channel", "NAME", "A name, or a number counted from 1.", _READING)
-]
+Channel = Annotated[str | None, option("NAME", "A name, or a number counted from 1.", _READING)]
 Position = Annotated[
-    int | None, _option("--position", "N", "The stage position, counted from 1.", _READING, min=1)
+    int | None, option("N", "The stage position, counted from 1.", _READING, min=1)
 ]
 Plane = Annotated[
     str | None,
-    _option("--z", "Z", "A plane from 1, or max (the default), mean or time.", _READING),
+    option("Z", "A plane from 1, or max (the default), mean or time.", _READING),
 ]
 Separate = Annotated[
     bool,
@@ -65,17 +56,17 @@ Separate = Annotated[
     ),
 ]
 
-Method = Annotated[str, _option("--method", "NAME", "auto, rpca-iuwt, iuwt or sef.", _DETECTION)]
+Method = Annotated[str, option("NAME", "auto, rpca-iuwt, iuwt or sef.", _DETECTION)]
 Size = Annotated[
     str | None,
-    _option("--size", "LENGTH", "A typical object's length, as 7px or 1.2um.", _DETECTION),
+    option("LENGTH", "A typical object's length, as 7px or 1.2um.", _DETECTION),
 ]
 Threshold = Annotated[
-    float | None, _option("--threshold", "N", "The lowest score, in noise deviations.", _DETECTION)
+    float | None, option("N", "The lowest score, in noise deviations.", _DETECTION)
 ]
 MaxStep = Annotated[
     str | None,
-    _option("--max-step", "LENGTH", "The largest move in a frame, as 10px or 2um.", _DETECTION),
+    option("LENGTH", "The largest move in a frame, as 10px or 2um.", _DETECTION),
 ]
 NoDrift = Annotated[
     bool, typer.Option("--no-drift", help="Do not correct stage drift.", rich_help_panel=_DETECTION)
@@ -83,14 +74,11 @@ NoDrift = Annotated[
 
 Motile = Annotated[
     str | None,
-    _option(
-        "--motile", "LENGTH", "A motile track's least span. Default: 2um, or 10px.", _THRESHOLDS
-    ),
+    option("LENGTH", "A motile track's least span. Default: 2um, or 10px.", _THRESHOLDS),
 ]
 Pause = Annotated[
     str | None,
-    _option(
-        "--pause",
+    option(
         "SPEED",
         "A pause is slower than this, in um/s or px/frame. Default: 0.1um/s, or the noise.",
         _THRESHOLDS,
@@ -98,8 +86,7 @@ Pause = Annotated[
 ]
 Reversal = Annotated[
     str | None,
-    _option(
-        "--reversal",
+    option(
         "LENGTH",
         "The least length of the runs on each side of a reversal. Default: 1um, or 5px.",
         _THRESHOLDS,
@@ -107,12 +94,11 @@ Reversal = Annotated[
 ]
 MinFrames = Annotated[
     int | None,
-    _option("--min-frames", "N", "The shortest run or pause. Default: 3 frames.", _THRESHOLDS),
+    option("N", "The shortest run or pause. Default: 3 frames.", _THRESHOLDS),
 ]
 Reach = Annotated[
     str | None,
-    _option(
-        "--reach",
+    option(
         "LENGTH",
         "How far an object may lie from its axon's line. Default: three times its width.",
         _THRESHOLDS,

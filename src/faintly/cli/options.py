@@ -1,9 +1,10 @@
 """The options that every batch command shares."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,7 +14,25 @@ from faintly.errors import UsageError
 if TYPE_CHECKING:
     from faintly.batch import Workers
 
-_PANEL = "Running"
+RUNNING = "Running"
+
+
+def option(
+    metavar: str | None, text: str, panel: str | None = None, *names: str, **more: Any
+) -> Any:
+    """Declare an option. Without `names`, it is called as its parameter is."""
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+def image_shape(size: str) -> tuple[int, int]:
+    """Read 4096 or 5760x4092 as a height and a width."""
+    match = re.fullmatch(
+        r"\s*([1-9][0-9]{0,8})\s*(?:[x×,]\s*([1-9][0-9]{0,8}))?\s*(?:px)?", size.lower()
+    )
+    if match is None:
+        raise UsageError(f"'{size}' is not a size. Write the width and the height, as 5760x4092.")
+    return int(match[2] or match[1]), int(match[1])
+
 
 Output = Annotated[
     Path, typer.Option("--output", "-o", metavar="DIR", help="Folder for the results.")
@@ -26,7 +45,7 @@ Jobs = Annotated[
         min=1,
         metavar="N",
         help="Cores to use. Default: all that this process may use.",
-        rich_help_panel=_PANEL,
+        rich_help_panel=RUNNING,
     ),
 ]
 Overwrite = Annotated[
@@ -34,7 +53,7 @@ Overwrite = Annotated[
     typer.Option(
         "--overwrite",
         help="Start again, replacing the folder's results. Corrections and your own files stay.",
-        rich_help_panel=_PANEL,
+        rich_help_panel=RUNNING,
     ),
 ]
 Scheduler = Annotated[
@@ -43,7 +62,7 @@ Scheduler = Annotated[
         "--scheduler",
         metavar="ADDRESS",
         help="Run on the workers of this Dask scheduler, such as tcp://node1:8786.",
-        rich_help_panel=_PANEL,
+        rich_help_panel=RUNNING,
     ),
 ]
 

@@ -5,11 +5,11 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from faintly.cli.options import Jobs, Output, Overwrite, Scheduler, start_workers
+from faintly.cli.options import RUNNING, Jobs, Output, Overwrite, Scheduler, option, start_workers
 from faintly.cli.progress import show_progress
 from faintly.errors import UsageError
 from faintly.model.length import Length
@@ -20,11 +20,7 @@ RELION_JOB = "RELION job"
 Method = Literal[
     "auto", "doglfc", "doglfc-affinity", "template", "dog", "doglfc-centred", "doglfc-template"
 ]
-_LEARN, _OVERRIDE, _RUN = "What to look for", "Overrides, rarely needed", "Running"
-
-
-def _option(metavar: str | None, text: str, panel: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+_LEARN, _OVERRIDE = "What to look for", "Overrides, rarely needed"
 
 
 @app.command()
@@ -40,52 +36,52 @@ def pick(
     output: Output,
     diameter: Annotated[
         str | None,
-        _option("LENGTH", "Particle size: 200A, 108px or 180:220A. Left out, it is estimated."),
+        option("LENGTH", "Particle size: 200A, 108px or 180:220A. Left out, it is estimated."),
     ] = None,
     pixel_size: Annotated[
-        float | None, _option("ANGSTROMS", "Takes the place of the STAR file's or the header's.")
+        float | None, option("ANGSTROMS", "Takes the place of the STAR file's or the header's.")
     ] = None,
     bright: Annotated[
-        bool, _option(None, "Particles are lighter than the background (stain).", None, "--bright")
+        bool, option(None, "Particles are lighter than the background (stain).", None, "--bright")
     ] = False,
     max_ctf_resolution: Annotated[
-        float | None, _option("ANGSTROMS", "Skip micrographs whose CTF fit is worse than this.")
+        float | None, option("ANGSTROMS", "Skip micrographs whose CTF fit is worse than this.")
     ] = None,
     method: Annotated[
-        Method, _option(None, "auto learns templates from the micrographs.", _LEARN)
+        Method, option(None, "auto learns templates from the micrographs.", _LEARN)
     ] = "auto",
     examples: Annotated[
-        Path | None, _option("PICKS", "A few good picks, in any coordinate format.", _LEARN)
+        Path | None, option("PICKS", "A few good picks, in any coordinate format.", _LEARN)
     ] = None,
     examples_complete: Annotated[
         bool,
-        _option(
+        option(
             None, "The examples' micrographs are fully labelled.", _LEARN, "--examples-complete"
         ),
     ] = False,
     references: Annotated[
-        Path | None, _option("STACK_OR_MAP", "2D images or a map, for --method template.", _LEARN)
+        Path | None, option("STACK_OR_MAP", "2D images or a map, for --method template.", _LEARN)
     ] = None,
     model: Annotated[
-        Path | None, _option("FILE", "Apply an earlier run, or its model.json.", _LEARN)
+        Path | None, option("FILE", "Apply an earlier run, or its model.json.", _LEARN)
     ] = None,
     threshold: Annotated[
-        float | None, _option("SCORE", "The lowest score to keep.", _OVERRIDE)
+        float | None, option("SCORE", "The lowest score to keep.", _OVERRIDE)
     ] = None,
     max_picks: Annotated[
-        int | None, _option("N", "The most picks to keep in a micrograph.", _OVERRIDE)
+        int | None, option("N", "The most picks to keep in a micrograph.", _OVERRIDE)
     ] = None,
     overlap: Annotated[
-        float | None, _option("FRACTION", "How far two picks may overlap.", _OVERRIDE)
+        float | None, option("FRACTION", "How far two picks may overlap.", _OVERRIDE)
     ] = None,
     filter_scale: Annotated[
-        float | None, _option("FACTOR", "The width of the DoG filter.", _OVERRIDE)
+        float | None, option("FACTOR", "The width of the DoG filter.", _OVERRIDE)
     ] = None,
     watch: Annotated[
-        bool, _option(None, "Pick micrographs as they arrive, until Ctrl-C.", _RUN, "--watch")
+        bool, option(None, "Pick micrographs as they arrive, until Ctrl-C.", RUNNING, "--watch")
     ] = False,
     stop_after_idle: Annotated[
-        float | None, _option("SECONDS", "End --watch once nothing arrives for this long.", _RUN)
+        float | None, option("SECONDS", "End --watch once nothing arrives for this long.", RUNNING)
     ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -104,7 +100,8 @@ def pick(
     with start_workers(jobs, scheduler) as workers, show_progress() as progress:
         from faintly.io.pick_run import MODEL
         from faintly.model.picking import PickSettings
-        from faintly.workflows.pick_run import PickRequest, pick_run
+        from faintly.workflows.pick_request import PickRequest
+        from faintly.workflows.pick_run import pick_run
 
         request = PickRequest(
             inputs=micrographs,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from faintly.cli.options import Jobs, Overwrite, start_workers
+from faintly.cli.options import Jobs, Overwrite, option, start_workers
 from faintly.cli.progress import show_progress
 from faintly.errors import UsageError
 from faintly.model.length import Length
@@ -14,8 +14,7 @@ app = typer.Typer()
 
 
 def _cleaning(metavar: str | None, text: str, *names: str) -> Any:
-    panel = "To clean another picker's coordinates"
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel=panel)
+    return option(metavar, text, "To clean another picker's coordinates", *names)
 
 
 @app.command()
@@ -107,7 +106,14 @@ def rank(
                 progress=progress,
             )
         elif examples:
-            rank_run.rerank(picks, examples, complete=complete, limits=settings, progress=progress)
+            rank_run.rerank(
+                picks,
+                examples,
+                complete=complete,
+                limits=settings,
+                workers=workers,
+                progress=progress,
+            )
         else:
             rank_run.undo_ranking(picks, progress)
 

@@ -1,12 +1,11 @@
 """`faintly simulate`: data whose truth is known."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from faintly.cli.options import Jobs, Output, Overwrite, start_workers
+from faintly.cli.options import Jobs, Output, Overwrite, image_shape, start_workers
 from faintly.cli.progress import show_progress
 from faintly.cli.simulate_movie import movie
 from faintly.errors import UsageError
@@ -51,7 +50,9 @@ def micrographs(
     overwrite: Overwrite = False,
 ) -> None:
     """Make cryo-EM micrographs, with micrographs.star, truth.csv and masks of their junk."""
-    shape, defocus_um = _shape(size), _defoci(defocus)
+    shape, defocus_um = image_shape(size), _defoci(defocus)
+    if max(shape) > _LONGEST_SIDE_PX:
+        raise UsageError(f"--size may be up to {_LONGEST_SIDE_PX} a side, not {size}.")
     length = Length.parse(diameter, bare_unit="A") if diameter else None
     with start_workers(jobs) as workers, show_progress() as progress:
         from faintly.cryo.simulation import Specimen
@@ -79,15 +80,6 @@ def micrographs(
 
 
 simulate.command()(movie)
-
-
-def _shape(size: str) -> tuple[int, int]:
-    match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:[xX×]\s*([0-9]{1,9})\s*)?", size)
-    if match is None or max(int(match[1]), int(match[2] or 0)) > _LONGEST_SIDE_PX:
-        raise UsageError(
-            f"--size '{size}' must be like 4096 or 5760x4092, up to {_LONGEST_SIDE_PX} a side."
-        )
-    return int(match[2] or match[1]), int(match[1])
 
 
 def _defoci(text: str) -> tuple[float, ...]:

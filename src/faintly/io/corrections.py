@@ -13,7 +13,7 @@ from typing import Any
 from faintly.errors import UsageError
 from faintly.io.atomic import write_text
 from faintly.io.pick_run import project_of
-from faintly.io.run import Entry, Run, as_json, check_version
+from faintly.io.run import Entry, Run, as_json, other_version
 
 FORMAT_VERSION = 1
 _FORMAT = "faintly corrections"
@@ -71,7 +71,8 @@ def read_log(run: Run) -> Log:
     header, *lines = map(_parsed, log.path.read_bytes().splitlines() or [b""])
     if header.get("format") != _FORMAT:
         raise UsageError(f"{log.path} is damaged: its first line does not name its format.")
-    check_version(log.path, header.get("format_version"), FORMAT_VERSION)
+    if (version := header.get("format_version")) != FORMAT_VERSION:
+        raise other_version(log.path, version, FORMAT_VERSION)
     for line in lines:
         if "action" in line:
             log.replay(line)

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,6 +61,13 @@ def movie_sources(inputs: Iterable[str | Path], *, separate: bool = False) -> li
         for source in sources:
             found.setdefault(os.path.abspath(source.paths[0]), source)  # noqa: PTH100
     return list(found.values())
+
+
+def check_any_present(paths: Mapping[str, Path]) -> None:
+    """Refuse a call in which every named input is missing. Among others, one only fails."""
+    if not any(map(os.path.lexists, paths.values())):
+        others = f", nor any of the other {len(paths) - 1:,}" if len(paths) > 1 else ""
+        raise UsageError(f"{next(iter(paths))}: no such file{others}.")
 
 
 def expand_glob(pattern: str) -> list[str]:

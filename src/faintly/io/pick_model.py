@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from faintly.errors import InputError
+from faintly.io.run import other_version
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.picking import METHODS, Appearance, PickModel
@@ -35,8 +36,7 @@ def read_model(path: Path) -> PickModel:
         fields = json.loads(path.read_bytes())
         if fields["format"] != "faintly model":
             raise ValueError
-        version = fields["format_version"]
-        if version <= FORMAT_VERSION:
+        if (version := fields["format_version"]) == FORMAT_VERSION:
             return _model(fields)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
@@ -44,10 +44,7 @@ def read_model(path: Path) -> PickModel:
         raise InputError(
             f"{path}: not a model file, or a damaged one. Give a run's model.json."
         ) from None
-    raise InputError(
-        f"{path}: a model of format {version}, and this faintly reads up to {FORMAT_VERSION}. "
-        "Upgrade faintly."
-    )
+    raise other_version(path, version, FORMAT_VERSION)
 
 
 def _model(fields: dict[str, Any]) -> PickModel:

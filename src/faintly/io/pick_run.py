@@ -98,7 +98,7 @@ def unranked(run: Run) -> list[Entry]:
 
 
 def store_ranking(
-    run: Run, ranked: Iterable[tuple[Entry, Candidates]], *, keep_earlier: bool = False
+    run: Run, ranked: Iterable[tuple[Entry, Picks]], *, keep_earlier: bool = False
 ) -> None:
     """Replace the ranking, or add to it. The candidates as first picked are kept apart from it."""
     path = run.output(RANKING)
@@ -106,9 +106,9 @@ def store_ranking(
         if keep_earlier and path.exists():
             shutil.copyfile(path, partial)
         with ZipFile(partial, "a") as archive:
-            for entry, candidates in ranked:
+            for entry, picks in ranked:
                 with archive.open(f"{entry.key}.npy", "w") as member:
-                    np.save(member, _as_table(candidates))
+                    np.save(member, _as_table(picks))
 
 
 @contextmanager
@@ -128,7 +128,7 @@ def _as_picks(table: AnyArray) -> Picks:
     return Picks(*(np.ascontiguousarray(table[column]) for column in _ROW.names or ()))
 
 
-def _as_table(candidates: Candidates) -> AnyArray:
+def _as_table(candidates: Candidates | Picks) -> AnyArray:
     table = np.empty(len(candidates.x), _ROW)
     for column in _ROW.names or ():
         table[column] = getattr(candidates, column)

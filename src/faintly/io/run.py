@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -95,6 +96,13 @@ class Run:
     @property
     def done(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.error is None]
+
+    def without_journal(self) -> Self:
+        """Return a copy that is quick to send to a worker, which is given its entries."""
+        light = copy(self)
+        light.description = self.description | {"inputs": []}
+        light.journal, light.last_good, light.made = {}, {}, set()
+        return light
 
     def arrays(self, entry: Entry, *names: str) -> dict[str, AnyArray]:
         """Load an input's stored arrays: those named, or all."""
@@ -224,16 +232,16 @@ def read_description(folder: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is damaged, or was not made by faintly: {error}.") from error
     if not isinstance(description, dict) or description.get("program") != "faintly":
         raise UsageError(f"{folder} is not a run of faintly: another program made {DESCRIPTION}.")
-    check_version(folder, description.get("format_version"), FORMAT_VERSION)
+    if (version := description.get("format_version")) != FORMAT_VERSION:
+        raise other_version(folder, version, FORMAT_VERSION)
     return description
 
 
-def check_version(path: Path, found: object, known: int) -> None:
-    if found != known:
-        raise UsageError(
-            f"{path} has format version {found}, and this faintly reads version {known}. "
-            "Upgrade faintly."
-        )
+def other_version(path: Path, found: object, known: int) -> UsageError:
+    return UsageError(
+        f"{path} has format version {found}, and this faintly reads version {known}. "
+        "Upgrade faintly."
+    )
 
 
 def locked(folder: Path) -> AbstractContextManager[None]:

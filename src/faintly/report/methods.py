@@ -74,7 +74,7 @@ def _tracking(result: Comparison, facts: Mapping[str, Any]) -> str:
     if facts["imported"]:
         text += "Tracks were made with another program and imported. "
     else:
-        overrides = {"size": "object width", "threshold": "threshold", "max_step": "largest step"}
+        overrides = {"size": "object length", "threshold": "threshold", "max_step": "largest step"}
         fixed = [f"{words} {settings[key]}" for key, words in overrides.items() if settings[key]]
         text += (
             f"Objects were detected {_DETECTORS[settings['method']]} "

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from faintly.batch import Workers
 from faintly.errors import UsageError
 from faintly.io.corrections import Action, Log
 from faintly.io.run import Run, as_json
@@ -47,7 +48,8 @@ def _recipe(run: Run) -> Recipe | None:
 
 def _rank(run: Run, recipe: Recipe, progress: Progress) -> None:
     marks = {name: as_marks(**marked) for name, marked in recipe["marks"].items()}
-    rank_run(run, marks, settings=PickSettings(**recipe["limits"]), progress=progress)
+    limits = PickSettings(**recipe["limits"])
+    rank_run(run, marks, settings=limits, workers=Workers(1), progress=progress)
 
 
 def _with_marks(run: Run, examples: dict[str, Any], corrections: Corrections) -> dict[str, Any]:

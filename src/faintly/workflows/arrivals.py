@@ -9,7 +9,7 @@ from faintly.errors import InputError
 from faintly.io.inputs import micrograph_sources
 from faintly.io.micrographs import read_micrograph
 from faintly.model.micrograph import MicrographSource
-from faintly.workflows.pick_run import PickRequest, split_by_ctf_fit
+from faintly.workflows.pick_request import PickRequest, split_by_ctf_fit
 from faintly.workflows.resumable import Progress, fingerprint
 
 # How long a file may stay unreadable before it is named, and a pause last before learning begins.

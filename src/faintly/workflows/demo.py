@@ -18,7 +18,8 @@ from faintly.workflows.measuring_options import MeasuringOptions
 from faintly.workflows.micrograph_simulation import simulate_micrographs
 from faintly.workflows.movie_run import movie_run
 from faintly.workflows.movie_simulation import plan_study, write_movies
-from faintly.workflows.pick_run import PickRequest, pick_run
+from faintly.workflows.pick_request import PickRequest
+from faintly.workflows.pick_run import pick_run
 from faintly.workflows.resumable import Progress
 from faintly.workflows.stored_movies import Given
 

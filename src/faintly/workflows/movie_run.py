@@ -11,7 +11,7 @@ import pandas as pd
 
 from faintly.batch import Workers
 from faintly.errors import InputError, UsageError
-from faintly.io.inputs import expand_glob, movie_sources
+from faintly.io.inputs import check_any_present, expand_glob, movie_sources
 from faintly.io.movies import read_movie
 from faintly.io.run import DESCRIPTION, Run
 from faintly.io.tracks import read_tracks
@@ -79,6 +79,8 @@ def movie_run(
 
         check_settings(settings, link=link)
     sources = sources or [_Input(s.name, s.paths) for s in movie_sources(inputs, separate=separate)]
+    if not (folder / DESCRIPTION).exists():
+        check_any_present({source.name: source.paths[0] for source in sources})
     _refuse_own_files(folder, [options.axons, options.samples, *(s.paths[0] for s in sources)])
     measuring = resolve(options, Measuring(), [source.name for source in sources], progress)
     if any(length and length.unit != "px" for length in (settings.size, settings.max_step)):

@@ -1,16 +1,27 @@
 """Rank a pick run's stored candidates, for `pick`, `rank` and the review alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
-from faintly.errors import UsageError
-from faintly.io.pick_run import RANKING, load_candidates, load_source, store_ranking, unranked
+from faintly.batch import Workers
+from faintly.errors import InputError, UsageError
+from faintly.io.pick_run import (
+    RANKING,
+    Picks,
+    load_candidates,
+    load_source,
+    store_ranking,
+    unranked,
+)
 from faintly.io.run import Entry, Run
 from faintly.model.marks import Marks
-from faintly.model.picking import Candidates, PickSettings
-from faintly.workflows.ranking import learn_ranking
+from faintly.model.picking import PickSettings
+from faintly.workflows.ranking import Ranking, learn_ranking
 from faintly.workflows.resumable import Progress
+
+_BATCH = 50
 
 
 def rank_run(
@@ -18,6 +29,7 @@ def rank_run(
     marks: Mapping[str, Marks],
     *,
     settings: PickSettings,
+    workers: Workers,
     progress: Progress,
     keep_earlier: bool = False,
 ) -> None:
@@ -33,20 +45,40 @@ def rank_run(
     progress.note(ranking.describe())
     entries = unranked(run) if keep_earlier else run.done
 
-    def ranked() -> Iterator[tuple[Entry, Candidates]]:
-        progress.begin("Ranking", len(entries))
-        for entry in entries:
-            yield entry, ranking.apply(sources[entry.name], load_candidates(run, entry), settings)
-            progress.advance()
-
-    store_ranking(run, ranked(), keep_earlier=keep_earlier)
+    work = partial(_rank_batch, run.without_journal(), ranking, settings)
+    store_ranking(run, _ranked(entries, work, workers, progress), keep_earlier=keep_earlier)
     if not keep_earlier or "ranking" not in run.description:
         limits = {"threshold": settings.threshold, "max_picks": settings.max_picks}
         examples = {name: vars(marked) for name, marked in marks.items()}
         run.describe(ranking={**ranking.summary(), "limits": limits, "marks": examples})
 
 
-def rank_additions(run: Run, progress: Progress) -> None:
+def _ranked(
+    entries: list[Entry],
+    work: Callable[[list[Entry]], list[Picks]],
+    workers: Workers,
+    progress: Progress,
+) -> Iterator[tuple[Entry, Picks]]:
+    """Spread batches over the workers: a ranking is large to send, and quick to apply."""
+    progress.begin("Ranking", len(entries))
+    batches = [entries[start : start + _BATCH] for start in range(0, len(entries), _BATCH)]
+    workers.suggest(len(batches) // 2)
+    for outcome in workers.map(work, batches):
+        if outcome.value is None:
+            raise InputError(outcome.error)
+        for pair in zip(batches[outcome.index], outcome.value, strict=True):
+            yield pair
+            progress.advance()
+
+
+def _rank_batch(
+    run: Run, ranking: Ranking, settings: PickSettings, entries: list[Entry]
+) -> list[Picks]:
+    ranked = (ranking.apply(load_source(e), load_candidates(run, e), settings) for e in entries)
+    return [Picks(found.x, found.y, found.score, found.reason) for found in ranked]
+
+
+def rank_additions(run: Run, workers: Workers, progress: Progress) -> None:
     """Rank micrographs that came after a run's ranking, from the marks that made it."""
     stored = run.description["ranking"]
     present = {entry.name for entry in run.done}
@@ -59,7 +91,7 @@ def rank_additions(run: Run, progress: Progress) -> None:
             "must stay among the inputs. Otherwise start again with --overwrite."
         )
     settings = PickSettings(**stored["limits"])
-    rank_run(run, marks, settings=settings, progress=progress, keep_earlier=True)
+    rank_run(run, marks, settings=settings, workers=workers, progress=progress, keep_earlier=True)
 
 
 def forget_ranking(run: Run) -> None:

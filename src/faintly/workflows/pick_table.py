@@ -53,9 +53,10 @@ def pick(
     picking.check_settings(settings, references=references is not None, model=model is not None)
     tasks = image_tasks(images, pixel_size_a)
     sources, held = [source for source, _ in tasks], dict(tasks)
+    decoded = picking.Decoded(lambda source: read_task(source, held[source]))
     if model is None:
         given = Path(references) if isinstance(references, str | os.PathLike) else references
-        learnt = picking.learn(sources, settings, given, lambda s: read_task(s, held[s]))
+        learnt = picking.learn(sources, settings, given, decoded)
     else:
         learnt = read_model(Path(model))
     limits = settings
@@ -65,7 +66,8 @@ def pick(
         settings = picker_settings(limits)
     found: dict[MicrographSource, Candidates] = {}
     with Workers(jobs, executor) as workers:
-        for outcome in workers.map(partial(_pick, model=learnt, settings=settings), tasks):
+        read = decoded.take if workers.are_this_process else picking.read_source
+        for outcome in workers.map(partial(_pick, learnt, settings, read), tasks):
             if outcome.value is None:
                 raise InputError(outcome.error)
             found[sources[outcome.index]] = outcome.value
@@ -119,9 +121,9 @@ def read_task(source: MicrographSource, held: Micrograph | None) -> Micrograph:
     return held or picking.read_source(source)
 
 
-def _pick(task: Task, *, model: PickModel, settings: PickSettings) -> Candidates:
+def _pick(model: PickModel, settings: PickSettings, read: picking.Reader, task: Task) -> Candidates:
     source, held = task
-    return picking.pick_one(source, model, settings, partial(read_task, held=held))
+    return picking.pick_one(source, model, settings, lambda source: held or read(source))
 
 
 def candidate_table(tasks: Sequence[Task], found: Sequence[Candidates]) -> pd.DataFrame:

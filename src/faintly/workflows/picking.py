@@ -28,8 +28,7 @@ if TYPE_CHECKING:
 Reader = Callable[[MicrographSource], Micrograph]
 
 _MOST_TRIED = 100
-# Learning looks at a micrograph several times, and a compressed one is slow to read again.
-_HELD_BYTES = 40 * 2**20
+_HELD_BYTES = 100 * 2**20  # a K3 image in float32
 _MOST_REFERENCES = 200
 
 
@@ -77,19 +76,40 @@ def read_source(source: MicrographSource) -> Micrograph:
     return Micrograph(micrograph.pixels, source.pixel_size_a or micrograph.pixel_size_a)
 
 
+class Decoded:
+    """Keeps the sample's compressed micrographs, which learning reads often and picking again."""
+
+    def __init__(self, read: Reader = read_source) -> None:
+        self._read, self._held = read, dict[MicrographSource, Micrograph]()
+
+    def read(self, source: MicrographSource) -> Micrograph:
+        micrograph = self._held.get(source) or self._read(source)
+        if micrograph.pixels.nbytes <= _HELD_BYTES and read_only_map(micrograph.pixels) is None:
+            self._held[source] = micrograph
+        return micrograph
+
+    def take(self, source: MicrographSource) -> Micrograph:
+        """Read a micrograph for the last time."""
+        return self._held.pop(source, None) or self._read(source)
+
+    def drop(self, source: MicrographSource) -> None:
+        self._held.pop(source, None)
+
+
 def learn(
     sources: Sequence[MicrographSource],
     settings: PickSettings,
     references: Path | AnyArray | None = None,
-    read: Reader = read_source,
+    decoded: Decoded | None = None,
 ) -> PickModel:
     """Learn from a sample that depends on the files' names, and not on their order."""
     prepared = None if references is None else _references(references)
-    members, failures = [], []
+    decoded, members, failures = decoded or Decoded(), [], []
     for source in sorted(sources, key=MicrographSource.lot)[:_MOST_TRIED]:
         try:
-            members.append(_member(source, settings, read))
+            members.append(_member(source, settings, decoded.read))
         except InputError as error:
+            decoded.drop(source)
             failures.append(error)
         if len(members) == sample_size(settings):
             break
@@ -108,9 +128,9 @@ def _member(source: MicrographSource, settings: PickSettings, read: Reader) -> M
     with _naming(source.name):
         given = settings.diameter
         check_usable(micrograph.pixels, given.middle_px(micrograph.pixel_size_a) if given else None)
-    held = micrograph.pixels.nbytes <= _HELD_BYTES and read_only_map(micrograph.pixels) is None
-    again = (lambda: micrograph) if held else partial(read, source)
-    return Member(again, micrograph.pixels.shape, micrograph.pixel_size_a, source.ctf)
+    return Member(
+        partial(read, source), micrograph.pixels.shape, micrograph.pixel_size_a, source.ctf
+    )
 
 
 def _references(given: Path | AnyArray) -> "References":

@@ -8,7 +8,6 @@ from pathlib import Path
 from faintly.batch import Workers
 from faintly.cryo.second_opinion import judged
 from faintly.errors import UsageError
-from faintly.io import files
 from faintly.io.inputs import micrograph_sources
 from faintly.io.pick_run import load_source
 from faintly.io.run import Run
@@ -19,6 +18,7 @@ from faintly.model.words import counted
 from faintly.workflows import picking
 from faintly.workflows.pick_outputs import PICKS, write_outputs
 from faintly.workflows.pick_ranking import forget_ranking, rank_run
+from faintly.workflows.pick_request import describe_origin
 from faintly.workflows.pick_run import fix_model, stored_candidates, stored_model
 from faintly.workflows.ranking import by_micrograph, check_inside, picker_settings, read_examples
 from faintly.workflows.resumable import Progress, Result, Slot, process
@@ -35,7 +35,13 @@ class _Listed:
 
 
 def rerank(
-    folder: Path, examples: Path, *, complete: bool, limits: PickSettings, progress: Progress
+    folder: Path,
+    examples: Path,
+    *,
+    complete: bool,
+    limits: PickSettings,
+    workers: Workers,
+    progress: Progress,
 ) -> None:
     """Rank a run's candidates as they were first picked, and write its outputs again."""
     picker_settings(limits)
@@ -44,7 +50,7 @@ def rerank(
             raise UsageError(f"{folder} has no picked micrographs to rank.")
         sources = [load_source(entry, run) for entry in run.done]
         marks = read_examples(examples, sources, complete=complete)
-        rank_run(run, marks, settings=limits, progress=progress)
+        rank_run(run, marks, settings=limits, workers=workers, progress=progress)
         _finish(run, folder, progress)
 
 
@@ -81,9 +87,8 @@ def clean_coordinates(
     stated = vars(ours) | {"pixel_size_a": pixel_size_a, "coordinates": coordinates.as_posix()}
     reads = filter(None, (coordinates, examples))
     with start_run(folder, "pick", stated, overwrite=overwrite, reads=reads) as run:
-        one_star = len(micrographs) == 1 and files.suffix(Path(micrographs[0])) == ".star"
-        listing = micrographs[0] if one_star else None
-        run.describe(project=Path.cwd().as_posix(), micrographs_star=listing, skipped={})
+        describe_origin(run, micrographs)
+        run.describe(skipped={})
         progress.begin("Learning")
         model = stored_model(run, progress) or fix_model(
             run, picking.learn(sources, ours), progress
@@ -91,7 +96,7 @@ def clean_coordinates(
         work = partial(_judge, model=model, settings=ours)
         process(run, listed, work, workers=workers, progress=progress, stage="Judging")
         if marks and run.done:
-            rank_run(run, marks, settings=settings, progress=progress)
+            rank_run(run, marks, settings=settings, workers=workers, progress=progress)
         else:
             forget_ranking(run)
         _finish(run, folder, progress)

@@ -105,15 +105,13 @@ def _as_judged(
     held: Mapping[MicrographSource, Micrograph | None],
     settings: PickSettings,
 ) -> dict[MicrographSource, Candidates]:
-    def read(source: MicrographSource) -> Micrograph:
-        return read_task(source, held[source])
-
-    model = picking.learn(list(held), settings, read=read)
+    decoded = picking.Decoded(lambda source: read_task(source, held[source]))
+    model = picking.learn(list(held), settings, decoded=decoded)
     return {
         source: second_opinion(
             source.name,
             rows[source.name][["x", "y"]].to_numpy(float),
-            picking.pick_one(source, model, settings, read),
+            picking.pick_one(source, model, settings, decoded.take),
         )
         for source in held
     }

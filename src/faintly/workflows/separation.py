@@ -11,6 +11,7 @@ import numpy as np
 
 from faintly.errors import InputError, UsageError
 from faintly.io.atomic import atomic_path
+from faintly.io.inputs import check_any_present
 from faintly.io.movies import read_movie, write_imagej
 from faintly.live.rpca import robust_pca
 from faintly.live.threads import Map, threads
@@ -64,6 +65,7 @@ def separate_to_folder(
     workers: int,
 ) -> Movie:
     """Write background.tif and foreground.tif, holding one window of frames at a time."""
+    check_any_present({str(source): source})
     movie = read_movie(source, **choices)
     shape = movie.frames.shape
     settings = {"movie": source, "lambda": sparsity, **choices}

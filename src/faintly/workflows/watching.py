@@ -14,7 +14,7 @@ from faintly.model.picking import PickModel
 from faintly.workflows import pick_run, picking
 from faintly.workflows.arrivals import PATIENCE_S, Arrivals, opens
 from faintly.workflows.pick_outputs import final_picks, write_coordinates, write_outputs
-from faintly.workflows.pick_run import PickRequest
+from faintly.workflows.pick_request import PickRequest, check_request, start_pick_run
 from faintly.workflows.resumable import Progress, outdated, set_inputs, work_on
 
 _POLL_S = 0.15
@@ -54,14 +54,14 @@ def watch_run(
     request: PickRequest, *, workers: Workers, progress: Progress, idle_limit_s: float | None = None
 ) -> set[str]:
     """Follow the inputs until interrupted or idle, and return those that never became usable."""
-    given_model = pick_run.check_request(request)
+    given_model = check_request(request)
     method = (given_model or request.settings).method
     if request.examples is not None or method == pick_run.SELF_RANKING:
         raise UsageError(
             "--examples and --method doglfc-affinity rank a whole set, so they do not apply with "
             "--watch. Use faintly rank afterwards."
         )
-    with pick_run.start_pick_run(request) as run:
+    with start_pick_run(request) as run:
         if "ranking" in run.description:
             raise UsageError(
                 f"{request.folder} is ranked, so new micrographs' scores would not match. "
@@ -84,7 +84,7 @@ def watch_run(
                     tables.stale = True
                 tables.refresh()
         run.describe(skipped=arrivals.skipped)
-        pick_run.finish(run, request, progress)
+        pick_run.finish(run, request, workers, progress)
         return {entry.name for entry in run.entries if entry.error is not None}
 
 
