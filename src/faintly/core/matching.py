@@ -16,6 +16,13 @@ class Pairs(NamedTuple):
     def where(self, chosen: BoolArray) -> "Pairs":
         return Pairs(self.found[chosen], self.label[chosen], self.distance_px[chosen])
 
+    def among(self, found: BoolArray, labels: BoolArray) -> "Pairs":
+        """Keep the pairs between some rows of each side, and number those rows afresh."""
+        kept = self.where(found[self.found] & labels[self.label])
+        return Pairs(
+            found.cumsum()[kept.found] - 1, labels.cumsum()[kept.label] - 1, kept.distance_px
+        )
+
 
 def pairs_within(
     found_xy: FloatArray,
@@ -38,12 +45,15 @@ def match_best_first(pairs: Pairs, scores: FloatArray) -> IntArray:
     """Return each found position's label, or -1. The best score chooses first, and takes the
     nearest label that is still free. Among equal scores, the closest pair goes first.
     """
+    labels = np.full(len(scores), -1)
+    rivals = np.bincount(pairs.found)[pairs.found] + np.bincount(pairs.label)[pairs.label] - 2
+    labels[pairs.found[rivals == 0]] = pairs.label[rivals == 0]
+    pairs = pairs.where(rivals > 0)
     order = np.lexsort((pairs.label, pairs.found, pairs.distance_px, -scores[pairs.found]))
     chosen, taken = dict[int, int](), set()
     for found, label in zip(pairs.found[order].tolist(), pairs.label[order].tolist(), strict=True):
         if found not in chosen and label not in taken:
             chosen[found] = label
             taken.add(label)
-    labels = np.full(len(scores), -1)
     labels[list(chosen)] = list(chosen.values())
     return labels

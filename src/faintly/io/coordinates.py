@@ -34,7 +34,6 @@ _ALIASES = {
     "frame": ("t",),
     "track": ("track_id", "particle"),
 }
-_PLAIN_NUMBER = r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d+)?"  # 007 is a name
 _IN_FOLDERS = (".star", ".box", ".cbox", ".coord", ".spi", ".xml", ".roi", ".csv", ".txt", ".zip")
 _RUN_TABLES = ("picks.csv", "tracks.csv", "spots.csv")
 _PURPOSE = re.compile(r"[_.-](?:autopick|manualpick|automatch|picks|coords|labels|truth|tracks)$")
@@ -137,13 +136,11 @@ def _read_text(path: Path) -> pd.DataFrame:
 
 
 def _read_typed(path: Path) -> pd.DataFrame:
-    table = read_table(path, required=("x", "y"), numbers=_NUMBERS, aliases=_ALIASES)
+    table = read_table(
+        path, required=("x", "y"), numbers=_NUMBERS, aliases=_ALIASES, guess_numbers=True
+    )
     if "slice" in table and "frame" not in table:  # Fiji's measurements, which count from 1
         table["frame"] = table.pop("slice") - 1
-    for name in table.columns.difference([*_NUMBERS, "micrograph", "track"]):
-        values = pd.Series(table[name].unique(), dtype=object)
-        if values.str.fullmatch(_PLAIN_NUMBER).all() and values.any():
-            table[name] = pd.to_numeric(table[name])
     table.attrs["lines"] = True
     return table
 
@@ -165,8 +162,9 @@ def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     table.insert(0, "micrograph", pd.Series(names, table.index, dtype=object))
     table = table.astype({"x": float, "y": float} | ({"frame": int} if "frame" in table else {}))
     if "track" in table and "frame" in table:
-        numbers = pd.to_numeric(table["track"], errors="coerce")
-        table["track"] = numbers.astype(int) if (numbers % 1 == 0).all() else table["track"]
+        codes, labels = pd.factorize(table["track"], use_na_sentinel=False)
+        if ((numbers := pd.to_numeric(labels, errors="coerce")) % 1 == 0).all():
+            table["track"] = numbers.astype(int).take(codes)
     else:
         table = table.drop(columns="track", errors="ignore")
     table.attrs = {"named": named, "without_rows": [] if len(table) or named else [own_name]}

@@ -60,11 +60,15 @@ def line_rois(lines: Mapping[str, FloatArray]) -> bytes:
 
 def track_rois(tracks: pd.DataFrame) -> bytes:
     """Return a RoiSet.zip with a multi-point selection for each track, each point on its frame."""
-    selections = []
-    for track, rows in tracks.groupby("track"):
-        roi = _roi(f"track-{track}", rows[["x", "y"]].to_numpy(), ROI_TYPE.POINT)
+    selections, points, frames = (
+        [],
+        tracks[["x", "y"]].to_numpy(),
+        tracks["frame"].to_numpy(np.uint32),
+    )
+    for track, rows in tracks.groupby("track").indices.items():
+        roi = _roi(f"track-{track}", points[rows], ROI_TYPE.POINT)
         roi.counters = np.zeros(len(rows), np.uint8)
-        roi.counter_positions = rows["frame"].to_numpy(np.uint32) + 1
+        roi.counter_positions = frames[rows] + 1
         selections.append(roi)
     return _roi_set(selections)
 

@@ -1,4 +1,4 @@
-"""Turn columns into lines of text with one formatting call, for the CSV and STAR writers."""
+"""Turn columns into lines of text with one formatting call, for CSV, STAR and XML."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,6 +7,8 @@ import numpy as np
 
 Columns = Any
 """A pandas frame, or a mapping from names to arrays, lists, or single values that are repeated."""
+# Marks the fields in which "nan" stands for a missing value. No name can hold it.
+_GAPPY = "\0"
 
 
 def format_rows(
@@ -25,11 +27,17 @@ def format_rows(
         else:
             field = (field % values[0]).replace("%", "%%")
         fields.append(field)
-    count = len(varying[0]) if varying else int(bool(fields))
-    cells: list[Any] = [None] * (count * len(varying))
-    for index, values in enumerate(varying):
-        cells[index :: len(varying)] = values
-    return (separator.join(fields) + "\n") * count % tuple(cells)
+    line = separator.join(fields) + "\n"
+    text = filled(line, *varying) if varying else line % () * bool(fields)
+    return text.replace(f"{_GAPPY}nan", missing).replace(_GAPPY, "") if _GAPPY in line else text
+
+
+def filled(line: str, *columns: list[Any]) -> str:
+    """Repeat a line, with its % fields taken from each row of the columns in turn."""
+    cells: list[Any] = [None] * (len(columns[0]) * len(columns))
+    for index, values in enumerate(columns):
+        cells[index :: len(columns)] = values
+    return line * len(columns[0]) % tuple(cells)
 
 
 def _prepare(
@@ -46,9 +54,7 @@ def _prepare(
     digits = 7 if array.dtype == np.float32 else 10
     number = f"%.{digits}g" if decimals is None else f"%.{decimals}f"
     if array.dtype.kind == "f":
-        if not np.isnan(array).any():
-            return number, values
-        return "%s", [missing if value != value else number % value for value in values]
+        return _GAPPY + number if np.isnan(array).any() else number, values
 
     def text(value: Any) -> str:
         if isinstance(value, bool | int | np.integer | np.bool_):

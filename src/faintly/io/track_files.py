@@ -4,13 +4,16 @@ import math
 import re
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io import files, limits, units
+from faintly.io.rows import filled
+from faintly.model.arrays import AnyArray, IntArray
 
 _FEATURES = {
     "SpotFeatures": {
@@ -26,6 +29,14 @@ _FEATURES = {
     "EdgeFeatures": {"SPOT_SOURCE_ID": "NONE", "SPOT_TARGET_ID": "NONE", "LINK_COST": "NONE"},
     "TrackFeatures": {"TRACK_ID": "NONE", "TRACK_INDEX": "NONE"},
 }
+# These hold only numbers, and there may be millions, so they are not built as elements.
+_DETECTION = '<detection t="%d" x="%.10g" y="%.10g" z="0" />'
+_SPOT = (
+    '<Spot ID="%d" name="ID%d" POSITION_X="%.10g" POSITION_Y="%.10g" POSITION_Z="0" FRAME="%d" '
+    'POSITION_T="%.10g" QUALITY="%.10g" RADIUS="%.10g" VISIBILITY="1" />'
+)
+_EDGE = '<Edge SPOT_SOURCE_ID="%d" SPOT_TARGET_ID="%d" LINK_COST="0" />'
+_Children = dict[ET.Element, str]
 
 
 def read_track_xml(path: Path) -> pd.DataFrame:
@@ -40,13 +51,15 @@ def read_track_xml(path: Path) -> pd.DataFrame:
 
 
 def isbi_xml(tracks: pd.DataFrame) -> bytes:
+    """Return the challenge's format, for tracks that are sorted by track and frame."""
     root = ET.Element("root")
     contest = _add(root, "TrackContestISBI2012", SNR="?", density="?", scenario="?")
-    for _, rows in tracks.groupby("track"):
-        particle = _add(contest, "particle")
-        for frame, x, y in zip(rows["frame"], rows["x"], rows["y"], strict=True):
-            _add(particle, "detection", t=frame, x=x, y=y, z=0)
-    return _document(root)
+    columns = [tracks[name].to_numpy() for name in ("frame", "x", "y")]
+    children = {
+        _add(contest, "particle"): _lines(_DETECTION, columns, rows)
+        for rows in tracks.groupby("track").indices.values()
+    }
+    return _document(root, children)
 
 
 def trackmate_xml(
@@ -67,8 +80,7 @@ def trackmate_xml(
         timeunits="sec" if interval_s else "frame",
     )
     _declare_features(model)
-    _add_spots(model, tracks, scale, step)
-    _add_tracks(model, tracks)
+    children = _add_spots(model, tracks, scale, step) | _add_tracks(model, tracks)
     # Where the movie's size is unknown, the tracks' extent stands in for it.
     most = tracks.reindex(columns=["x", "y", "frame", "image_width_px", "image_height_px"]).max()
     x, y, frame, known_width, known_height = most.fillna(0).astype(int)
@@ -84,7 +96,7 @@ def trackmate_xml(
     for name in ("SpotFilterCollection", "TrackFilterCollection"):
         _add(settings, name)
     _add(root, "GUIState", state="ConfigureViews")
-    return _document(root)
+    return _document(root, children)
 
 
 def _detections(root: ET.Element, path: Path) -> pd.DataFrame:
@@ -173,26 +185,31 @@ def _declare_features(model: ET.Element) -> None:
             _add(parent, "Feature", **labels, dimension=dimension, isint=whole)
 
 
-def _add_spots(model: ET.Element, tracks: pd.DataFrame, scale: float, step: float) -> None:
-    spots = _add(model, "AllSpots", nspots=len(tracks))
-    filled = tracks.reindex(columns=["frame", "x", "y", "score", "length_px"])
-    for frame, rows in filled.fillna({"score": 0, "length_px": 5}).groupby("frame"):
-        parent = _add(spots, "SpotsInFrame", frame=frame)
-        for row, _, x, y, score, length_px in rows.itertuples():
-            place = {"POSITION_X": x * scale, "POSITION_Y": y * scale, "POSITION_Z": 0.0}
-            time = {"FRAME": frame, "POSITION_T": frame * step}
-            look = {"QUALITY": score, "RADIUS": length_px * scale / 2, "VISIBILITY": 1}
-            _add(parent, "Spot", ID=row, name=f"ID{row}", **place, **time, **look)
+def _add_spots(model: ET.Element, tracks: pd.DataFrame, scale: float, step: float) -> _Children:
+    spots, ids = _add(model, "AllSpots", nspots=len(tracks)), np.arange(len(tracks))
+    known = tracks.reindex(columns=["frame", "x", "y", "score", "length_px"])
+    frame, x, y, score, length_px = known.fillna({"score": 0, "length_px": 5}).to_numpy(float).T
+    columns = [ids, ids, x * scale, y * scale, frame, frame * step, score, length_px * scale / 2]
+    return {
+        _add(spots, "SpotsInFrame", frame=number): _lines(_SPOT, columns, rows)
+        for number, rows in tracks.groupby("frame").indices.items()
+    }
 
 
-def _add_tracks(model: ET.Element, tracks: pd.DataFrame) -> None:
+def _add_tracks(model: ET.Element, tracks: pd.DataFrame) -> _Children:
     everything, visible = _add(model, "AllTracks"), _add(model, "FilteredTracks")
-    linked = tracks[tracks.duplicated("track", keep=False)]  # a lone spot is no track to TrackMate
-    for index, (track, rows) in enumerate(linked.groupby("track")):
-        parent = _add(everything, "Track", name=f"Track_{track}", TRACK_ID=track, TRACK_INDEX=index)
-        _add(visible, "TrackID", TRACK_ID=track)
-        for source, target in pairwise(rows.index):
-            _add(parent, "Edge", SPOT_SOURCE_ID=source, SPOT_TARGET_ID=target, LINK_COST=0.0)
+    children: _Children = {}
+    for track, rows in tracks.groupby("track").indices.items():
+        if len(rows) > 1:  # a lone spot is no track to TrackMate
+            labels = {"name": f"Track_{track}", "TRACK_ID": track, "TRACK_INDEX": len(children)}
+            _add(visible, "TrackID", TRACK_ID=track)
+            edges = _lines(_EDGE, [rows[:-1], rows[1:]], slice(None))
+            children[_add(everything, "Track", **labels)] = edges
+    return children
+
+
+def _lines(element: str, columns: list[AnyArray], rows: IntArray | slice) -> str:
+    return filled(f"\n        {element}", *(column[rows].tolist() for column in columns))
 
 
 def _add(parent: ET.Element, tag: str, **attributes: object) -> ET.Element:
@@ -207,6 +224,11 @@ def _legal(text: str) -> str:
     return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
 
 
-def _document(root: ET.Element) -> bytes:
+def _document(root: ET.Element, children: _Children) -> bytes:
+    """Serialise a tree, with each of some empty elements' children given as text."""
     ET.indent(root)
-    return ET.tostring(root, encoding="UTF-8", xml_declaration=True) + b"\n"
+    for parent in children:
+        parent.text = "\0"  # which no attribute holds
+    parts = ET.tostring(root, encoding="UTF-8", xml_declaration=True).split(b"\0")
+    inner = (f"{children[parent]}\n      ".encode() for parent in root.iter() if parent in children)
+    return b"".join(chain.from_iterable(zip(parts, [*inner, b"\n"], strict=True)))

@@ -7,24 +7,25 @@ import unicodedata
 import warnings
 import zipfile
 from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io import files, limits
 from faintly.io.tables import unguarded
+from faintly.io.typed_numbers import to_numbers, unit_pattern
 
 WORKBOOKS = (".xlsx", ".xlsm")
 _SEPARATORS = ",\t;| "
 _TITLE_LINES = 100
 _SPARE_COLUMNS = 2  # for separators that trail a row
-_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "na": "", "n/a": "", "nan": ""}
 _REMARK = re.compile(r"(?m)^(?:#|```)[^\n,;|\t]*$")
-_UNITS = {"um": "[uμ]m|microns?", "nm": "nm", "s": "s|sec|seconds?", "ms": "ms|msec"}
 _TOTALS = {"total", "totals", "grand_total", "sum", "mean", "average"}
-_GROUPED = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+_PLAIN_NUMBER = r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d+)?"  # 007 is a name
+_SAMPLED_LINES = 1000
 
 
 def read_table(
@@ -33,11 +34,13 @@ def read_table(
     required: Collection[str] = (),
     numbers: Collection[str] = (),
     aliases: Mapping[str, Collection[str]] = {},
+    guess_numbers: bool = False,
 ) -> pd.DataFrame:
     """Read the table whose header has the `required` columns, below any title.
 
     Column names come back in lower_snake_case, with `aliases` resolved. Columns in `numbers` are
-    floats, NaN where empty; the others are text. The index is the line's number in the file.
+    floats, NaN where empty; the others are text. With `guess_numbers`, a column that is named
+    nowhere and holds only plain numbers is numbers too. The index is the line's number in the file.
     """
     path = Path(path)
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
@@ -57,8 +60,13 @@ def read_table(
     for name in {*required, *numbers, *aliases}:
         if names.count(name) > 1:
             raise InputError(f"{path}: has two columns named {name}. Rename or remove one.")
-    table = _rows(text, line, separator, names, numbers, path)
-    _to_numbers(table, [name for name in table if name in numbers], separator, path)
+    others = set(names) - {*numbers, *aliases, ""} if guess_numbers else set()
+    table = _rows(text, line, separator, names, numbers, others, path)
+    to_numbers(table, [name for name in table if name in numbers], separator, path)
+    for name in table.select_dtypes(exclude="number").columns.intersection(list(others)):
+        codes, values = pd.factorize(table[name])
+        if values.str.fullmatch(_PLAIN_NUMBER).all() and any(values):
+            table[name] = pd.to_numeric(values).take(codes)
     return table
 
 
@@ -101,28 +109,30 @@ def _header(
 
 
 def _rows(
-    text: str, line: int, separator: str, names: list[str], numbers: Collection[str], path: Path
+    text: str,
+    line: int,
+    separator: str,
+    names: list[str],
+    numbers: Collection[str],
+    others: Collection[str],
+    path: Path,
 ) -> pd.DataFrame:
-    width = len(names) + _SPARE_COLUMNS
     header, _, body = text.split("\n", line - 1)[-1].partition("\n")
     body = f"\n{body}\n".replace(f"\n{header}\n", "\n\n")[1:]  # where tables were joined
     body = _REMARK.sub("", body) if "#" in body or "```" in body else body
-    try:
-        table = pd.read_csv(
-            io.BytesIO((separator.join(map(str, range(width))) + "\n\n" + body).encode()),
-            sep=separator,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-            dtype={str(i): object for i, name in enumerate(names) if name not in numbers},
-        )
-    except pd.errors.ParserError as error:
-        at = re.search(r"in line (\d+)", str(error))
-        if at is None:
-            raise InputError(f"{path}: a quotation mark is never closed.") from error
-        raise _too_wide(path, int(at[1]) + line - 2) from error
+    columns = separator.join(map(str, range(len(names) + _SPARE_COLUMNS)))
+    parse = partial(_parsed, f"{columns}\n\n{body}".encode(), separator, path, line)
+    texts = {str(i): object for i, name in enumerate(names) if name not in numbers}
+    # Measurements all differ, which makes them slow to read as text, and no name has a fraction.
+    for key, values in parse(nrows=_SAMPLED_LINES).items() if others else ():
+        if (
+            key in texts
+            and names[int(key)] in others
+            and values.dtype == float
+            and (values % 1 > 0).any()
+        ):
+            del texts[key]
+    table = parse(dtype=texts)
     table.index += line
     spare = table.iloc[:, len(names) :].notna().any(axis=1)
     if spare.any():
@@ -131,84 +141,46 @@ def _rows(
     table = (
         _without_margins(table).loc[:, ~table.columns.duplicated() & (table.columns != "")].copy()
     )
-    for name in table.columns.difference(list(numbers)):
+    for name in table.select_dtypes(exclude="number").columns.difference(list(numbers)):
         codes, values = pd.factorize(table[name])  # an empty cell has the code -1
-        clean = np.array(
-            [*(unguarded(value.replace("\xa0", " ").strip()) for value in values), ""], object
-        )
-        table[name] = pd.Series(clean[codes], table.index)
+        clean = [*(unguarded(value.replace("\xa0", " ").strip()) for value in values), ""]
+        table[name] = pd.Series(clean).take(codes).set_axis(table.index)
     return table
+
+
+def _parsed(content: bytes, separator: str, path: Path, line: int, **options: Any) -> pd.DataFrame:
+    try:
+        return pd.read_csv(
+            io.BytesIO(content),
+            sep=separator,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+            **options,
+        )
+    except pd.errors.ParserError as error:
+        at = re.search(r"in line (\d+)", str(error))
+        if at is None:
+            raise InputError(f"{path}: a quotation mark is never closed.") from error
+        raise _too_wide(path, int(at[1]) + line - 2) from error
 
 
 def _without_margins(table: pd.DataFrame) -> pd.DataFrame:
     """Drop a row of units under the header, and a row of totals at the foot."""
     cells = table.iloc[0].dropna().items() if len(table) else ()
-    if all(re.fullmatch(f"|text|{_unit(name)}", column_name(str(cell))) for name, cell in cells):
+    if all(
+        re.fullmatch(f"|text|{unit_pattern(name)}", column_name(str(cell))) for name, cell in cells
+    ):
         table = table.iloc[1:]
     if len(table) > 1 and column_name(str(table.iloc[-1, 0])) in _TOTALS:
         table = table.iloc[:-1]
     return table
 
 
-def _unit(column: str) -> str:
-    """Return a pattern for the unit that a column's name promises. No other may be dropped."""
-    return _UNITS.get(column.rpartition("_")[2], "px|pixels?")
-
-
 def _too_wide(path: Path, line: object) -> InputError:
     return InputError(
         f"{path}: line {line} has more cells than the header. "
         "Put quotes round any value that holds the separator."
-    )
-
-
-def _to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Path) -> None:
-    typed = {
-        name: _plain(table[name])
-        for name in names
-        if not pd.api.types.is_numeric_dtype(table[name])
-    }
-    decimal, grouping = ",." if typed and _decimal_comma(typed, separator, path) else ".,"
-    pointed = (n for n in names if n not in typed and _may_be_grouped(table[n]))
-    if decimal == "," and (unclear := next(pointed, None)):
-        raise InputError(
-            f"{path}: has decimal commas, so the points in {unclear} may mark decimals or "
-            "thousands. Write all numbers one way, with no thousands separator."
-        )
-    for name, texts in typed.items():
-        grouped = texts.str.fullmatch(_GROUPED % re.escape(grouping) + rf"(?:\{decimal}\d*)?")
-        plain = texts.mask(grouped, texts.str.replace(grouping, "")).str.replace(decimal, ".")
-        values = pd.to_numeric(plain, errors="coerce")
-        wrong = values.isna() & (plain != "")
-        if wrong.any():
-            line = wrong.idxmax()
-            value = str(table[name][line])[:40]
-            raise InputError(f"{path}: line {line}: {name} is {value!r}, which is not a number.")
-        table[name] = values
-    table[names] = table[names].astype(np.float64)
-
-
-def _may_be_grouped(column: "pd.Series[float]") -> bool:
-    return bool(column.astype(str).str.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}").any())
-
-
-def _plain(column: "pd.Series[str]") -> "pd.Series[str]":
-    texts = column.astype(object).fillna("").astype(str).str.normalize("NFKC").str.lower()
-    texts = texts.str.replace(rf"(?<=\d) ?(?:{_unit(str(column.name))})\s*$", "", regex=True)
-    texts = texts.str.replace(r"^\s+|\s+$|^'|(?<=\d)[ '’](?=\d{3}(?:\D|$))", "", regex=True)
-    return texts.str.replace("−", "-").map(lambda text: _WORDS.get(text, text)).astype(str)
-
-
-def _decimal_comma(typed: Mapping[str, "pd.Series[str]"], separator: str, path: Path) -> bool:
-    texts = pd.concat(list(typed.values()))
-    texts = texts[texts.str.fullmatch(r"[-+]?[\d.]*,[\d.,]*(?:e[-+]?\d+)?")]
-    if not texts.str.fullmatch(_GROUPED % "," + r"(?:\.\d*)?").all():
-        return True
-    if texts.empty or texts.str.contains(".", regex=False).any():
-        return False
-    if separator == ";":  # which spreadsheets use only where the comma is the decimal mark
-        return True
-    raise InputError(
-        f"{path}: line {texts.index[0]}: the comma in {texts.iloc[0]} may mark decimals or "
-        "thousands. Write numbers with a decimal point and no thousands separator."
     )

@@ -61,13 +61,13 @@ def convert(source: Path, target: Path, how: Conversion, *, overwrite: bool = Fa
     names = list(dict.fromkeys([*table["micrograph"], *table.attrs["without_rows"]]))
     names = names if run is None else list(run.index)
     _check_fit(table, kind, source, one_file_for=0 if into_folder else len(names))
-    named, images = table.attrs["named"], _images(table, names, source, run, how)
+    named, relion = table.attrs["named"], table.attrs["relion"]
+    images = _images(table, names, source, run, how)
     if run is not None and kind != "csv":
         run = run.rename(columns={"height_px": "image_height_px", "width_px": "image_width_px"})
-        known = run.columns.difference(table.columns)
-        table = table.assign(**{name: table["micrograph"].map(run[name]) for name in known})
+        table = table.join(run[run.columns.difference(table.columns)], on="micrograph")
     notes: list[str] = []
-    table = _scaled(_flipped(table, kind, how, images, notes), how.scale)
+    table = _scaled(_flipped(table, relion, kind, how, images, notes), how.scale)
     table = _fitted(table, kind, how.box_px, notes)
 
     outputs = dict(_outputs(table, names, target, kind) if into_folder else [(target, table)])
@@ -123,9 +123,14 @@ def _images(
 
 
 def _flipped(
-    table: pd.DataFrame, kind: str, how: Conversion, images: NamedImages, notes: list[str]
+    table: pd.DataFrame,
+    from_relion: bool,
+    kind: str,
+    how: Conversion,
+    images: NamedImages,
+    notes: list[str],
 ) -> pd.DataFrame:
-    names, from_relion = table["micrograph"].unique(), table.attrs["relion"]
+    names = table["micrograph"].unique()
     if from_relion != (kind == "star") and any(relion_flips(images.full_name(n)) for n in names):
         notes.append("RELION reads a TIFF upside down, so y was flipped for the TIFF images.")
     table = across_relion(table, images) if from_relion else table

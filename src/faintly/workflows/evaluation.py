@@ -151,7 +151,8 @@ def evaluate(
     matches = table.assign(hit=label >= 0, error_px=errors_px)[counted]
     labelled = labels.assign(hit=np.isin(labels.index, label))[label_inside]
     tracked = "track" in matches and "track" in labelled and "frame" in labelled
-    idf1, isbi = _track_scores(matches, labelled, within_px) if tracked else (None, None)
+    pairs = pairs.among(counted, label_inside)
+    idf1, isbi = _track_scores(matches, labelled, pairs, within_px) if tracked else (None, None)
     return Evaluation(within_px, border_px, matches, labelled, curve, idf1, isbi, both.notes)
 
 
@@ -192,11 +193,10 @@ def _inside(table: pd.DataFrame, both: Aligned, border_px: float) -> BoolArray:
 
 
 def _track_scores(
-    table: pd.DataFrame, labels: pd.DataFrame, within_px: float
+    table: pd.DataFrame, labels: pd.DataFrame, pairs: Pairs, within_px: float
 ) -> tuple[float, IsbiScores]:
     found, labelled = (
         Tracks(_numbered(side, "micrograph", "track"), plane)
         for side, plane in zip((table, labels), _planes(table, labels), strict=True)
     )
-    pairs = _pairs(table, labels, within_px)
     return identity_f1(pairs, found, labelled), isbi_scores(pairs, found, labelled, within_px)

@@ -18,7 +18,7 @@ from faintly.io.stems import assign_stems, digest
 from faintly.live.axon_paths import bounds_of, object_width_px, steady_points
 from faintly.live.axons import thinned
 from faintly.live.kymographs import kymographs
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.transport import Axon, Transport
 from faintly.workflows.measuring import TrackedMovie
 from faintly.workflows.resumable import Progress, fingerprint
@@ -51,10 +51,10 @@ def movie_kymographs(
 ) -> list[FloatArray]:
     """Sample the movie along each of `result.lines`, in a band that holds the axons' tracks."""
     lines, aside_px = [axon.points for axon in result.lines], [np.zeros(1)]
-    points, names = steady_points(result.positions), result.positions["axon"].to_numpy()
+    points = steady_points(result.positions)
     nearest = np.nan_to_num(result.positions["distance_px"].to_numpy()).round().astype(int)
-    for axon in result.lines:
-        rows = (names == axon.name) & (nearest > 0) & (nearest < len(axon.points))
+    for axon, own in zip(result.lines, _rows_by_axon(result), strict=True):
+        rows = own[(nearest[own] > 0) & (nearest[own] < len(axon.points))]
         aside_px.append(np.hypot(*(points[rows] - axon.points[nearest[rows]]).T))
     width_px = object_width_px(movie.tracks) + 2 * np.percentile(np.concatenate(aside_px), 95)
     frames, drift_px = open_pixels(run, entry).frames, movie.recording.drift_px
@@ -81,9 +81,9 @@ def draw_kymographs(
     folder, stems = f"kymographs/{entry.stem}", _stems(result.lines)
     stems = {name: f"{folder}/{stem}" for name, stem in stems.items()}
     files = {f"{folder}/RoiSet.zip": line_rois({a.name: thinned(a.points) for a in result.lines})}
-    for axon, image in zip(result.lines, images, strict=True):
+    for axon, image, rows in zip(result.lines, images, _rows_by_axon(result), strict=True):
         files[f"{stems[axon.name]}.tif"] = _tiff(image, movie)
-        files[f"{stems[axon.name]}.png"] = _picture(image, axon, movie, result)
+        files[f"{stems[axon.name]}.png"] = _picture(image, axon, movie, result, rows)
     return Kymographs({"key": key, "files": list(files), "axons": stems}, files)
 
 
@@ -104,6 +104,11 @@ def index_kymographs(run: Run, by_movie: Mapping[str, Kymographs]) -> None:
     run.remove({name for name in run.made if name.startswith("kymographs/")} - current)
     index = {name: drawn.index for name, drawn in by_movie.items()}
     write_text(run.output(_INDEX), json.dumps(index))
+
+
+def _rows_by_axon(result: Transport) -> list[IntArray]:
+    rows = result.positions.groupby("axon").indices
+    return [rows.get(axon.name, np.empty(0, np.intp)) for axon in result.lines]
 
 
 def _key(entry: Entry, movie: TrackedMovie, result: Transport) -> str:
@@ -127,13 +132,15 @@ def _tiff(image: FloatArray, movie: TrackedMovie) -> bytes:
     return file.getvalue()
 
 
-def _picture(image: FloatArray, axon: Axon, movie: TrackedMovie, result: Transport) -> bytes:
+def _picture(
+    image: FloatArray, axon: Axon, movie: TrackedMovie, result: Transport, rows: IntArray
+) -> bytes:
     from faintly.report.kymograph import kymograph_png
 
-    track, name, distance_px, frame = (
-        result.positions[column].to_numpy() for column in ("track", "axon", "distance_px", "frame")
+    track, distance_px, frame = (
+        result.positions[column].to_numpy() for column in ("track", "distance_px", "frame")
     )
-    rows = np.flatnonzero((name == axon.name) & ~np.isnan(distance_px))
+    rows = rows[~np.isnan(distance_px[rows])]
     tracks = [(distance_px[r], frame[r]) for r in np.split(rows, bounds_of(track[rows])[1:-1])]
     title = f"{movie.name}, axon {axon.name}"
     return kymograph_png(image, tracks, movie.recording, title=title, directed=axon.directed)
