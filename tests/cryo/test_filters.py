@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from faintly.core.peaks import find_peaks
 from faintly.cryo.dog import doglfc_map, radius_series
 from faintly.cryo.harmonics import Basis
-from faintly.cryo.templates import local_correlation
+from faintly.cryo.templates import match_templates
 from faintly.cryo.windows import cut_windows, radii
 
 IMAGE = np.random.default_rng(0).standard_normal((101, 134), np.float32)
@@ -37,20 +38,27 @@ def test_a_range_gives_the_best_of_its_radii():
     assert np.abs(doglfc_map(IMAGE, radii_px=(4, 8)) - expected).max() < 0.05
 
 
-def test_local_correlation_is_pearsons_under_the_mask():
-    templates, mask = IMAGE[:45, :15].reshape(3, 15, 15), radii(15) <= 7
-    image = 3 * IMAGE + 2
-    found = local_correlation(image, templates, mask)
-    for row, column in [(7, 7), (22, 7), (50, 60), (93, 126)]:
-        window = image[row - 7 : row + 8, column - 7 : column + 8][mask]
-        expected = max(np.corrcoef(window, template[mask])[0, 1] for template in templates)
-        assert found[row, column] == pytest.approx(expected, abs=1e-4)
+@pytest.mark.parametrize("diameter_px", [20, 12])
+def test_peaks_of_local_correlation_are_pearsons_for_the_best_template_and_angle(diameter_px):
+    disk, image = Basis(0.62, 12), 3 * IMAGE + 2
+    smooth = ndimage.gaussian_filter(IMAGE[:75, :25], 1.5).reshape(3, 25, 25)
+    turned = disk.expand(smooth, 20) @ disk.turns(np.radians(np.arange(0, 360, 15)))
+    drawn = disk.draw(turned.reshape(72, -1), diameter_px)
+    reach = drawn.shape[-1] // 2
+    mask = radii(2 * reach + 1) <= 0.62 * diameter_px
+    found = match_templates(image, smooth, diameter_px)[reach:-reach, reach:-reach]
+    peaks = find_peaks(found, threshold=0, min_distance_px=diameter_px).take(slice(6))
+    assert len(peaks.score) == 6
+    for row, column, score in zip(peaks.row, peaks.column, peaks.score, strict=True):
+        window = image[row:, column:][: len(mask), : len(mask)][mask]
+        expected = max(np.corrcoef(window, template[mask])[0, 1] for template in drawn)
+        assert score == pytest.approx(expected, abs=0.015)  # 1% of the power is left out
 
 
 def test_a_flat_region_matches_nothing():
     image = IMAGE.copy()
-    image[30:80, 30:80] = 4
-    found = local_correlation(image, IMAGE[None, :15, :15], radii(15) <= 7)
+    image[25:85, 25:85] = 4
+    found = match_templates(image, IMAGE[None, :25, :25], 20)
     assert np.abs(found[40:70, 40:70]).max() < 0.01
 
 

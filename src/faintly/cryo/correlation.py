@@ -1,6 +1,7 @@
 """Correlate one image with many kernels, with zeros beyond its edges so that nothing wraps."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -33,7 +34,13 @@ def transform(image: FloatArray, *, reach_px: int) -> Transformed:
 
 def kernel_gain(kernel: FloatArray, padded: tuple[int, int]) -> ComplexArray:
     """Return the gain that correlates with a square kernel whose middle is at `size // 2`."""
-    offsets = np.arange(kernel.shape[-1]) - kernel.shape[-1] // 2
+    down, across = _waves(kernel.shape[-1], padded)
+    return down @ kernel.astype(np.complex64) @ across
+
+
+@lru_cache(maxsize=8)
+def _waves(size: int, padded: tuple[int, int]) -> tuple[ComplexArray, ComplexArray]:
+    offsets = np.arange(size) - size // 2
     down = np.exp(2j * np.pi * np.outer(fft.fftfreq(padded[0]), offsets)).astype(np.complex64)
     across = np.exp(2j * np.pi * np.outer(offsets, fft.rfftfreq(padded[1]))).astype(np.complex64)
-    return down @ kernel.astype(np.complex64) @ across
+    return down, across

@@ -25,6 +25,7 @@ _NOISE_SIGMAS = 4.6
 _TEMPLATE_WINDOWS = 30
 # What a reference of unknown scale may span, as shares of the given diameter.
 _REFERENCE_SPANS = (0.65, 0.75, 0.87, 1.0, 1.15)
+_OTHER_SIZE_COST = 0.02  # in correlation, so that a near tie goes to the diameter that was given
 
 
 def learn_model(
@@ -138,16 +139,17 @@ def _with_references(
     if references.pixel_size_a and pixel_size_a:
         span_px = diameter_px * pixel_size_a / references.pixel_size_a
         return replace(model, templates=references.templates(span_px))
-    spans_px = [references.diameter_px() / share for share in _REFERENCE_SPANS]
+    own_px = references.diameter_px()
+    spans_px = [own_px / share for share in _REFERENCE_SPANS]
     if spans_px[-1] < diameter_px < spans_px[0]:
         spans_px.append(diameter_px)  # they may have been cut from these micrographs
 
-    def excess(candidate: PickModel) -> float:
+    def excess(span_px: float) -> float:
         """Smaller templates match noise better, so compare with the negated images."""
-        best = []
+        candidate, best = replace(model, templates=references.templates(span_px)), []
         for signed in (parts[:2], _negatives(parts[:2])):
             scores = np.sort(_scores(candidate, sample, signed, settings))
             best.append(scores[-max(1, len(scores) // 10) :].mean() if len(scores) else 0)
-        return best[0] - best[1]
+        return best[0] - best[1] - _OTHER_SIZE_COST * abs(np.log(span_px / own_px))
 
-    return max((replace(model, templates=references.templates(s)) for s in spans_px), key=excess)
+    return replace(model, templates=references.templates(max(spans_px, key=excess)))

@@ -6,10 +6,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from faintly.model.arrays import FloatArray, IntArray
 
 
+def every_window(image: FloatArray, size: int) -> FloatArray:
+    """Return a (y, x, size, size) view with each pixel at `size // 2`, and zeros outside."""
+    return sliding_window_view(np.pad(image, (size // 2, size - 1 - size // 2)), (size, size))
+
+
 def windows_at(image: FloatArray, row: IntArray, column: IntArray, size: int) -> FloatArray:
-    """Return (n, size, size) windows with each given pixel at `size // 2`, and zeros outside."""
-    padded = np.pad(image, (size // 2, size - 1 - size // 2))
-    return sliding_window_view(padded, (size, size))[row, column]
+    """Return (n, size, size) windows around the given pixels."""
+    return every_window(image, size)[row, column]
 
 
 def cut_windows(image: FloatArray, x: FloatArray, y: FloatArray, size: int) -> FloatArray:
