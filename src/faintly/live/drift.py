@@ -43,7 +43,7 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
 
     def read(start: int, stop: int) -> list[FloatArray]:
         return list(
-            run(partial(band_pass, sigma_px=0.9), read_frames(frames, start, stop, binning))
+            run(partial(band_pass, sigma_px=0.9), read_frames(frames, start, stop, binning, run))
         )
 
     early = read(0, min(count, 3 * _SEGMENT_FRAMES))

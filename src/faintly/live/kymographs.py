@@ -4,14 +4,19 @@ import numpy as np
 
 from faintly.core.jit import kernel
 from faintly.live.axons import tangents
-from faintly.model.arrays import FloatArray
+from faintly.live.threads import Map
+from faintly.live.window import each_frame
+from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.movie import Frames
-
-_PIXELS_AT_ONCE = 2**22
 
 
 def kymographs(
-    frames: Frames, lines: list[FloatArray], *, width_px: float, drift_px: FloatArray | None = None
+    frames: Frames,
+    lines: list[FloatArray],
+    *,
+    width_px: float,
+    drift_px: FloatArray | None = None,
+    run: Map = map,
 ) -> list[FloatArray]:
     """Return a (time, distance) image for each even line, in one pass over the movie.
 
@@ -20,16 +25,17 @@ def kymographs(
     """
     if not lines:
         return []
-    count, height, width = frames.shape
+    count = frames.shape[0]
     points = np.concatenate(lines)
     normals = np.concatenate([tangents(line) for line in lines])[:, ::-1] * [-1, 1]
     drift_px = np.zeros((count, 2)) if drift_px is None else drift_px
     joined = np.empty((count, len(points)), np.float32)
-    step = max(_PIXELS_AT_ONCE // (height * width), 1)
-    for start in range(0, count, step):
-        for frame, image in enumerate(frames[start : start + step], start):
-            image = np.ascontiguousarray(image, np.float32)
-            _sample(image, points + drift_px[frame], normals, int(width_px / 2), joined[frame])
+
+    def sample(frame: int, image: AnyArray) -> None:
+        image = np.ascontiguousarray(image, np.float32)
+        _sample(image, points + drift_px[frame], normals, int(width_px / 2), joined[frame])
+
+    each_frame(sample, frames, range(count), run)
     return np.split(joined, np.cumsum([len(line) for line in lines])[:-1], axis=1)
 
 

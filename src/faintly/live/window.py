@@ -1,16 +1,18 @@
 """A run of frames held in memory, with the drift that places each on one shared canvas."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 
 from faintly.core.fourier import sum_blocks
-from faintly.model.arrays import FloatArray, IntArray
+from faintly.live.threads import Map
+from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.movie import Frames
 
-_CHUNK_PIXELS = 2**22
+_CHUNK_PIXELS = 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +86,27 @@ def dither(frames: FloatArray, first: int) -> None:
             frame[empty] += rng.normal(0, max(0.8 * photon, 0.01 * span), empty.sum())
 
 
-def read_frames(frames: Frames, start: int, stop: int, binning: int = 1) -> FloatArray:
+def read_frames(
+    frames: Frames, start: int, stop: int, binning: int = 1, run: Map = map
+) -> FloatArray:
     """Read frames as float32 means of square blocks. A value that is not finite is filled in."""
     _, height, width = frames.shape
     result = np.empty((stop - start, height // binning, width // binning), np.float32)
-    step = max(_CHUNK_PIXELS // (height * width), 1)
-    for first in range(start, stop, step):
-        for index, raw in enumerate(frames[first : min(first + step, stop)], first - start):
-            frame = result[index]
-            frame[:] = raw if binning == 1 else sum_blocks(raw, binning) / binning**2
-            if raw.dtype.kind == "f" and not (finite := np.isfinite(frame)).all():
-                frame[~finite] = np.median(frame[finite]) if finite.any() else 0
+
+    def convert(index: int, raw: AnyArray) -> None:
+        frame = result[index - start]
+        frame[:] = raw if binning == 1 else sum_blocks(raw, binning) / binning**2
+        if raw.dtype.kind == "f" and not (finite := np.isfinite(frame)).all():
+            frame[~finite] = np.median(frame[finite]) if finite.any() else 0
+
+    each_frame(convert, frames, range(start, stop), run)
     return result
+
+
+def each_frame(
+    work: Callable[[int, AnyArray], None], frames: Frames, wanted: range, run: Map
+) -> None:
+    """Give `work` each frame's number and pixels. Only this thread reads, a few at a time."""
+    step = max(_CHUNK_PIXELS // (frames.shape[1] * frames.shape[2]), 1)
+    for first in wanted[::step]:
+        list(run(work, count(first), frames[first : min(first + step, wanted.stop)]))

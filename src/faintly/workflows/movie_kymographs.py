@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -18,7 +19,8 @@ from faintly.io.stems import assign_stems, digest
 from faintly.live.axon_paths import bounds_of, object_width_px, steady_points
 from faintly.live.axons import thinned
 from faintly.live.kymographs import kymographs
-from faintly.model.arrays import FloatArray, IntArray
+from faintly.live.threads import Map
+from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.transport import Axon, Transport
 from faintly.workflows.measuring import TrackedMovie
 from faintly.workflows.resumable import Progress, fingerprint
@@ -47,7 +49,7 @@ def drawn_kymographs(run: Run) -> dict[str, Any]:
 
 
 def movie_kymographs(
-    run: Run, entry: Entry, movie: TrackedMovie, result: Transport
+    run: Run, entry: Entry, movie: TrackedMovie, result: Transport, spread: Map = map
 ) -> list[FloatArray]:
     """Sample the movie along each of `result.lines`, in a band that holds the axons' tracks."""
     lines, aside_px = [axon.points for axon in result.lines], [np.zeros(1)]
@@ -58,11 +60,16 @@ def movie_kymographs(
         aside_px.append(np.hypot(*(points[rows] - axon.points[nearest[rows]]).T))
     width_px = object_width_px(movie.tracks) + 2 * np.percentile(np.concatenate(aside_px), 95)
     frames, drift_px = open_pixels(run, entry).frames, movie.recording.drift_px
-    return kymographs(frames, lines, width_px=width_px, drift_px=drift_px)
+    return kymographs(frames, lines, width_px=width_px, drift_px=drift_px, run=spread)
 
 
 def draw_kymographs(
-    run: Run, entry: Entry, movie: TrackedMovie, result: Transport, before: dict[str, Any] | None
+    run: Run,
+    entry: Entry,
+    movie: TrackedMovie,
+    result: Transport,
+    before: dict[str, Any] | None,
+    spread: Map,
 ) -> Kymographs:
     """Draw a movie's kymographs, unless those in its earlier line of the index still hold."""
     key = _key(entry, movie, result)
@@ -75,15 +82,18 @@ def draw_kymographs(
     if not result.lines:
         return Kymographs()
     try:
-        images = movie_kymographs(run, entry, movie, result)
+        images = movie_kymographs(run, entry, movie, result, spread)
     except InputError as error:
         return Kymographs(excuse=f"{error} Its kymographs cannot be drawn.")
     folder, stems = f"kymographs/{entry.stem}", _stems(result.lines)
     stems = {name: f"{folder}/{stem}" for name, stem in stems.items()}
     files = {f"{folder}/RoiSet.zip": line_rois({a.name: thinned(a.points) for a in result.lines})}
-    for axon, image, rows in zip(result.lines, images, _rows_by_axon(result), strict=True):
+    columns = [result.positions[name].to_numpy() for name in ("track", "distance_px", "frame")]
+    tracks = [_tracks(*(column[rows] for column in columns)) for rows in _rows_by_axon(result)]
+    pictures = spread(partial(_picture, movie), result.lines, images, tracks)
+    for axon, image, picture in zip(result.lines, images, pictures, strict=True):
         files[f"{stems[axon.name]}.tif"] = _tiff(image, movie)
-        files[f"{stems[axon.name]}.png"] = _picture(image, axon, movie, result, rows)
+        files[f"{stems[axon.name]}.png"] = picture
     return Kymographs({"key": key, "files": list(files), "axons": stems}, files)
 
 
@@ -132,15 +142,15 @@ def _tiff(image: FloatArray, movie: TrackedMovie) -> bytes:
     return file.getvalue()
 
 
+def _tracks(track: AnyArray, distance_px: FloatArray, frame: IntArray) -> list[tuple[Any, Any]]:
+    rows = np.flatnonzero(~np.isnan(distance_px))
+    return [(distance_px[r], frame[r]) for r in np.split(rows, bounds_of(track[rows])[1:-1])]
+
+
 def _picture(
-    image: FloatArray, axon: Axon, movie: TrackedMovie, result: Transport, rows: IntArray
+    movie: TrackedMovie, axon: Axon, image: FloatArray, tracks: list[tuple[Any, Any]]
 ) -> bytes:
     from faintly.report.kymograph import kymograph_png
 
-    track, distance_px, frame = (
-        result.positions[column].to_numpy() for column in ("track", "distance_px", "frame")
-    )
-    rows = rows[~np.isnan(distance_px[rows])]
-    tracks = [(distance_px[r], frame[r]) for r in np.split(rows, bounds_of(track[rows])[1:-1])]
     title = f"{movie.name}, axon {axon.name}"
     return kymograph_png(image, tracks, movie.recording, title=title, directed=axon.directed)

@@ -12,6 +12,7 @@ from faintly.io.atomic import atomic_path, write_text
 from faintly.io.run import Entry, Run
 from faintly.io.tables import csv_text
 from faintly.live.axons import thinned
+from faintly.live.threads import threads
 from faintly.model.transport import Transport
 from faintly.workflows.measuring import measure
 from faintly.workflows.movie_kymographs import (
@@ -71,7 +72,8 @@ def write_outputs(
     waiting = [entry for entry in run.done if entry.name not in known]
     statuses = {entry.name: entry.status for entry in run.entries}
     progress.begin("Measuring", len(waiting))
-    work = partial(movie_outputs, run, load_measuring(run), drawn_kymographs(run))
+    each = workers.threads_each(len(waiting))
+    work = partial(movie_outputs, run, load_measuring(run), drawn_kymographs(run), each)
     for outcome in workers.map(work, waiting):
         name = waiting[outcome.index].name
         if outcome.value is None:
@@ -94,7 +96,7 @@ def write_outputs(
 
 
 def movie_outputs(
-    run: Run, measuring: Measuring, drawn: dict[str, Any], entry: Entry
+    run: Run, measuring: Measuring, drawn: dict[str, Any], thread_count: int, entry: Entry
 ) -> MovieOutputs:
     """Measure one stored movie. Its kymographs are drawn again only if they would change."""
     stored = ("spots", "frames") if has_pixels(entry) else ()
@@ -115,7 +117,9 @@ def movie_outputs(
             "unmatched_corrections": movie.unmatched,
         }
         if stored:
-            outputs.kymographs = draw_kymographs(run, entry, movie, result, drawn.get(entry.name))
+            with threads(thread_count) as spread:
+                before = drawn.get(entry.name)
+                outputs.kymographs = draw_kymographs(run, entry, movie, result, before, spread)
     outputs.row |= {"frames": recording.frames, "pixel_size_um": recording.pixel_size_um}
     outputs.row["interval_s"] = recording.interval_s
     outputs.tables = {name: _as_csv(name, entry.name, table) for name, table in tables.items()}

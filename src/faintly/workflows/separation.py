@@ -110,6 +110,6 @@ def split_windows(frames: Frames, sparsity: float | None, run: Map) -> Iterator[
     longest = _WINDOW_FRAMES if count <= _LONG_MOVIE_FRAMES else _SHORT_WINDOW_FRAMES
     longest = min(longest, max(_WINDOW_PIXELS // (height * width), 20))
     return (
-        robust_pca(read_frames(frames, start, stop), sparsity=sparsity, run=run)
+        robust_pca(read_frames(frames, start, stop, run=run), sparsity=sparsity, run=run)
         for start, stop in even_spans(count, longest)
     )

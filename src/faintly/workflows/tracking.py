@@ -158,7 +158,7 @@ def _gather(
     count, height, width = movie.frames.shape
     gathered = Gathered(count, (height // binning, width // binning), binning)
     for read, own in analysis.spans(count, height * width // binning**2):
-        frames = read_frames(movie.frames, read.start, read.stop, binning)
+        frames = read_frames(movie.frames, read.start, read.stop, binning, run)
         bands = padding(frames)
         dither(frames, read.start)
         window = Window(frames, drift_px[read.start : read.stop] / binning)
