@@ -325,3 +325,15 @@ def test_one_micrographs_side_views_of_klh_find_those_on_the_others(cli, data, t
             table, others, within_px=45, border_px=180, image_shape=(2048, 2048)
         )
         assert score.average_precision > 0.92
+
+
+@pytest.mark.slow
+def test_complete_labels_that_agree_with_the_picker_do_not_spoil_it(cli, data, tmp_path):
+    labels = pd.read_csv(data / "cryo/betagal/labels.csv")
+    picking = ("pick", data / "cryo/betagal/images", "--diameter", "108px", "-j", 1)
+    assert cli(*picking, "-o", tmp_path).returncode == 0
+    name = labels.micrograph.min()
+    table = faintly.rank(tmp_path, labels[labels.micrograph == name], complete=True)
+    others = labels[labels.micrograph != name]
+    score = faintly.evaluate(table, others, within_px=27, border_px=108, image_shape=(4096, 4096))
+    assert score.f1 > 0.835

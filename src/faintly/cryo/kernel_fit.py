@@ -47,8 +47,13 @@ def preference(examples: FloatArray, peers: FloatArray) -> tuple[Bumps, float]:
     return Bumps(centres, heights, -float(values[count:].mean())), real
 
 
-def logistic_weights(kernel: FloatArray, target: FloatArray, prior: FloatArray) -> FloatArray:
-    """Return the w that makes `prior + kernel @ w` the likeliest log odds of a Gaussian process."""
+def logistic_weights(
+    kernel: FloatArray, target: FloatArray, prior: FloatArray
+) -> tuple[FloatArray, float]:
+    """Return the w that makes `prior + kernel @ w` the likeliest log odds of a Gaussian process.
+
+    Also return the log of the evidence for this prior and kernel, by Laplace's approximation.
+    """
     weights = np.zeros(len(target))
 
     def loss(weights: FloatArray) -> float:
@@ -65,4 +70,4 @@ def logistic_weights(kernel: FloatArray, target: FloatArray, prior: FloatArray) 
         weights = weights + step
         if before - loss(weights) < 1e-3:
             break
-    return weights
+    return weights, -loss(weights) - float(np.linalg.slogdet(curvature)[1]) / 2

@@ -22,6 +22,7 @@ _SELF_SHARE, _LEAST_SHARE, _MOST_SHARE = 0.6, 0.15, 0.75
 _PREFERENCE_GAIN = 40.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
 _LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 1.0, 5
+_GENTLE_VARIANCE = 2.0
 _JUNK_ANCHORS_PER_MARK = 40
 _CUTOFF_ANCHORS_PER_MARK, _MOST_CUTOFF_ANCHORS = 10, 200
 # The median pick's log odds on the scale of RankOdds, and how unsure one example leaves the cutoff.
@@ -47,16 +48,28 @@ def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
             affinity[own] = group_odds.at(places)
     ranker = Ranker(odds, groups, _LEAST_SHARE if marked else _SELF_SHARE, marked)
     ranker = _with_preference(ranker, pool, picker, _PREFERENCE_GAIN)
-    if complete:  # the correction does the preferences' work, and better
-        ranker = replace(ranker, preferences=())
-    else:
-        ranker = _with_preference(ranker, pool, picker, -_PREFERENCE_GAIN)
-    ranker = replace(ranker, offset=_offset(ranker, pool, picker, affinity, float(wanted.mean())))
-    if not (pool.mark == BAD).any():
-        return ranker
-    prior = ranker.combined(pool.features, picker, affinity)
-    ranker = replace(ranker, correction=_correction(pool, prior, complete))
-    return _steadied(ranker, pool, picker, affinity) if complete else ranker
+
+    def corrected(ranker: Ranker, variance: float) -> tuple[Ranker, float]:
+        ranker = replace(
+            ranker, offset=_offset(ranker, pool, picker, affinity, float(wanted.mean()))
+        )
+        if not (pool.mark == BAD).any():
+            return ranker, 0.0
+        prior = ranker.combined(pool.features, picker, affinity)
+        correction, evidence = _correction(pool, prior, variance, complete)
+        return replace(ranker, correction=correction), evidence
+
+    if not complete:
+        return corrected(
+            _with_preference(ranker, pool, picker, -_PREFERENCE_GAIN), _LOCAL_VARIANCE
+        )[0]
+    # The correction does the preferences' work, and better. Where the labels mostly agree with
+    # the picker, a free one would only learn their gaps.
+    free = replace(ranker, preferences=())
+    gentle = replace(free, affinity_share=_LEAST_SHARE)
+    fits = corrected(free, _LOCAL_VARIANCE), corrected(gentle, _GENTLE_VARIANCE)
+    ranker = max(fits, key=lambda fit: fit[1])[0]
+    return _steadied(ranker, pool, picker, affinity) if ranker.correction else ranker
 
 
 def _wanted(pool: Pool) -> BoolArray:
@@ -154,7 +167,9 @@ def _with_preference(ranker: Ranker, pool: Pool, picker: FloatArray, gain: float
     )
 
 
-def _correction(pool: Pool, prior: FloatArray, complete: bool) -> Bumps:
+def _correction(
+    pool: Pool, prior: FloatArray, variance: float, complete: bool
+) -> tuple[Bumps, float]:
     """Correct the log odds where the marks contradict them, the more freely the more there are."""
     rows = some((pool.mark != 0) & ~(complete & np.isnan(pool.score)), 3 * _MOST_FITTED)
     rows = rows[np.argsort(-prior[rows], kind="stable")[:_MOST_FITTED]]
@@ -162,11 +177,11 @@ def _correction(pool: Pool, prior: FloatArray, complete: bool) -> Bumps:
     target = np.r_[pool.mark[rows] == GOOD, probability(prior[anchors])]
     rows, bad = np.r_[rows, anchors], int(np.count_nonzero(pool.mark == BAD))
     features, trust = pool.features[rows], bad / (bad + _HALF_TRUST)
-    kernel = _LOCAL_VARIANCE * similarity(features, features) + _LEVEL_VARIANCE
-    weights = trust * logistic_weights(trust * kernel, target, prior[rows])
-    bumps = Bumps(features, _LOCAL_VARIANCE * weights, _LEVEL_VARIANCE * float(weights.sum()))
+    kernel = variance * similarity(features, features) + _LEVEL_VARIANCE
+    weights, evidence = logistic_weights(trust * kernel, target, prior[rows])
+    bumps = Bumps(features, variance * weights, _LEVEL_VARIANCE * float(weights.sum())).times(trust)
     sunk = min(0.0, float(bumps.at(pool.features[anchors]).mean())) if len(anchors) else 0.0
-    return replace(bumps, level=bumps.level - sunk * len(anchors) / len(rows))
+    return replace(bumps, level=bumps.level - sunk * len(anchors) / len(rows)), evidence
 
 
 def _anchors(pool: Pool, prior: FloatArray) -> IntArray:
