@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 import faintly
 from faintly.cryo.shrink import prepare
+from faintly.cryo.simulation import Specimen
 
 DIAMETER_PX = 40
 BOTH = pytest.mark.parametrize("method", ["auto", "doglfc"])
@@ -252,3 +253,12 @@ def test_max_picks_and_threshold_say_why_a_candidate_went():
 def test_a_wrong_call_is_refused(options, message):
     with pytest.raises(faintly.FaintlyError, match=message):
         faintly.pick(field((200, 220), []), **options)
+
+
+def test_a_few_blobs_of_ice_are_not_learnt_in_place_of_sparse_faint_particles():
+    specimen = Specimen((1080, 1080), 36, contrast=0.7, crowding=0.06, seed=56)
+    shots = [specimen.micrograph(index, ice_blobs=12, carbon=index % 3 == 1) for index in range(10)]
+    table = faintly.pick([shot.pixels for shot in shots], diameter_px=36)
+    for index, shot in enumerate(shots[:3]):
+        found = table[table.micrograph == index].drop(columns="micrograph")
+        assert faintly.evaluate(found, np.c_[shot.x, shot.y], within_px=9).f1 > 0.8

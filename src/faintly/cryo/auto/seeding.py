@@ -23,13 +23,19 @@ _ROUNDS = 8
 _KNEE_SIGMAS = 2.0
 
 
-def find_seed(sample: Sequence[Surveyed]) -> Evidence:
-    """Try with all that stands out masked, for faint particles, and with none, for plain ones."""
-    seeds = [
-        seed
+def find_seeds(sample: Sequence[Surveyed]) -> tuple[Evidence, Evidence]:
+    """Try with all that stands out masked, for faint particles, and with none, for plain ones.
+
+    Return the best of all, and the best of the faint.
+    """
+    faint, plain = (
+        _seeds([cleaned(surveyed, limits) for surveyed in sample])
         for limits in (STRICTEST_LIMITS, np.full(2, np.inf))
-        for seed in _seeds([cleaned(surveyed, limits) for surveyed in sample])
-    ]
+    )
+    return _best(faint + plain), _best(faint)
+
+
+def _best(seeds: list[Evidence]) -> Evidence:
     if not seeds:
         return weigh([np.zeros((1, 1))], [1])
     if any(seed.is_common for seed in seeds):
