@@ -278,6 +278,14 @@ def test_bleaching_is_read_from_a_faint_glow_where_nothing_stands_still():
     np.testing.assert_allclose(found.frames["bleaching"], fading, atol=0.08)
 
 
+def test_three_still_objects_reveal_the_drift_along_a_straight_axon():
+    paths = [path(x + 0.3 * T, 30) for x in (30, 110, 190)] + [path(10 + 3.3 * T, 38)]
+    found = analyse_movie(Movie(draw(paths, (64, 240))[0]), TrackSettings())
+    np.testing.assert_allclose(found.frames["drift_x_px"], 0.3 * T, atol=0.5)
+    speeds = found.tracks.groupby("track")["x_corrected"].agg(lambda x: x.diff().mean())
+    np.testing.assert_allclose(np.sort(speeds), [0, 0, 0, 3], atol=0.05)
+
+
 def test_many_objects_that_move_in_step_are_drift():
     t = np.arange(20)
     places = np.random.default_rng(1).uniform(10, 90, (20, 2))

@@ -27,7 +27,7 @@ from faintly.model.movie import Frames
 _SEGMENT_FRAMES = 16
 _SMALLEST_DRIFT_PX = 0.6
 # A few objects that all move faster than this, on an empty field, are moving.
-_SLOW_PX_FRAME = 0.75
+SLOW_PX_FRAME = 0.75
 _FASTEST_PX_FRAME = 3.0
 _MANY_TILES = 20
 _MANY_OBJECTS = 10
@@ -55,7 +55,7 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
     means, first = _first_means(early, binning)
     drift[: len(early)] = _follow(common_reference(means), early, first[0], np.diff(first, axis=0))
     speed = np.hypot(*(drift[len(early) - 1] - drift[0])) * binning / (len(early) - 1)
-    if speed > _SLOW_PX_FRAME and _only_a_few_objects(means[0]):
+    if speed > SLOW_PX_FRAME and _only_a_few_objects(means[0]):
         return np.zeros((count, 2))
     means = _means_of_thirds(early, drift[: len(early)]) if count > len(early) else means
     drift[: len(early)] += knocks
@@ -70,7 +70,7 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         drift[start : start + len(recent)] = anchor + shifts
         if any(frame.any() for frame in recent):
             means = [*means[1:], np.mean(list(map(moved, recent, shifts)), axis=0)]
-    return _steadied(drift * binning)
+    return steadied(drift * binning)
 
 
 def _only_a_few_objects(image: FloatArray) -> bool:
@@ -112,8 +112,8 @@ def _first_means(small: list[FloatArray], binning: int) -> tuple[list[FloatArray
     first, *later = (np.mean([small[t] for t in frames], axis=0) for frames in groups)
     times = np.mean(groups, axis=1)
     lags = (times[1:] - times[0]) / binning
-    for fastest in (_FASTEST_PX_FRAME, _SLOW_PX_FRAME):
-        end = _jump(first, later[1], lags[1] * _SLOW_PX_FRAME, lags[1] * fastest)
+    for fastest in (_FASTEST_PX_FRAME, SLOW_PX_FRAME):
+        end = _jump(first, later[1], lags[1] * SLOW_PX_FRAME, lags[1] * fastest)
         # Over half the time slow movers could win, so the middle keeps near a steady drift.
         half = np.rint(end * lags[0] / lags[1])
         reach = 1.5 + 0.6 * np.hypot(*end)
@@ -124,7 +124,7 @@ def _first_means(small: list[FloatArray], binning: int) -> tuple[list[FloatArray
         )
         shifts = half + since * pace
         means = _means_of_thirds(small, shifts)
-        slow = np.hypot(*end) <= lags[1] * _SLOW_PX_FRAME
+        slow = np.hypot(*end) <= lags[1] * SLOW_PX_FRAME
         if slow or len(common_reference(means).corners) >= _MANY_TILES:
             break
     return means, shifts
@@ -171,7 +171,7 @@ def _follow(
     return shifts
 
 
-def _steadied(drift: FloatArray) -> FloatArray:
+def steadied(drift: FloatArray) -> FloatArray:
     """Smooth away the error of each frame's measurement, but keep jumps; drop a trifling drift."""
     padded = np.pad(drift, ((3, 3), (0, 0)), mode="reflect", reflect_type="odd")
     near = np.lib.stride_tricks.sliding_window_view(padded, 7, axis=0)

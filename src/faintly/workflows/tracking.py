@@ -1,20 +1,22 @@
 """Detect and track the objects of one movie."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError, UsageError
 from faintly.live import analysis, linking, tracks
-from faintly.live.drift import measure_drift
+from faintly.live.convoy import drift_left, matters
+from faintly.live.drift import SLOW_PX_FRAME, measure_drift, steadied
 from faintly.live.gathering import Gathered
 from faintly.live.pieces import Scope
 from faintly.live.sizing import FEWEST_FRAMES, binning_for, estimate_size
 from faintly.live.spots import Size
 from faintly.live.threads import Map, threads
 from faintly.live.window import Window, dither, padding, read_frames
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.length import Length
 from faintly.model.movie import Movie
 from faintly.model.tracking import METHODS, Findings, TrackSettings
@@ -22,6 +24,15 @@ from faintly.workflows.movie_argument import MovieLike, as_movie
 
 _SMALLEST_FRAME_PX = 8
 _SURVEY_FRAMES = 16
+
+
+class _Found(NamedTuple):
+    spots: pd.DataFrame
+    tracks: pd.DataFrame
+    gathered: Gathered
+    size: Size
+    binning: int
+    drift_left_px: FloatArray
 
 
 def detect(
@@ -90,17 +101,16 @@ def analyse_movie(
     """Find a movie's spots and tracks. The result is the same with any number of `workers`."""
     check_settings(settings, link=link)
     count, height, width = movie.frames.shape
-    size_px, max_step_px = _checked_lengths(movie, settings)
+    _checked_lengths(movie, settings)
     with threads(workers) as run:
         drift = measure_drift(movie.frames, run) if settings.correct_drift else np.zeros((count, 2))
-        size = _size(movie, drift, size_px)
-        binning = min(binning_for(size), min(height, width) // _SMALLEST_FRAME_PX)
-        small = Size(size.width_px / binning, size.length_px / binning)
-        max_step = max_step_px and max_step_px / binning
-        plan = analysis.Plan(settings.method, small, settings.threshold, max_step, link)
-        gathered = _gather(movie, drift, plan, binning, run)
-    scope = Scope(small, *gathered.motion, gathered.shape, drift / binning, gathered.blank)
-    spots, linked = _tables(gathered, plan, scope, drift, binning)
+        found = _find(movie, settings, drift, link, run)
+        left = found.drift_left_px
+        if settings.correct_drift and matters(left / found.binning):
+            del found
+            drift = steadied(drift + left)
+            found = _find(movie, settings, drift, link, run)
+    gathered, size, binning = found.gathered, found.size, found.binning
     frames = {"drift_x_px": drift[:, 0], "drift_y_px": drift[:, 1], "bleaching": gathered.bleaching}
     estimates = size._asdict() | {
         "binning": binning,
@@ -108,8 +118,8 @@ def analyse_movie(
         "noise": gathered.noise * binning,
     }
     return Findings(
-        spots,
-        linked,
+        found.spots,
+        found.tracks,
         pd.DataFrame({"frame": np.arange(count), **frames}),
         {name: round(value, 3) for name, value in estimates.items()},
         gathered.mean_image((height, width)),
@@ -168,19 +178,29 @@ def _gather(
     return gathered
 
 
-def _tables(
-    gathered: Gathered,
-    plan: analysis.Plan,
-    scope: Scope,
-    drift_px: FloatArray,
-    binning: int,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _find(
+    movie: Movie, settings: TrackSettings, drift_px: FloatArray, link: bool, run: Map
+) -> _Found:
+    size_px, max_step_px = _checked_lengths(movie, settings)
+    size = _size(movie, drift_px, size_px)
+    binning = min(binning_for(size), min(movie.frames.shape[1:]) // _SMALLEST_FRAME_PX)
+    small = Size(size.width_px / binning, size.length_px / binning)
+    max_step = max_step_px and max_step_px / binning
+    plan = analysis.Plan(settings.method, small, settings.threshold, max_step, link)
+    gathered = _gather(movie, drift_px, plan, binning, run)
+    scope = Scope(small, *gathered.motion, gathered.shape, drift_px / binning, gathered.blank)
+    spots, linked = _linked(gathered, plan, scope)
+    left = drift_left(linked, scope.drift_px, small, SLOW_PX_FRAME / binning) * binning
+    found = tracks.table(spots, drift_px, binning).drop(columns="track").fillna({"score": 0.0})
+    return _Found(found, tracks.table(linked, drift_px, binning), gathered, size, binning, left)
+
+
+def _linked(gathered: Gathered, plan: analysis.Plan, scope: Scope) -> tuple[AnyArray, AnyArray]:
+    """Return the accepted spots, and the tracks."""
     spots, evidence = gathered.spots()
-    guided = plan.method == "auto" and len(drift_px) >= FEWEST_FRAMES
+    guided = plan.method == "auto" and len(scope.blank) >= FEWEST_FRAMES
     linked = linking.link(spots, evidence, scope) if plan.link or guided else spots[:0]
     linked, present = tracks.bridge(linked, spots, scope)
     if guided:
         spots = tracks.vouched_for(spots, linked[present])
-    spots = spots[np.lexsort((-spots["score"], spots["frame"]))]
-    found = tracks.table(spots, drift_px, binning).drop(columns="track").fillna({"score": 0.0})
-    return found, tracks.table(linked, drift_px, binning)
+    return spots[np.lexsort((-spots["score"], spots["frame"]))], linked
