@@ -190,6 +190,12 @@ def test_a_loose_cluster_in_stain_is_kept_and_an_aggregate_is_not(data):
     assert (np.hypot(kept.x - 820, kept.y - 915) < 90).sum() <= 1
 
 
+def test_specks_are_not_learnt_when_the_diameter_is_a_third_too_small(data):
+    folder = data / "cryo/negative-stain"
+    table = faintly.pick(folder / "images", diameter_px=29, bright=True)
+    assert faintly.evaluate(table, folder / "labels.csv", within_px=11, border_px=44).f1 > 0.8
+
+
 def test_faint_particles_are_picked_around_a_ball_of_ice_and_not_in_it(data):
     folder = data / "cryo" / "unlabelled" / "ice-ball"
     table = faintly.pick(folder / "Ucsf_stack_1142_DW.mrc", diameter_px=30)

@@ -1,7 +1,10 @@
 """Learn the particle at its own scale, starting from a rough diameter or from none."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from faintly.cryo.auto.evidence import Evidence
 from faintly.cryo.auto.learning import improved, picks_by, rescaled, with_decoys
 from faintly.cryo.auto.search import Surveyed, survey
 from faintly.cryo.auto.seeding import find_seeds
@@ -15,7 +18,17 @@ _SCANNED_MICROGRAPHS = 4
 _SCAN_RATIO = 1.7
 _PASSES = 3
 _CLOSE_ENOUGH = 0.08
-_TOO_LARGE = 1.4
+_TOO_SMALL, _TOO_LARGE = 0.65, 1.4
+
+
+class _Idea(NamedTuple):
+    """A first appearance, its size over the assumed one, and how many matched it and how well."""
+
+    appearance: Appearance
+    size: float
+    matches: int
+    sigmas: float
+    excess: float
 
 
 def learn_particle(sample: Sample, diameter: Length | None) -> tuple[Length, Appearance | None]:
@@ -29,9 +42,18 @@ def _learnt(sample: Sample, start: Length, *, trust: float) -> tuple[Length, App
     scale, surveys = 1.0, _surveys(sample, start.scaled(1), _LEARNING_AREA_PX)
     if (first := _first_idea(surveys)) is None:
         return start.scaled(1), None
-    appearance, size, sigmas = first
+    # A particle much larger than was said is flattened away, which leaves only specks.
+    if first.size < _TOO_SMALL and sample.fits(start.scaled(_TOO_LARGE)):
+        wider = _surveys(sample, start.scaled(_TOO_LARGE), _LEARNING_AREA_PX)
+        if (
+            (other := _first_idea(wider))
+            and other.excess > 2 * first.excess
+            and _TOO_SMALL < other.size < _TOO_LARGE
+        ):
+            scale, surveys, first = _TOO_LARGE, wider, other
+    appearance, size = first.appearance, first.size
     # A faint particle shows only its core, so its outline falls short and the user knows better.
-    faintness = float(np.interp(sigmas, (3.6, 4.3), (1, 0)))
+    faintness = float(np.interp(first.sigmas, (3.6, 4.3), (1, 0)))
     smallest, allowance = trust * (0.6 + 0.33 * faintness), 1 + 0.2 * faintness
     for _ in range(_PASSES - 1):
         wanted = float(np.clip(scale * np.clip(size * allowance, 0.5, 1.6), smallest, 1.75))
@@ -44,20 +66,25 @@ def _learnt(sample: Sample, start: Length, *, trust: float) -> tuple[Length, App
     return start.scaled(scale), picks_by(surveys, with_decoys(appearance))[1]
 
 
-def _first_idea(surveys: list[Surveyed]) -> tuple[Appearance, float, float] | None:
-    """Return an appearance, its size over the assumed one, and a typical match in deviations."""
-    ideas: list[tuple[int, tuple[Appearance, float, float]]] = []
-    for seed in dict.fromkeys(find_seeds(surveys)):
-        picks = seed.sure_peaks()
-        heights = np.concatenate([peaks.score for peaks in picks])
-        if not seed.is_real or len(heights) <= (ideas[0][0] if ideas else 0):
-            break
-        appearance, size = improved(surveys, picks, None)
-        ideas.append((len(heights), (appearance, size, float(np.median(heights)))))
-        # What is far too large may be ice, if something fainter is commoner and fits.
-        if size < _TOO_LARGE:
-            return ideas[-1][1]
-    return ideas[0][1] if ideas else None
+def _first_idea(surveys: list[Surveyed]) -> _Idea | None:
+    best, faint = find_seeds(surveys)
+    idea = _idea(surveys, best)
+    # What is far too large may be ice, if something fainter is commoner and fits.
+    if idea and idea.size > _TOO_LARGE and faint is not best:
+        other = _idea(surveys, faint)
+        if other and other.matches > idea.matches and other.size < _TOO_LARGE:
+            return other
+    return idea
+
+
+def _idea(surveys: list[Surveyed], seed: Evidence) -> _Idea | None:
+    picks = seed.sure_peaks()
+    heights = np.concatenate([peaks.score for peaks in picks])
+    if not seed.is_real or not len(heights):
+        return None
+    return _Idea(
+        *improved(surveys, picks, None), len(heights), float(np.median(heights)), seed.excess
+    )
 
 
 def _surveys(sample: Sample, diameter: Length, area_px: float) -> list[Surveyed]:
