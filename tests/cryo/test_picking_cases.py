@@ -262,3 +262,12 @@ def test_a_few_blobs_of_ice_are_not_learnt_in_place_of_sparse_faint_particles():
     for index, shot in enumerate(shots[:3]):
         found = table[table.micrograph == index].drop(columns="micrograph")
         assert faintly.evaluate(found, np.c_[shot.x, shot.y], within_px=9).f1 > 0.8
+
+
+def test_a_thin_line_is_junk_and_the_particles_beside_it_are_picked():
+    points = grid((640, 640), 6)
+    image = field((640, 640), points, noise=3)
+    image[:, 259:271] -= 1.6
+    table = faintly.pick(image, diameter_px=DIAMETER_PX)
+    errors(table.loc[table.kept, ["x", "y"]].to_numpy(), points, within_px=8)
+    assert (table.reason[abs(table.x - 265) < 10] == "junk").sum() >= 5

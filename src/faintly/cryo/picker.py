@@ -91,8 +91,12 @@ def _learnt_peaks(
     from faintly.cryo.auto.search import search, survey
 
     found = search(survey(prepared, bright=bright), appearance, spacing_px)
-    peaks = found.peaks._replace(score=scores(found, appearance))
-    return peaks.take(np.argsort(-peaks.score, kind="stable")), found.image.ignored
+    score, rim = scores(found, appearance)
+    junk, reach_px = found.image.ignored.copy(), int(0.25 * prepared.diameter_px)
+    for row, column in zip(found.peaks.row[rim], found.peaks.column[rim], strict=True):
+        top, left = max(row - reach_px, 0), max(column - reach_px, 0)
+        junk[top : row + reach_px + 1, left : column + reach_px + 1] = True
+    return found.peaks._replace(score=score).take(np.argsort(-score, kind="stable")), junk
 
 
 def _reasons(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from faintly.core.peaks import Peaks, close_pairs, inset_px
+from faintly.cryo.auto.rims import on_rims
 from faintly.cryo.auto.scoring import above_chance, faintest_learnt, lopsidedness, typical_ratio
 from faintly.cryo.auto.search import ROUND, Surveyed, cleaned, search
 from faintly.cryo.auto.seeding import STRICTEST_LIMITS
@@ -60,6 +61,10 @@ def picks_by(sample: Sequence[Surveyed], appearance: Appearance) -> tuple[list[P
     ]
     typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
     picks = [peaks.take(peaks.score > faintest_learnt(typical)) for peaks in found]
+    picks = [
+        peaks.take(~on_rims(each.sigmas, peaks, each.image.diameter_px))
+        for each, peaks in zip(searches, picks, strict=True)
+    ]
     return picks, replace(appearance, typical_log_ratio=typical)
 
 

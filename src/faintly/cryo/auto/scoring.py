@@ -6,8 +6,9 @@ from faintly.core.fourier import sum_blocks, wide_blur
 from faintly.core.peaks import Peaks, close_pairs
 from faintly.cryo.auto.bank import STRENGTH
 from faintly.cryo.auto.evidence import weigh
+from faintly.cryo.auto.rims import on_rims
 from faintly.cryo.auto.search import Search
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
 # In a well-filled micrograph, a match this good is as likely a particle as not.
@@ -17,6 +18,7 @@ _USUAL_PER_SQUARE_DIAMETER = 0.25
 _LEAST_SHARE = 0.38
 # What comes off every match in a micrograph that seems empty, and in one that seems full.
 _MOST_DOUBT, _LEAST_DOUBT = 4.0, -1.0
+_BEYOND_DOUBT = 0.7  # a score that no rim reaches
 
 
 def typical_ratio(log_ratios: FloatArray) -> float:
@@ -36,8 +38,8 @@ def faintest_learnt(typical: float) -> float:
     return float(np.clip(typical / 4, _EVEN_ODDS, 7))
 
 
-def scores(search: Search, appearance: Appearance) -> FloatArray:
-    """Score one micrograph's candidates, given what was typical of the sample."""
+def scores(search: Search, appearance: Appearance) -> tuple[FloatArray, BoolArray]:
+    """Score one micrograph's candidates by what was typical of the sample, and mark its rims."""
     typical = appearance.typical_log_ratio
     peaks, clear = search.peaks, search.clear
     # Defocus and ice thickness make a whole micrograph's particles plainer or fainter.
@@ -50,8 +52,11 @@ def scores(search: Search, appearance: Appearance) -> FloatArray:
     # Touching a neighbour, or being nearly as dense as ice, lowers a pick but never drops it.
     touching = _neighbours(peaks, likely, 1.2 * search.image.diameter_px)
     score = np.minimum(score, score / (1 + 2 * touching + 6 * np.maximum(search.iciness - 0.6, 0)))
+    rim = clear & (score > 0) & (score < _BEYOND_DOUBT)
+    rim[rim] = on_rims(search.sigmas, peaks.take(rim), search.image.diameter_px)
     # Junk stays under the cutoff, in its own order.
-    return np.where(clear, score, np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0)))
+    as_junk = np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0))
+    return np.where(clear & ~rim, score, as_junk), rim
 
 
 def above_chance(cutoff: float, search: Search, appearance: Appearance) -> float:
