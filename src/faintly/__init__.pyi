@@ -6,7 +6,7 @@ from .io.micrographs import read_micrograph as read_micrograph
 from .io.movies import read_movie as read_movie
 from .workflows.comparison import compare as compare
 from .workflows.evaluation import evaluate as evaluate
-from .workflows.extraction import extract as extract
+from .workflows.extract_array import extract as extract
 from .workflows.maps import fsc as fsc
 from .workflows.pick_table import pick as pick
 from .workflows.rank_table import rank as rank

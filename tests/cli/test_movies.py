@@ -176,6 +176,25 @@ def test_tracks_made_elsewhere_are_measured(cli, made, name):
     assert movie.anterograde_speed_px_frame == pytest.approx(true_speed(made), rel=0.02)
 
 
+def test_tracks_saved_with_decimal_commas_give_the_same_measures(cli, made):
+    tracks = made.truth.assign(brightness=50.5, width_px=3.25, x_corrected=made.truth.x, note=-1.5)
+    tracks["y_corrected"] = tracks.y
+    flare = tracks[tracks.track == 0].assign(track=99, brightness=0.5, y_corrected=500.5)
+    tracks = pd.concat([tracks, flare])
+    tracks.to_csv("plain.csv", index=False)
+    tracks.to_csv("commas.csv", index=False, sep=";", decimal=",")
+    rows = []
+    for name in ("plain.csv", "commas.csv"):
+        done = cli("track", name, "--soma", "left", "--overwrite", *QUIET)
+        assert "1 more, on no axon, left out" in done.stdout
+        rows.append(table("movies").drop(columns="movie"))
+        assert cli("convert", name, f"back-{name}").returncode == 0
+    pd.testing.assert_frame_equal(*rows)
+    assert (rows[1].tracks[0], rows[1].tracks_left_out[0]) == (made.truth.track.nunique(), 1)
+    backs = (pd.read_csv(f"back-{name}.csv") for name in ("plain", "commas"))
+    pd.testing.assert_frame_equal(*backs)
+
+
 def test_each_movie_takes_its_own_roi_and_the_run_keeps_a_copy(cli, made):
     pd.concat([made.truth.assign(movie=name) for name in ("p.tif", "q.tif")]).to_csv("two.csv")
     draw("rois/p_RoiSet.zip", made.axons[0][::9], "=left")

@@ -221,3 +221,9 @@ def test_impossible_rows_are_named(text, cause):
     Path("p.csv").write_text(text)
     with pytest.raises(InputError, match=cause):
         read_coordinates("p.csv")
+
+
+def test_topaz_names_a_compressed_micrograph_by_its_stem():
+    Path("in.csv").write_text("micrograph,x,y\nmics/a.b.mrc.gz,1,2\n")
+    convert(Path("in.csv"), Path("out.txt"), Conversion())
+    assert Path("out.txt").read_text().splitlines()[1] == "a.b\t1\t2"

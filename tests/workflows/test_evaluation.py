@@ -73,7 +73,7 @@ def test_only_labelled_images_and_frames_count():
     [
         (table(x=[1], frame=0), "does not say which of the 2 images"),
         (table(x=[1], frame=0, movie="m.tif"), "could mean"),
-        (table(x=[1], frame=0, movie="other.tif"), "none of them is among"),
+        (table(x=[1], frame=0, movie="other.tif"), "labels other.tif, but the results are for"),
         (table(x=[1], movie="a/m.tif"), "need a column frame"),
         (table(x=[]), "has no labels"),
     ],

@@ -84,6 +84,14 @@ def test_a_table_of_picks_keeps_its_order_and_leaves_out_the_rejected():
     np.testing.assert_array_equal(faintly.extract(images, picks, box_px=16), expected)
 
 
+@pytest.mark.parametrize("images", ["sim", "sim/*.mrc", "sim/micrographs.star"])
+def test_python_takes_the_images_and_the_run_as_the_commands_do(cli, picked, images):
+    assert extract(cli, "--box", 64).returncode == 0
+    expected = np.concatenate([mrcfile.read(path) for path in sorted(picked.glob("ex/*.mrcs"))])
+    for picks in ("run", pd.read_csv("run/picks.csv")):
+        np.testing.assert_allclose(faintly.extract(images, picks, box_px=64), expected, atol=1e-4)
+
+
 def test_a_pick_outside_the_image_is_refused():
     with pytest.raises(faintly.InputError, match="outside"):
         faintly.extract(np.ones((50, 50)), [[70, 10]], box_px=16)

@@ -54,7 +54,7 @@ def test_the_command_never_replaces_its_input(movie, cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("frames", "options", "status", "words"),
-    [(0, (), 1, "a.tif"), (1, (), 1, "a.tif: One frame"), (5, ("--lambda", 0), 2, "above zero")],
+    [(0, (), 2, "a.tif"), (1, (), 1, "a.tif: One frame"), (5, ("--lambda", 0), 2, "above zero")],
 )
 def test_bad_input_is_one_line_and_writes_nothing(
     movie, cli, tmp_path, frames, options, status, words

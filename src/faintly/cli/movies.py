@@ -202,4 +202,6 @@ def _summary(table: Any, folder: Path, *, link: bool) -> str:
         found = f"{counted(tracks, 'track')} on {counted(axons, 'axon')}"
         if done["motile_fraction"].notna().any():
             found += f", {done['motile_fraction'].mean():.0%} motile"
+        if left_out := int(done["tracks_left_out"].sum()):
+            found += f"; {left_out:,} more, on no axon, left out of the measures"
     return f"{movies}: {found}. The results are in {folder}."

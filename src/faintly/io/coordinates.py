@@ -14,7 +14,11 @@ from faintly.io.named_images import NamedImages
 from faintly.io.relion_axes import relion_flips, relion_y
 from faintly.io.typed_tables import WORKBOOKS, read_table
 
-_NUMBERS = ("x", "y", "score", "kept", "frame", "slice", "box_px", "length_px")
+# Every column that a result depends on, so that none can be left as text in silence.
+_NUMBERS = (
+    *("x", "y", "score", "kept", "frame", "slice", "box_px", "x_corrected", "y_corrected"),
+    *("bridged", "length_px", "width_px", "brightness", "pixel_size_um", "interval_s"),
+)
 _ALIASES = {
     "micrograph": (
         *("movie", "image", "image_name", "micrograph_name", "rlnmicrographname"),

@@ -26,6 +26,13 @@ def suffix(path: Path) -> str:
     return path.with_suffix("").suffix.lower() if last in COMPRESSED else last
 
 
+def image_stem(path: Path) -> str:
+    """Return a name without the extensions of an image and of its compression."""
+    if suffix(path) not in IMAGE:
+        return path.name
+    return Path(path.stem).stem if path.suffix.lower() in COMPRESSED else path.stem
+
+
 def natural_key(path: Path | str) -> list[int | str]:
     """Sort t2 before t10."""
     parts = re.split(r"(\d+)", str(path))

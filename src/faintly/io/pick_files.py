@@ -120,10 +120,7 @@ def cbox_text(picks: pd.DataFrame) -> str:
 
 def topaz_text(picks: pd.DataFrame) -> str:
     """Topaz names an image by its stem, and indexes it with whole numbers."""
-    stems = {
-        name: Path(name).stem if files.suffix(Path(name)) in files.IMAGE else Path(name).name
-        for name in picks["micrograph"].unique()
-    }
+    stems = {name: files.image_stem(Path(name)) for name in picks["micrograph"].unique()}
     if len(set(stems.values())) < len(stems):
         raise InputError("Topaz's format has no folders, and two micrographs share a name.")
     if any(re.search(r'[\t\n\r"]', stem) for stem in stems.values()):

@@ -19,7 +19,8 @@ def unit_pattern(column: str) -> str:
     return _UNITS.get(column.rpartition("_")[2], "px|pixels?")
 
 
-def to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Path) -> None:
+def to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Path) -> str:
+    """Turn some columns into floats in place, and return the decimal mark that they use."""
     typed = {
         name: _plain(table[name])
         for name in names
@@ -43,6 +44,7 @@ def to_numbers(table: pd.DataFrame, names: list[str], separator: str, path: Path
             raise InputError(f"{path}: line {line}: {name} is {value!r}, which is not a number.")
         table[name] = values
     table[names] = table[names].astype(np.float64)
+    return decimal
 
 
 def _may_be_grouped(column: "pd.Series[float]") -> bool:

@@ -62,9 +62,10 @@ def read_table(
             raise InputError(f"{path}: has two columns named {name}. Rename or remove one.")
     others = set(names) - {*numbers, *aliases, ""} if guess_numbers else set()
     table = _rows(text, line, separator, names, numbers, others, path)
-    to_numbers(table, [name for name in table if name in numbers], separator, path)
+    decimal = to_numbers(table, [name for name in table if name in numbers], separator, path)
     for name in table.select_dtypes(exclude="number").columns.intersection(list(others)):
         codes, values = pd.factorize(table[name])
+        values = values.str.replace(decimal, ".").str.replace("E", "e")
         if values.str.fullmatch(_PLAIN_NUMBER).all() and any(values):
             table[name] = pd.to_numeric(values).take(codes)
     return table

@@ -115,6 +115,8 @@ def _checks(facts: MovieFacts) -> list[Check]:
         checks.append(
             Check("good" if share > 0.8 else "warn", f"{share:.0%} of measured tracks on axons")
         )
+    if "tracks_left_out" in done and (left_out := int(done["tracks_left_out"].sum())):
+        checks.append(Check("note", f"{counted(left_out, 'track')} on no axon left unmeasured"))
     if faded := sum(bool(frames["bleaching"][-1] < _MUCH_BLEACHED) for frames in facts.frames):
         checks.append(Check("warn", f"{counted(faded, 'movie')} bleached by more than half"))
     return checks + facts.checks

@@ -19,6 +19,7 @@ from faintly.io.run_inputs import read_run_inputs, shapes_of
 from faintly.io.stems import assign_stems
 from faintly.io.tables import csv_text
 from faintly.io.tracks import only_value
+from faintly.model.words import counted
 
 # Each format's extension. Where two share one, the first is what that extension means.
 FORMATS = {
@@ -76,8 +77,8 @@ def convert(source: Path, target: Path, how: Conversion, *, overwrite: bool = Fa
         check_new(path, inputs, overwrite=overwrite)
     for path, rows in outputs.items():
         write_bytes(path, _content(rows, kind, how, named=named))
-    where = f"{len(outputs)} files in {target}" if into_folder else target
-    return [f"Wrote {len(table):,} positions to {where}, as {kind}.", *notes]
+    where = f"{counted(len(outputs), 'file')} in {target}" if into_folder else target
+    return [f"Wrote {counted(len(table), 'position')} to {where}, as {kind}.", *notes]
 
 
 def _format(target: Path, how: Conversion, into_folder: bool) -> str:

@@ -1,11 +1,10 @@
 """Cut the picked particles out of their micrographs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +26,6 @@ from faintly.workflows.pick_outputs import final_picks
 from faintly.workflows.resumable import Progress, Result, Slot, process
 from faintly.workflows.starting import start_run
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Image = AnyArray | str | PathLike[str]
 PARTICLES = "particles.star"
 
 
@@ -44,57 +39,7 @@ class _Picked:
     picks: FloatArray
 
 
-def extract(
-    images: Image | Sequence[Image],
-    picks: "pd.DataFrame | AnyArray",
-    *,
-    box_px: int,
-    scale_to_px: int | None = None,
-    bright: bool = False,
-) -> FloatArray:
-    """Return (n, size, size) normalised windows with white particles, one for each kept pick.
-
-    `images` is what `pick` was given, and `picks` its table. For one image, rows of x, y will do.
-    """
-    size_px = _checked_size(box_px, scale_to_px)
-    single = isinstance(images, str | PathLike) or (
-        isinstance(images, np.ndarray) and images.ndim == 2
-    )
-    listed: list[Any] = [images] if single else list(images)  # type: ignore[arg-type]
-    owner, xy = _kept_picks(picks, listed)
-    particles = np.empty((len(xy), size_px, size_px), np.float32)
-    for index in np.unique(owner):
-        image, own = listed[index], owner == index
-        stored = isinstance(image, str | PathLike)
-        pixels = read_micrograph(image).pixels if stored else np.asarray(image)
-        name = str(image) if stored else f"image {index}"
-        particles[own] = _windows(name, pixels, xy[own], box_px, size_px, bright)
-    return particles
-
-
-def _kept_picks(picks: Any, images: Sequence[Any]) -> tuple[AnyArray, FloatArray]:
-    """Return each kept pick's place among the images, and its x and y."""
-    from faintly.io.names import match_names
-
-    if not hasattr(picks, "columns"):
-        xy, names = np.asarray(picks, float).reshape(-1, 2), None
-    elif not {"x", "y"} <= set(picks.columns):
-        raise UsageError("The picks need columns x and y.")
-    else:
-        kept = picks[picks["kept"] != 0] if "kept" in picks else picks
-        xy, names = kept[["x", "y"]].to_numpy(float), kept.get("micrograph")
-    if len(images) == 1 and (names is None or names.nunique() <= 1):
-        return np.zeros(len(xy), np.intp), xy
-    if names is None:
-        raise UsageError("With several images, the picks need a column micrograph.")
-    places = {str(m if isinstance(m, str | PathLike) else i): i for i, m in enumerate(images)}
-    matched = match_names(list(map(str, names.unique())), list(places))
-    if unknown := set(map(str, names.unique())) - matched.keys():
-        raise UsageError(f"The picks name {min(unknown)}, which is not among the images.")
-    return np.array([places[matched[str(name)]] for name in names], np.intp), xy
-
-
-def _checked_size(box_px: int, scale_to_px: int | None) -> int:
+def checked_size(box_px: int, scale_to_px: int | None) -> int:
     size_px = box_px if scale_to_px is None else scale_to_px
     for option, value in (("--box", box_px), ("--scale-to", size_px)):
         if value < SMALLEST_BOX_PX or value % 2:
@@ -106,11 +51,9 @@ def _checked_size(box_px: int, scale_to_px: int | None) -> int:
     return size_px
 
 
-def _windows(
+def windows_of(
     name: str, pixels: AnyArray, xy: FloatArray, box_px: int, size_px: int, bright: bool
 ) -> FloatArray:
-    if pixels.ndim != 2:
-        raise InputError(f"{name}: has shape {pixels.shape}, but a micrograph is (y, x).")
     height, width = pixels.shape
     if box_px > min(height, width):
         raise InputError(f"{name}: a box of {box_px} px does not fit in {width} x {height} px.")
@@ -131,7 +74,7 @@ def extract_run(
     progress: Progress,
 ) -> None:
     """Write a stack of particles for each micrograph of a pick run, and particles.star."""
-    size_px = _checked_size(box_px, scale_to_px)
+    size_px = checked_size(box_px, scale_to_px)
     check_pixel_size(pixel_size_a)
     picks = Run.open(picked, "pick")
     if folder.resolve() == picked.resolve():
@@ -180,7 +123,7 @@ def _extract(
     if micrograph.pixels.shape != picked.shape:
         raise InputError(f"{picked.name}: has changed size since it was picked. Pick it again.")
     pixels = relion_view(micrograph.pixels, picked.name)
-    particles = _windows(picked.name, pixels, picked.picks[:, :2], box_px, size_px, bright)
+    particles = windows_of(picked.name, pixels, picked.picks[:, :2], box_px, size_px, bright)
     pixel_size_a = pixel_size_a or picked.source.pixel_size_a or micrograph.pixel_size_a
     with atomic_path(slot.folder / f"{slot.stem}.mrcs") as path:
         write_mrc(path, particles, pixel_size_a and pixel_size_a * box_px / size_px, stack=True)

@@ -15,6 +15,7 @@ from faintly.io.named_images import NamedImages, Shape
 from faintly.io.names import match_names
 from faintly.io.run_inputs import read_run_inputs, shapes_of
 from faintly.model.arrays import AnyArray
+from faintly.model.words import first_of
 
 Positions: TypeAlias = pd.DataFrame | AnyArray | Path | str
 
@@ -38,13 +39,13 @@ def align(
 ) -> Aligned:
     paths = [Path(side) for side in (found, truth) if isinstance(side, str | Path)]
     run = read_run_inputs(Path(found)) if isinstance(found, str | Path) else None
-    labels = _table(truth, "the labels")
+    labels = positions_table(truth, "the labels")
     labels = labels[labels["kept"]] if "kept" in labels else labels
     if labels.empty:
         raise InputError(f"{_title(truth, 'The truth')}: has no labels.")
     if run is not None and "track" not in labels and (paths[0] / "spots.csv").is_file():
         found = paths[0] / "spots.csv"
-    table = _table(found, "what was found")
+    table = positions_table(found, "what was found")
 
     names = _found_names(table, run)
     matches = _match_images(labels, table, names, _title(truth, "The truth"))
@@ -71,7 +72,7 @@ def _title(side: Positions, otherwise: str) -> str:
     return str(side) if isinstance(side, str | Path) else otherwise
 
 
-def _table(side: Positions, title: str) -> pd.DataFrame:
+def positions_table(side: Positions, title: str) -> pd.DataFrame:
     if isinstance(side, str | Path):
         return read_as_written(side)
     if not isinstance(side, pd.DataFrame):
@@ -109,9 +110,8 @@ def _match_images(
             "Add a column micrograph or movie, or name the file after the image."
         )
     raise InputError(
-        f"{title}: labels {labelled[0]} and {len(labelled) - 1} more, and none of them is among "
-        f"the results, which are for {names[0] or 'an image with no name'}"
-        f"{f' and {len(names) - 1} more' if names[1:] else ''}."
+        f"{title}: labels {first_of(labelled)}, but the results are for "
+        f"{first_of([name or 'an image with no name' for name in names])}."
     )
 
 

@@ -10,6 +10,7 @@ from faintly.errors import UsageError
 from faintly.io.names import match_names
 from faintly.io.samples import match_samples, read_samples
 from faintly.model.transport import Axon, Definitions, check_calibration
+from faintly.model.words import first_of
 from faintly.workflows.measuring import as_axons, check_soma
 from faintly.workflows.resumable import Progress
 from faintly.workflows.stored_movies import Given, Measuring
@@ -67,9 +68,8 @@ def _drawn(path: Path, movies: list[str], progress: Progress) -> dict[str, list[
         if name in matches:
             drawn[matches[name]] = as_axons(file)
     if missing := [movie for movie in movies if movie not in drawn]:
-        more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         raise UsageError(
-            f"{path} has no ROI file for {missing[0]}{more}. "
+            f"{path} has no ROI file for {first_of(missing)}. "
             f"Name each after its movie, such as {Path(missing[0]).stem}.zip."
         )
     return drawn

@@ -110,6 +110,7 @@ def movie_outputs(
         result = measure(movie, measuring.definitions)
         tables |= _transport_tables(result)
         outputs.row |= result.movie.iloc[0].to_dict()
+        outputs.row["tracks_left_out"] = movie.tracks["track"].nunique() - len(result.tracks)
         outputs.used = {
             "thresholds": str(movie.thresholds(measuring.definitions)),
             "soma": movie.soma,

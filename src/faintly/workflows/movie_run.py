@@ -18,6 +18,7 @@ from faintly.io.tracks import read_tracks
 from faintly.live.axon_paths import steady_points
 from faintly.model.movie import MovieSource
 from faintly.model.tracking import TrackSettings
+from faintly.model.words import first_of
 from faintly.workflows.measuring import axons_of
 from faintly.workflows.measuring_options import MeasuringOptions, resolve
 from faintly.workflows.movie_outputs import write_outputs
@@ -215,9 +216,8 @@ def _finish(run: Run, workers: Workers, progress: Progress) -> pd.DataFrame:
         for note in [*described["notes"], *_remarks(described)]:
             by_note[note].append(name)
     for note, names in by_note.items():
-        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
         everywhere = len(names) == len(run.description["movies"]) or names[0] in note
-        progress.note(note if everywhere else f"{names[0]}{others}: {note}")
+        progress.note(note if everywhere else f"{first_of(names)}: {note}")
     return movies
 
 

@@ -102,8 +102,11 @@ def checked_tracks(tracks: pd.DataFrame) -> pd.DataFrame:
         tracks = tracks.rename(columns={"particle": "track"})  # as trackpy calls it
     if missing := [name for name in ("track", "frame", "x", "y") if name not in tracks]:
         raise InputError(f"The tracks have no column named {' or '.join(missing)}.")
-    texts = [name for name in _NUMBERS if name in tracks and tracks[name].dtype.kind == "O"]
-    tracks = tracks.assign(**{name: pd.to_numeric(tracks[name], "coerce") for name in texts})
+    for name in (name for name in _NUMBERS if name in tracks and tracks[name].dtype.kind == "O"):
+        try:
+            tracks = tracks.assign(**{name: pd.to_numeric(tracks[name])})
+        except (ValueError, TypeError) as error:
+            raise InputError(f"The tracks' column {name} must hold numbers: {error}.") from None
     frame = tracks["frame"].to_numpy(float)
     if not np.isfinite(steady_points(tracks)).all() or tracks["track"].isna().any():
         raise InputError("The tracks have a row with no track, x or y.")
