@@ -13,6 +13,7 @@ from harness import FAINTLY, measure
 
 from faintly.cryo.simulation import built_in_shape
 from faintly.io.mrc import write_mrc
+from faintly.io.star import read_star, star_text
 
 # The floor: Python, NumPy and one pass over the input's bytes.
 READ = "import sys, numpy; [numpy.fromfile(name, 'u1').max() for name in sys.argv[1:]]"
@@ -53,6 +54,8 @@ def micrographs(scratch: Path, quick: bool) -> None:
         timed(folder, "`simulate micrographs`", f"simulate micrographs {made} -j 1 -o mics")
         pick = "pick mics/micrographs.star -j 1"
         timed(folder, "`pick`", f"{pick} {size} -o run", mics)
+        reading = "faintly.read_micrograph('mics/micrograph_0000.mrc').pixels.max()"
+        timed(folder, "`faintly.read_micrograph`, one", reading, "mics/*0000.mrc")
         timed(folder, "`pick`, no diameter", f"{pick} -o unsized", mics)
         timed(folder, "`pick --method doglfc`", f"{pick} {size} --method doglfc -o dog", mics)
         template = "--method template --references map.mrc"
@@ -63,14 +66,19 @@ def micrographs(scratch: Path, quick: bool) -> None:
         timed(folder, "`faintly.rank`", "faintly.rank('run', 'clicks.csv')", "run/stored/*")
         timed(folder, "`rank`", "rank run --examples clicks.csv", "run/stored/*")
         timed(folder, "`evaluate`", "evaluate run mics/truth.csv --within 20px", "run/picks.csv")
+        scoring = "faintly.evaluate('run', 'mics/truth.csv', within_px=20)"
+        timed(folder, "`faintly.evaluate`", scoring, "run/picks.csv")
         timed(folder, "`convert`", "convert run/picks.csv picks.star", "run/picks.csv")
-        box = f"--box {3 * diameter_px // 4 * 2} --scale-to 48"
-        timed(folder, "`extract`", f"extract run {box} -j 1 -o cut", mics)
+        box_px = 3 * diameter_px // 4 * 2
+        timed(folder, "`extract`", f"extract run --box {box_px} --scale-to 48 -j 1 -o cut", mics)
+        cutting = f"faintly.extract('mics', 'run', box_px={box_px}, scale_to_px=48)"
+        timed(folder, "`faintly.extract`", cutting, mics)
         matching = "reconstruct cut/particles.star --reference map.mrc -o map"
         measure(*FAINTLY, *matching.split(), cwd=folder)  # compiles
         timed(folder, "`reconstruct --reference`", f"{matching} --overwrite", "cut/**/*.mrcs")
         timed(folder, "`faintly.reconstruct`, poses known", "faintly.reconstruct('map/poses.star')")
         timed(folder, "`fsc`", "fsc map/half1.mrc map/half2.mrc -o fsc", "map/half*.mrc")
+        timed(folder, "`faintly.fsc`", "faintly.fsc('map/half1.mrc', 'map/half2.mrc')")
         shutil.rmtree(folder)
 
 
@@ -94,6 +102,14 @@ def awkward_micrographs(scratch: Path, quick: bool) -> None:
         call = f"pick {kind} --diameter 200px -j 1 -o {kind}-run"
         timed(scratch, kind, call, f"{kind}/micrograph_*")
     timed(scratch, "particles of 41 px", "pick fine --diameter 41px -j 1 -o run", "fine/*.mrc")
+    log = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220, "--shrink", 0, "--lowpass", 20)
+    blocks = read_star(scratch / "fine" / "micrographs.star")
+    first = {name: values[:1] for name, values in blocks["micrographs"].items()}
+    (scratch / "fine" / "one.star").write_text(star_text(blocks | {"micrographs": first}))
+    peer = measure(
+        "relion_autopick", "--i", "one.star", "--odir", "LoG/", *log, cwd=scratch / "fine"
+    )
+    print(f"RELION LoG, one micrograph with particles of 41 px: {peer}")
 
 
 def movies(scratch: Path, quick: bool) -> None:
@@ -114,6 +130,9 @@ def movies(scratch: Path, quick: bool) -> None:
             measure(*FAINTLY, *f"{track} -o warming".split(), cwd=folder)
             measure(*FAINTLY, *f"separate {movie} -o warming-too".split(), cwd=folder)
         timed(folder, "`separate`", f"separate {movie} -j 1 -o parts", movie)
+        timed(folder, "`faintly.read_movie`", f"faintly.read_movie('{movie}').frames[:]", movie)
+        timed(folder, "`faintly.separate`", f"faintly.separate('{movie}')", movie)
+        timed(folder, "`faintly.detect`", f"faintly.detect('{movie}')", movie)
         timed(folder, "`detect`", f"detect {movie} -j 1 -o spots", movie)
         timed(folder, "`track`", f"{track} -o run", movie)
         timed(folder, "`faintly.track`", f"faintly.track('{movie}')", movie)
@@ -124,6 +143,7 @@ def movies(scratch: Path, quick: bool) -> None:
         timed(folder, "`faintly.kymograph`", f"faintly.kymograph('{movie}', {line})", movie)
         timed(folder, "`evaluate`", f"evaluate {tracks} in/truth.csv --within 4px", tracks)
         timed(folder, "`convert`", f"convert {tracks} tracks.xml", tracks)
+        timed(folder, "`convert`, back", "convert tracks.xml back.csv", "tracks.xml")
         shutil.rmtree(folder)
 
 

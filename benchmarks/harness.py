@@ -61,7 +61,8 @@ def goal(
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     bounds = {"at least": at_least, "at most": at_most}
     wanted = ", ".join(f"{word} {bound:g}" for word, bound in bounds.items() if bound is not None)
-    print(f"{'met   ' if met else 'MISSED'}  {name}: {value:.4g} ({wanted})", flush=True)
+    verdict = "quick " if "--quick" in sys.argv else "met   " if met else "MISSED"
+    print(f"{verdict}  {name}: {value:.4g} ({wanted})", flush=True)
 
 
 def main(*parts: Callable[[Path, bool], None]) -> None:

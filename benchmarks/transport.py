@@ -1,13 +1,16 @@
 """How true the measures of transport are, how well comparisons work, and what measuring costs."""
 
+import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from harness import FAINTLY, goal, main, measure
+from harness import DATA, FAINTLY, goal, main, measure
 
 import faintly
+from faintly.batch import Workers
 from faintly.live.simulation import Scene, simulate_movie
 from faintly.model.tracking import TrackSettings
 from faintly.workflows.measuring import axons_of
@@ -86,10 +89,15 @@ def _study(seed, slowing):
     return faintly.compare(tracks, sheet, sensitivity=False, **CALIBRATION).statistics
 
 
+def _studies(seeds, slowing):
+    """Nothing here is timed, so the studies use every core."""
+    with Workers(None) as workers:
+        return [outcome.value for outcome in workers.map(partial(_study, slowing=slowing), seeds)]
+
+
 def power(scratch, quick):
     count, found = 5 if quick else 1000, 0
-    for seed in range(count):
-        tests = _study(seed, 0.25)
+    for tests in _studies(range(count), 0.25):
         speeds = tests[tests["measure"].str.contains("speed")]
         found += (speeds["significant"] & (speeds["difference"] < 0)).any()
     goal(f"% of {count} studies that find a 25% slowing", 100 * found / count, at_least=80)
@@ -97,9 +105,20 @@ def power(scratch, quick):
 
 def false_alarms(scratch, quick):
     count = 5 if quick else 1000
-    found = sum(_study(10_000 + seed, 0)["significant"].any() for seed in range(count))
+    found = sum(tests["significant"].any() for tests in _studies(range(10_000, 10_000 + count), 0))
     label = f"% of {count} studies with no difference that report one, in any measure"
     goal(label, 100 * found / count, at_least=3, at_most=7)
+
+
+def fixed_movies(scratch, quick):
+    """Speeds on the two movies of another simulator, beside those of their true steps."""
+    for name in ("bright", "dim"):
+        movie = DATA / "live" / "simulated-axons" / f"{name}.tif"
+        steps = pd.read_csv(movie.with_name(f"{name}-truth.csv"))["speed_px_frame"]
+        found = faintly.transport(faintly.track(movie), movie=movie, **CALIBRATION).movie.iloc[0]
+        for way, sign in (("anterograde", 1), ("retrograde", -1)):
+            error = found[f"{way}_speed_px_frame"] / steps[sign * steps > 0].abs().mean() - 1
+            goal(f"{name}.tif: {way} speed, error in %", 100 * error, at_least=-5, at_most=5)
 
 
 def speed(scratch, quick):
@@ -125,7 +144,9 @@ def speed(scratch, quick):
     ):
         cost = measure(*FAINTLY, *command, cwd=scratch)
         print(f"{command[0]}, {2 * animals * each} movies of 60 x 280 x 600: {cost}")
+    call = "import faintly; faintly.compare('run', 'study/samples.csv')"
+    print(f"faintly.compare, the same: {measure(sys.executable, '-c', call, cwd=scratch)}")
 
 
 if __name__ == "__main__":
-    main(accuracy, power, false_alarms, speed)
+    main(accuracy, fixed_movies, power, false_alarms, speed)

@@ -267,7 +267,7 @@ def test_a_few_blobs_of_ice_are_not_learnt_in_place_of_sparse_faint_particles():
 def test_a_thin_line_is_junk_and_the_particles_beside_it_are_picked():
     points = grid((640, 640), 6)
     image = field((640, 640), points, noise=3)
-    image[:, 314:326] -= 1.6
+    image[:, 314:326] -= 1.2
     table = faintly.pick(image, diameter_px=DIAMETER_PX)
     errors(table.loc[table.kept, ["x", "y"]].to_numpy(), points, within_px=8)
     assert (table.reason[abs(table.x - 320) < 10] == "junk").sum() >= 5
