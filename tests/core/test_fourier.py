@@ -17,9 +17,10 @@ def test_block_sums_are_exact_in_every_stored_type(dtype, block):
     )
 
 
+@pytest.mark.parametrize("shape", [(90, 140), (700, 900)])
 @pytest.mark.parametrize("sigma_px", [1.5, 6, 20])
-def test_the_wide_blur_is_a_mirrored_gaussian(sigma_px):
-    image = np.random.default_rng(0).normal(5, 1, (90, 140)).astype(np.float32)
+def test_the_wide_blur_is_a_mirrored_gaussian(sigma_px, shape):
+    image = np.random.default_rng(0).normal(5, 1, shape).astype(np.float32)
     expected = ndimage.gaussian_filter(image, sigma_px, mode="reflect")
     assert np.abs(wide_blur(image, sigma_px) - expected).max() < 0.01 * expected.std() + 1e-4
 

@@ -1,11 +1,15 @@
 """Frequency grids, block sums and wide blurs."""
 
+import math
 from functools import lru_cache
+from itertools import pairwise, product
 
 import numpy as np
 
 from faintly.core.mapped import strips
 from faintly.model.arrays import AnyArray, FloatArray
+
+_TILE_PX = 256
 
 
 @lru_cache(maxsize=8)
@@ -42,11 +46,32 @@ def wide_blur(image: FloatArray, sigma_px: float) -> FloatArray:
 
     A wide Gaussian passes only a few cosines, so two thin matrix products beat a transform.
     """
-    down, across = (_damped_cosines(size, sigma_px) for size in image.shape)
-    return down.T @ (down @ image @ across.T) @ across
+    blurred = np.empty(image.shape, np.result_type(image, np.float32))
+    for (rows, read_rows, down, up), (columns, read_columns, across, back) in product(
+        *(_tiles(size, sigma_px) for size in image.shape)
+    ):
+        few = down @ image[read_rows, read_columns] @ across.T
+        np.matmul(up.T @ few, back, out=blurred[rows, columns])
+    return blurred
 
 
 @lru_cache(maxsize=32)
+def _tiles(size: int, sigma_px: float) -> list[tuple[slice, slice, FloatArray, FloatArray]]:
+    """Cut a long axis up, as the cosines needed grow with its length.
+
+    Return each tile's own pixels, those that it reads, and the cosines over the read and the own.
+    """
+    margin = math.ceil(4 * sigma_px)
+    edges = np.linspace(0, size, max(size // (_TILE_PX + 2 * margin), 1) + 1).astype(int).tolist()
+    tiles = []
+    for start, stop in pairwise(edges):
+        read = slice(max(start - margin, 0), min(stop + margin, size))
+        cosines = _damped_cosines(read.stop - read.start, sigma_px)
+        own = cosines[:, start - read.start : stop - read.start].copy()
+        tiles.append((slice(start, stop), read, cosines, own))
+    return tiles
+
+
 def _damped_cosines(size: int, sigma_px: float) -> FloatArray:
     """Return the cosine basis, each row scaled by the square root of the Gaussian's gain."""
     radians_per_px = np.pi * np.arange(size) / size
