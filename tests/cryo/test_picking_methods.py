@@ -190,6 +190,27 @@ def test_a_loose_cluster_in_stain_is_kept_and_an_aggregate_is_not(data):
     assert (np.hypot(kept.x - 820, kept.y - 915) < 90).sum() <= 1
 
 
+@pytest.mark.parametrize(
+    ("name", "diameter_px", "advice"),
+    [
+        ("negative-stain", 44, "lighter.* Give"),
+        ("negative-stain", None, "lighter.* Give"),
+        ("apoferritin", 76, "darker.* Leave out"),
+    ],
+)
+def test_the_wrong_contrast_is_refused_in_place_of_picking_halos(data, name, diameter_px, advice):
+    images = data / "cryo" / name / "images"
+    with pytest.raises(faintly.UsageError, match=f"{advice} --bright"):
+        faintly.pick(images, diameter_px=diameter_px, bright="stain" not in name)
+
+
+def test_a_particle_that_is_only_larger_than_was_said_is_not_taken_for_a_halo(data):
+    folder = data / "cryo/apoferritin"
+    table = faintly.pick(folder / "images", diameter_px=55)
+    assert float(table.attrs["model"]["diameter"].removesuffix("px")) > 1.5 * 55
+    assert faintly.evaluate(table, folder / "labels.csv", within_px=19, border_px=76).f1 > 0.95
+
+
 def test_specks_are_not_learnt_when_the_diameter_is_a_third_too_small(data):
     folder = data / "cryo/negative-stain"
     table = faintly.pick(folder / "images", diameter_px=29, bright=True)

@@ -13,6 +13,7 @@ from faintly.cryo.dog import FILTER_SCALE
 from faintly.cryo.picker import find_candidates
 from faintly.cryo.sample import Sample
 from faintly.cryo.shrink import WORKING_DIAMETER_PX, Prepared
+from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.picking import PickModel, PickSettings
@@ -75,13 +76,16 @@ def _negatives(parts: list[Prepared]) -> list[Prepared]:
 
 
 def _auto_model(sample: Sample, settings: PickSettings) -> PickModel:
-    from faintly.cryo.auto.sizing import learn_particle
+    from faintly.cryo.auto.sizing import is_halo, learn_particle
     from faintly.cryo.auto.views import VIEW
 
     diameter, appearance = learn_particle(sample, settings.diameter)
     model = PickModel("auto", diameter, settings.bright, threshold=0.0, appearance=appearance)
     if appearance is None:
         return model
+    if is_halo(sample, settings.diameter, diameter, appearance):
+        shade, remedy = ("darker", "Leave out") if sample.bright else ("lighter", "Give")
+        raise UsageError(f"The particles are {shade} than the background. {remedy} --bright.")
     return replace(
         model, templates=VIEW.draw(appearance.views[~appearance.decoys], WORKING_DIAMETER_PX)
     )

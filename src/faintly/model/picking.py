@@ -21,6 +21,8 @@ METHODS = (
 # In diameters: a particle whose centre is nearer an edge is badly cut, and a user's mark belongs to
 # a candidate that is no further off.
 CUT_BY_EDGE = MARK_REACH = 0.3
+# With the wrong contrast, what is learnt is the particle's halo, which is wider than this.
+HALO_DIAMETERS = 1.5
 
 
 class Reason(IntEnum):

@@ -14,7 +14,7 @@ from faintly.io.pick_run import MODEL, pack_candidates, unranked
 from faintly.io.run import DESCRIPTION, Run
 from faintly.model.length import Length
 from faintly.model.micrograph import MicrographSource
-from faintly.model.picking import Candidates, PickModel, PickSettings
+from faintly.model.picking import HALO_DIAMETERS, Candidates, PickModel, PickSettings
 from faintly.model.words import counted
 from faintly.report.page import REPORT
 from faintly.workflows import picking
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 SELF_RANKING = "doglfc-affinity"
 _MICROGRAPHS_TO_REPAY_A_WORKER = 16
-# With the wrong contrast, what is learnt is the halo around the particle.
-_HALO_DIAMETERS = 1.5
 
 
 def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> None:
@@ -86,7 +84,7 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
 def contrast_doubt(model: PickModel, given: Length | None) -> str | None:
     """Say so if what was learnt is far larger than the particle that was asked for."""
     learnt = model.diameter
-    if given is None or learnt.unit != given.unit or learnt.low <= _HALO_DIAMETERS * given.high:
+    if given is None or learnt.unit != given.unit or learnt.low <= HALO_DIAMETERS * given.high:
         return None
     shade, remedy = ("darker", "leave out") if model.bright else ("lighter", "give")
     return (

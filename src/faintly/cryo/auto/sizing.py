@@ -1,16 +1,18 @@
 """Learn the particle at its own scale, starting from a rough diameter or from none."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from faintly.cryo.auto.evidence import Evidence
 from faintly.cryo.auto.learning import improved, picks_by, rescaled, with_decoys
-from faintly.cryo.auto.search import Surveyed, survey
+from faintly.cryo.auto.search import ROUND, Surveyed, survey
 from faintly.cryo.auto.seeding import find_seeds
 from faintly.cryo.sample import Sample
+from faintly.cryo.shrink import WORKING_DIAMETER_PX
 from faintly.model.length import Length
-from faintly.model.picking import Appearance
+from faintly.model.picking import HALO_DIAMETERS, Appearance
 
 _LEARNING_AREA_PX = 1e6
 _SCANNING_AREA_PX = 3e5
@@ -36,6 +38,30 @@ def learn_particle(sample: Sample, diameter: Length | None) -> tuple[Length, App
     if diameter is None:
         diameter = _learnt(sample, _scanned(sample), trust=0.4)[0]
     return _learnt(sample, diameter, trust=1.0)
+
+
+def is_halo(sample: Sample, given: Length | None, learnt: Length, appearance: Appearance) -> bool:
+    """Tell whether what was learnt only surrounds a plainer particle of the other contrast."""
+    if given is None and not _is_mostly_hole(appearance):
+        return False
+    given = given or learnt.scaled(0.5)
+    largest = HALO_DIAMETERS * given.high
+    if learnt.low <= largest or not sample.fits(given):
+        return False
+    diameter, other = learn_particle(replace(sample, bright=not sample.bright), given)
+    return (
+        other is not None
+        and diameter.low <= largest
+        and other.typical_log_ratio > appearance.typical_log_ratio
+    )
+
+
+def _is_mostly_hole(appearance: Appearance) -> bool:
+    """Tell whether the round average falls further in its inner half than it rises beyond."""
+    drawn = ROUND.draw(appearance.profile[None], WORKING_DIAMETER_PX)[0]
+    middle = len(drawn) // 2
+    inner, outer = np.split(drawn[middle, middle:], [round(WORKING_DIAMETER_PX / 4)])
+    return bool(-inner.min() > outer.max())
 
 
 def _learnt(sample: Sample, start: Length, *, trust: float) -> tuple[Length, Appearance | None]:
