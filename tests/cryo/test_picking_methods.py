@@ -95,6 +95,13 @@ def test_doglfcs_cutoff_keeps_faint_particles_in_nearly_white_noise():
     )
 
 
+def test_the_templates_cutoff_keeps_faint_crowded_particles():
+    specimen = Specimen(shape=(1024, 1024), diameter_px=48, contrast=0.5, seed=4)
+    shots = [specimen.micrograph(index) for index in range(2)]
+    table = faintly.pick([shot.pixels for shot in shots], diameter_px=48, method="doglfc-template")
+    assert scored(table, shots, 48).f1 > 0.8
+
+
 @pytest.mark.parametrize("method", ["doglfc-centred", "doglfc-template"])
 def test_centring_moves_picks_from_the_rim_to_the_middle(method):
     y, x = np.indices((400, 400))

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import FloatArray, IntArray
+
+_SURE_SIGMAS, _CROWDING_GAIN = 2.0, 5.0
 
 
 def otsu_cut(scores: FloatArray) -> float:
@@ -18,9 +20,24 @@ def otsu_cut(scores: FloatArray) -> float:
 
 def outnumbering_cut(heights: FloatArray, depths: FloatArray) -> float:
     """Return the cut above which a map's peaks outnumber its troughs, which are chance, 3 to 1."""
+    cuts, peaks, troughs = _counts_above(heights, depths)
+    return float(cuts[np.argmax(peaks - 3 * troughs)])
+
+
+def balanced_cut(heights: FloatArray, depths: FloatArray) -> float:
+    """Return the cut with the best F1, taking the sure excess of peaks over troughs as true."""
+    cuts, peaks, troughs = _counts_above(heights, depths)
+    doubt = _SURE_SIGMAS * np.sqrt(2 * troughs)
+    crowding = (peaks - troughs - doubt).max() / max(len(heights), 1)
+    # Particles displace chance peaks, and their fringes add troughs.
+    true = peaks - troughs * max(1 - _CROWDING_GAIN * crowding, 0) - doubt
+    return float(cuts[np.argmax(true / np.maximum(peaks + true.max(), 1))])
+
+
+def _counts_above(heights: FloatArray, depths: FloatArray) -> tuple[FloatArray, IntArray, IntArray]:
+    """Return every cut from the highest down, and how many peaks and troughs pass each."""
     sizes = np.concatenate([heights, depths])
     order = np.argsort(-sizes, kind="stable")
-    votes = np.where(order < len(heights), 1, -3)
-    count = int(np.argmax(np.cumsum(np.append(0, votes))))
     bounds = np.concatenate([[sizes.max(initial=0) * 1.1], sizes[order], [0]])
-    return float(bounds[count : count + 2].mean())
+    peaks = np.cumsum(np.append(0, order < len(heights)))
+    return (bounds[:-1] + bounds[1:]) / 2, peaks, np.arange(len(peaks)) - peaks

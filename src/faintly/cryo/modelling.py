@@ -8,7 +8,7 @@ import numpy as np
 from faintly.core.fourier import sum_blocks
 from faintly.core.noise import level_and_spread
 from faintly.core.peaks import Peaks
-from faintly.cryo.cutoff import otsu_cut, outnumbering_cut
+from faintly.cryo.cutoff import balanced_cut, otsu_cut
 from faintly.cryo.dog import FILTER_SCALE
 from faintly.cryo.picker import find_candidates
 from faintly.cryo.sample import Sample
@@ -56,9 +56,7 @@ def _cutoff(
     if not len(model.templates):
         whiteness = np.median([_noise_share(part) for part in parts])
         return max(otsu, float(np.interp(whiteness, (0.65, 0.85), (0, _NOISE_SIGMAS))))
-    depths = _scores(model, sample, _negatives(parts), settings)
-    mostly_chance = np.count_nonzero(depths > otsu) > 0.7 * np.count_nonzero(heights > otsu)
-    return max(otsu, outnumbering_cut(heights, depths)) if mostly_chance else otsu
+    return max(otsu, balanced_cut(heights, _scores(model, sample, _negatives(parts), settings)))
 
 
 def _noise_share(part: Prepared) -> float:
