@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import harness
-from harness import FAINTLY, goal, measure
+from harness import FAINTLY, Cost, goal, measure
 
 from faintly.cryo.simulation import Specimen
 from faintly.io.mrc import write_mrc
@@ -47,12 +47,21 @@ def growth(scratch: Path, quick: bool) -> None:
     goal("resuming the finished run, s", measure(*command).wall_s, at_most=10)
 
 
+def on_one_core_and_two(command: tuple, run: Path, quick: bool) -> tuple[Cost, Cost]:
+    """Return the best of three turns each: the machine's own speed varies more than the margin."""
+    turns = [
+        [measure(*command, "-j", jobs, "-o", f"{run}-{turn}-{jobs}") for jobs in (1, 2)]
+        for turn in range(1 if quick else 3)
+    ]
+    return tuple(min(costs, key=lambda cost: cost.wall_s) for costs in zip(*turns, strict=True))
+
+
 def cores(scratch: Path, quick: bool) -> None:
     paths, diameter = originals(scratch, quick)
     folder = linked(paths, scratch / "mics", 8 if quick else 2_000)
     for method in ("auto", "doglfc"):
         command = (*FAINTLY, "pick", folder, "--diameter", diameter, "--method", method)
-        one, two = (measure(*command, "-j", j, "-o", scratch / f"{method}{j}") for j in (1, 2))
+        one, two = on_one_core_and_two(command, scratch / method, quick)
         print(f"{method}: one core {one}; two cores {two}")
         goal(f"{method}, speed on two cores", one.wall_s / two.wall_s, at_least=1.7)
 
@@ -63,7 +72,7 @@ def one_movie(scratch: Path, quick: bool) -> None:
     measure(*FAINTLY, "simulate", "movie", *size, "-o", scratch / "in")
     command = (*FAINTLY, "track", next((scratch / "in").rglob("*.tif")))
     measure(*command, "-o", scratch / "compiling")
-    one, two = (measure(*command, "-j", j, "-o", scratch / f"run{j}") for j in (1, 2))
+    one, two = on_one_core_and_two(command, scratch / "run", quick)
     print(f"one core {one}; two cores {two}")
     goal("one movie, speed on two cores", one.wall_s / two.wall_s, at_least=1.2)
 
