@@ -43,12 +43,13 @@ def test_a_wrong_call_stops_everything():
         list(Workers(1).map(work, [0, 1]))
 
 
-def test_a_worker_that_dies_costs_only_the_input_that_killed_it():
-    tasks = [str(number) for number in range(12)]
+@pytest.mark.parametrize("count", [12, 2001])
+def test_a_worker_that_dies_costs_only_the_input_that_killed_it(count):
+    tasks = [str(number) for number in range(count)]
     tasks[5] = "__import__('os')._exit(9)"
     with Workers(2) as workers:
         outcomes = by_index(workers.map(eval, tasks))
-    assert [outcome.value for outcome in outcomes] == [0, 1, 2, 3, 4, None, *range(6, 12)]
+    assert [outcome.value for outcome in outcomes] == [0, 1, 2, 3, 4, None, *range(6, count)]
     assert "worker died" in outcomes[5].error
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
@@ -19,6 +20,8 @@ Value = TypeVar("Value")
 
 # Enough to keep a few hundred remote workers busy, and few enough to cancel at once.
 _REMOTE_TASKS_IN_HAND = 1024
+# Sending one input costs a tenth of picking it, so a long batch goes in bundles.
+_MOST_IN_BUNDLE, _BUNDLES_A_WORKER = 8, 100
 _DIED = "Its worker died, as happens when memory runs out. Try fewer workers (-j)."
 
 
@@ -91,11 +94,13 @@ class Workers:
         self, function: Callable[[Item], Value], waiting: deque[tuple[int, Item]]
     ) -> Iterator[Outcome[Value]]:
         in_hand = 2 * self.jobs
+        bundle = min(1 + len(waiting) // (_BUNDLES_A_WORKER * self.jobs), _MOST_IN_BUNDLE)
         while waiting:
-            yield from _spread(self._running_pool(), function, waiting, in_hand)
-            # One death breaks the whole pool, so the inputs it held go again singly.
-            for _ in range(min(in_hand, len(waiting))):
+            yield from _spread(self._running_pool(), function, waiting, in_hand, bundle)
+            if waiting:
                 self._stop_pool()
+            # One death breaks the whole pool, so the inputs it held go again singly.
+            for _ in range(min(in_hand * bundle, len(waiting))):
                 suspect = deque([waiting.popleft()])
                 yield from _spread(self._running_pool(), function, suspect, 1)
                 if suspect:
@@ -125,28 +130,29 @@ def _spread(
     function: Callable[[Item], Value],
     waiting: deque[tuple[int, Item]],
     in_hand: int,
+    bundle: int = 1,
 ) -> Iterator[Outcome[Value]]:
     """Empty `waiting`. If the executor breaks, what it lost goes back to the front."""
-    held: dict[Future[Outcome[Value]], tuple[int, Item]] = {}
-    finished: SimpleQueue[Future[Outcome[Value]]] = SimpleQueue()
+    held: dict[Future[list[Outcome[Value]]], list[tuple[int, Item]]] = {}
+    finished: SimpleQueue[Future[list[Outcome[Value]]]] = SimpleQueue()
     try:
         while waiting or held:
             while waiting and len(held) < in_hand:
-                future = _submit(executor, function, *waiting[0])
-                held[future] = waiting.popleft()
+                future = _submit(executor, function, list(islice(waiting, bundle)))
+                held[future] = [waiting.popleft() for _ in range(min(bundle, len(waiting)))]
                 future.add_done_callback(finished.put)
             future = _next(finished)
-            yield _collect(future, held[future][0])
+            yield from _collect(future, [index for index, _ in held[future]])
             del held[future]
     except BrokenExecutor:
-        waiting.extendleft(reversed(held.values()))
+        waiting.extendleft(reversed([task for tasks in held.values() for task in tasks]))
 
 
 def _submit(
-    executor: Executor, function: Callable[[Item], Value], index: int, item: Item
-) -> Future[Outcome[Value]]:
+    executor: Executor, function: Callable[[Item], Value], tasks: list[tuple[int, Item]]
+) -> Future[list[Outcome[Value]]]:
     try:
-        return executor.submit(_attempt, function, index, item)
+        return executor.submit(_attempt_each, function, tasks)
     except Exception as error:  # each kind of executor has its own way to say that it has gone
         raise BrokenExecutor from error
 
@@ -158,7 +164,7 @@ def _next(queue: SimpleQueue[Value]) -> Value:
             return queue.get(timeout=0.2)
 
 
-def _collect(future: Future[Outcome[Value]], index: int) -> Outcome[Value]:
+def _collect(future: Future[list[Outcome[Value]]], indices: list[int]) -> list[Outcome[Value]]:
     try:
         return future.result()
     except (UsageError, BrokenExecutor):
@@ -167,7 +173,13 @@ def _collect(future: Future[Outcome[Value]], index: int) -> Outcome[Value]:
         if os.environ.get("FAINTLY_DEBUG"):
             raise
         cause = f"{type(error).__name__} {error}".strip().splitlines()[0]
-        return Outcome(index, error=f"Its worker gave no result ({cause}).")
+        return [Outcome(index, error=f"Its worker gave no result ({cause}).") for index in indices]
+
+
+def _attempt_each(
+    function: Callable[[Item], Value], tasks: list[tuple[int, Item]]
+) -> list[Outcome[Value]]:
+    return [_attempt(function, *task) for task in tasks]
 
 
 def _attempt(function: Callable[[Item], Value], index: int, item: Item) -> Outcome[Value]:
