@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import planted
@@ -71,8 +72,11 @@ def test_a_run_killed_twenty_times_ends_like_one_left_alone(cli, method):
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGKILL"])
 def test_stopping_keeps_what_is_finished_and_leaves_no_worker(cli, stop):
     planted.write_many(400)
-    with running(*pick(*DOGLFC, "-o", "run", "-j", 2), stderr=subprocess.PIPE) as process:
-        wait_for(lambda: stored() >= 20)
+    # A shell's background job ignores SIGINT, and so would its children.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = pick(*DOGLFC, "-o", "run", "-j", 2)
+    with running(*command, stderr=subprocess.PIPE, preexec_fn=listen) as process:
+        wait_for(lambda: stored() >= 40)
         process.send_signal(getattr(signal, stop))
         # The workers share this pipe, so it ends only once they have gone too.
         _, complaints = process.communicate(timeout=30)
