@@ -138,8 +138,9 @@ def _spread(
     try:
         while waiting or held:
             while waiting and len(held) < in_hand:
-                future = _submit(executor, function, list(islice(waiting, bundle)))
-                held[future] = [waiting.popleft() for _ in range(min(bundle, len(waiting)))]
+                tasks = list(islice(waiting, bundle))
+                future = _submit(executor, function, tasks)
+                held[future] = [waiting.popleft() for _ in tasks]
                 future.add_done_callback(finished.put)
             future = _next(finished)
             yield from _collect(future, [index for index, _ in held[future]])

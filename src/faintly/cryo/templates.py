@@ -58,7 +58,7 @@ def match_templates(image: FloatArray, templates: FloatArray, diameter_px: float
     """
     mask = np.abs(_DISK.images(diameter_px)[0]) > 1e-4
     transformed = transform(image, reach_px=len(mask) // 2)
-    spread, whole = _local_spread(image, transformed, mask), _turned(templates, diameter_px)
+    spread, whole = _local_spread(image, transformed, mask), _turned(templates, mask, diameter_px)
     rough = whole.rough()
     maps = np.array([transformed.correlated(axis) for axis in rough.axes])
     response = rough.best(maps.reshape(len(maps), -1)).reshape(image.shape) / spread
@@ -97,14 +97,14 @@ def _local_spread(image: FloatArray, transformed: Transformed, mask: BoolArray) 
     return np.sqrt(np.maximum(scatter, floor))
 
 
-def _turned(templates: FloatArray, diameter_px: float) -> Mixtures:
+def _turned(templates: FloatArray, mask: BoolArray, diameter_px: float) -> Mixtures:
     """Return every template at every angle. They are mixtures of far fewer images."""
     coefficients = _DISK.expand(templates, WORKING_DIAMETER_PX)
     functions = _DISK.images(diameter_px)
     turned = (coefficients @ _DISK.turns(_ANGLES_RAD)).reshape(-1, len(functions))
     # Take off each one's mean, and the detail that this pixel size cannot hold.
     flat = functions.reshape(len(functions), -1)
-    inside = np.abs(flat[0]) > 1e-4
+    inside = mask.ravel()
     turned *= np.linalg.norm(flat, axis=1) > 0.5
     level = flat[:, inside].sum(axis=1) / np.sqrt(inside.sum(), dtype=np.float32)
     turned -= np.outer(turned @ level, level)
@@ -112,7 +112,7 @@ def _turned(templates: FloatArray, diameter_px: float) -> Mixtures:
     power, directions = np.linalg.eigh(turned.T @ turned)
     directions = directions[:, np.cumsum(power) >= (1 - _KEPT_POWER) * power.sum()][:, ::-1]
     axes = _DISK.draw(directions.T, diameter_px)
-    axes -= axes.sum(axis=(1, 2), keepdims=True) / inside.sum() * inside.reshape(axes.shape[1:])
+    axes -= axes.sum(axis=(1, 2), keepdims=True) / inside.sum() * mask
     return Mixtures(axes, turned @ directions)
 
 

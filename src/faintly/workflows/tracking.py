@@ -101,15 +101,15 @@ def analyse_movie(
     """Find a movie's spots and tracks. The result is the same with any number of `workers`."""
     check_settings(settings, link=link)
     count, height, width = movie.frames.shape
-    _checked_lengths(movie, settings)
+    lengths_px = _checked_lengths(movie, settings)
     with threads(workers) as run:
         drift = measure_drift(movie.frames, run) if settings.correct_drift else np.zeros((count, 2))
-        found = _find(movie, settings, drift, link, run)
+        found = _find(movie, settings, lengths_px, drift, link, run)
         left = found.drift_left_px
         if settings.correct_drift and matters(left / found.binning):
             del found
             drift = steadied(drift + left)
-            found = _find(movie, settings, drift, link, run)
+            found = _find(movie, settings, lengths_px, drift, link, run)
     gathered, size, binning = found.gathered, found.size, found.binning
     frames = {"drift_x_px": drift[:, 0], "drift_y_px": drift[:, 1], "bleaching": gathered.bleaching}
     estimates = size._asdict() | {
@@ -179,9 +179,14 @@ def _gather(
 
 
 def _find(
-    movie: Movie, settings: TrackSettings, drift_px: FloatArray, link: bool, run: Map
+    movie: Movie,
+    settings: TrackSettings,
+    lengths_px: tuple[float | None, float | None],
+    drift_px: FloatArray,
+    link: bool,
+    run: Map,
 ) -> _Found:
-    size_px, max_step_px = _checked_lengths(movie, settings)
+    size_px, max_step_px = lengths_px
     size = _size(movie, drift_px, size_px)
     binning = min(binning_for(size), min(movie.frames.shape[1:]) // _SMALLEST_FRAME_PX)
     small = Size(size.width_px / binning, size.length_px / binning)
