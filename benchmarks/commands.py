@@ -11,9 +11,9 @@ import numpy as np
 import tifffile
 from harness import FAINTLY, measure
 
-from faintly.cryo.simulation import built_in_shape
-from faintly.io.mrc import write_mrc
-from faintly.io.star import read_star, star_text
+from faintly.cryo.simulation.micrographs import built_in_shape
+from faintly.io.images.mrc import write_mrc
+from faintly.io.relion.star import read_star, star_text
 
 # The floor: Python, NumPy and one pass over the input's bytes.
 READ = "import sys, numpy; [numpy.fromfile(name, 'u1').max() for name in sys.argv[1:]]"

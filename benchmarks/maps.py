@@ -9,9 +9,9 @@ import starfile
 from harness import DATA, FAINTLY, goal, main, measure
 
 import faintly
-from faintly.cryo.projection import random_views
+from faintly.cryo.maps.projection import random_views
 from faintly.cryo.resampling import resize_centred
-from faintly.cryo.simulation import built_in_shape
+from faintly.cryo.simulation.micrographs import built_in_shape
 from faintly.io.inputs import micrograph_sources
 from faintly.report import style
 from faintly.report.fsc import draw_curves

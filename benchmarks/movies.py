@@ -9,7 +9,7 @@ import pandas as pd
 from harness import DATA, goal, main, measure
 
 import faintly
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.live.simulation.movies import Scene, simulate_movie
 
 PAPER = {"shape": (801, 997), "axons": 20, "objects": 430, "seed": 100}
 TINY = {"shape": (100, 160), "axons": 2, "objects": 8, "seed": 100}

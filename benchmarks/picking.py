@@ -10,10 +10,10 @@ import pandas as pd
 from harness import DATA, FAINTLY, goal, measure
 
 import faintly
-from faintly.cryo.projection import Projector, even_views
-from faintly.cryo.simulation import Specimen, built_in_shape, diameter_in_voxels
-from faintly.io.mrc import read_stack, write_mrc
-from faintly.io.star import read_star, star_text
+from faintly.cryo.maps.projection import Projector, even_views
+from faintly.cryo.simulation.micrographs import Specimen, built_in_shape, diameter_in_voxels
+from faintly.io.images.mrc import read_stack, write_mrc
+from faintly.io.relion.star import read_star, star_text
 
 # Diameter in pixels, and the goals for average precision and F1.
 SPECIMENS = {

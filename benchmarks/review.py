@@ -30,15 +30,15 @@ TASKS = (
 _REPORT_ALONE = """
 import sys, time
 from pathlib import Path
-import faintly.cli.app, faintly.workflows.pick_run
-from faintly.io.corrections import read_log
-from faintly.io.run import Run
-from faintly.workflows.pick_corrections import Corrections
-from faintly.workflows.pick_outputs import written_counts
+import faintly.cli.app, faintly.workflows.pick.run
+from faintly.store.corrections import read_log
+from faintly.store.run import Run
+from faintly.workflows.pick.corrections import Corrections
+from faintly.workflows.pick.outputs import written_counts
 run = Run.open(Path(sys.argv[1]))
 given = run, run.entries, written_counts(run), Corrections.of(run, read_log(run))
 start_s = time.process_time()
-from faintly.workflows.pick_report import write_pick_report
+from faintly.workflows.pick.report import write_pick_report
 write_pick_report(*given)
 print(time.process_time() - start_s)
 """

@@ -9,8 +9,8 @@ from pathlib import Path
 import harness
 from harness import FAINTLY, Cost, goal, measure
 
-from faintly.cryo.simulation import Specimen
-from faintly.io.mrc import write_mrc
+from faintly.cryo.simulation.micrographs import Specimen
+from faintly.io.images.mrc import write_mrc
 
 DIAMETER_PX = 200
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from faintly.io.coordinates import across_relion, read_as_written
-from faintly.io.named_images import NamedImages
+from faintly.io.coordinates.named_images import NamedImages
+from faintly.io.coordinates.reader import across_relion, read_as_written
 
 
 def read_coordinates(path, *, images=(), image_shape=None):

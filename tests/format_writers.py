@@ -7,8 +7,8 @@ import mrcfile
 import numpy as np
 import tifffile
 
-from faintly.io.star import star_text
-from faintly.io.tables import csv_text
+from faintly.io.relion.star import star_text
+from faintly.io.tables.writing import csv_text
 
 
 def write_mrc(path, pixels, pixel_size_a=0.0, **options):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from format_writers import write_star
 
-from faintly.io.mrc import write_mrc
+from faintly.io.images.mrc import write_mrc
 
 # An L, on an image that is not square, so that every mirror and transpose shows.
 PLACES = np.array([[50.0, 40.0], [50.0, 100.0], [150.0, 40.0]])

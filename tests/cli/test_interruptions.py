@@ -16,7 +16,7 @@ import pytest
 from planted import DOGLFC, FAINTLY, outputs, wait_for
 
 from faintly.io.atomic import PARTIAL_PREFIX
-from faintly.io.run import Run
+from faintly.store.run import Run
 
 pytestmark = pytest.mark.slow
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")

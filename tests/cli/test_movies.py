@@ -9,8 +9,8 @@ import roifile
 import tifffile
 from PIL import Image
 
-from faintly.io.movies import write_imagej
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.io.images.movies import write_imagej
+from faintly.live.simulation.movies import Scene, simulate_movie
 
 SCENE = Scene(shape=(70, 260), frames=30, axons=2, objects=12, photons=(70, 120), seed=3)
 QUIET = ("-o", "run", "-j", 1)
@@ -69,7 +69,7 @@ def test_new_definitions_need_neither_detection_nor_the_movie(cli, monkeypatch):
     cli("track", "a.tif", "--soma", "left", *QUIET)
     before, picture = table("movies").iloc[0], Path("run/kymographs/a/axon-1.png")
     drawn = picture.stat().st_mtime_ns
-    monkeypatch.setattr("faintly.workflows.tracking.analyse_movie", None)
+    monkeypatch.setattr("faintly.workflows.track.pipeline.analyse_movie", None)
     assert cli("track", "a.tif", "--soma", "left", "--motile", "500um", *QUIET).returncode == 0
     assert table("movies").motile_fraction[0] == 0
     Path("a.tif").unlink()

@@ -11,14 +11,14 @@ import pytest
 import starfile
 from planted import DOGLFC, assert_at, outputs, rows
 
-from faintly.io.mrc import write_mrc
-from faintly.io.pick_run import load_candidates, load_source
-from faintly.io.run import Run
-from faintly.io.star import read_star
+from faintly.io.images.mrc import write_mrc
+from faintly.io.relion.star import read_star
 from faintly.model.length import Length
 from faintly.model.picking import PickSettings
-from faintly.workflows import picking
-from faintly.workflows.pick_run import contrast_doubt
+from faintly.store.pick_run import load_candidates, load_source
+from faintly.store.run import Run
+from faintly.workflows.pick import pipeline as picking
+from faintly.workflows.pick.run import contrast_doubt
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from format_writers import write_star
 from planted import DOGLFC, wait_for
 
 from faintly.cli import relion
-from faintly.io.star import read_star, star_text
-from faintly.workflows import picking
+from faintly.io.relion.star import read_star, star_text
+from faintly.workflows.pick import pipeline as picking
 
 JOB = Path("External/job004")
 LIST = "CtfFind/job003/micrographs_ctf.star"

@@ -3,10 +3,10 @@ import pytest
 from scipy.linalg import eig
 from scipy.spatial.distance import cdist
 
-from faintly.cryo import affinity
-from faintly.cryo.affinity import Landmarks, affinity_rank
-from faintly.cryo.diffusion import diffusion_map
-from faintly.cryo.features import window_features
+from faintly.cryo.ranking import affinity
+from faintly.cryo.ranking.affinity import Landmarks, affinity_rank
+from faintly.cryo.ranking.diffusion import diffusion_map
+from faintly.cryo.ranking.features import window_features
 from faintly.model.micrograph import SmallImage
 
 

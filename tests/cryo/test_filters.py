@@ -5,9 +5,9 @@ import pytest
 from scipy import ndimage
 
 from faintly.core.peaks import find_peaks
-from faintly.cryo.dog import doglfc_map, radius_series
-from faintly.cryo.harmonics import Basis
-from faintly.cryo.templates import match_templates
+from faintly.cryo.classes.harmonics import Basis
+from faintly.cryo.picking.dog import doglfc_map, radius_series
+from faintly.cryo.picking.templates import match_templates
 from faintly.cryo.windows import cut_windows, radii
 
 IMAGE = np.random.default_rng(0).standard_normal((101, 134), np.float32)

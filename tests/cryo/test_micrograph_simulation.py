@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
-from faintly.cryo.simulation import Specimen
+from faintly.cryo.simulation.micrographs import Specimen
 from faintly.errors import UsageError
 
 

@@ -8,8 +8,8 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import faintly
-from faintly.cryo.shrink import prepare
-from faintly.cryo.simulation import Specimen
+from faintly.cryo.picking.shrink import prepare
+from faintly.cryo.simulation.micrographs import Specimen
 
 DIAMETER_PX = 40
 BOTH = pytest.mark.parametrize("method", ["auto", "doglfc"])

@@ -8,11 +8,11 @@ import pytest
 from scipy import ndimage
 
 import faintly
-from faintly.cryo.projection import Projector, even_views
-from faintly.cryo.simulation import Specimen, built_in_shape, diameter_in_voxels
-from faintly.io.mrc import read_stack, write_mrc
-from faintly.io.pick_model import read_model, write_model
+from faintly.cryo.maps.projection import Projector, even_views
+from faintly.cryo.simulation.micrographs import Specimen, built_in_shape, diameter_in_voxels
+from faintly.io.images.mrc import read_stack, write_mrc
 from faintly.model.micrograph import Micrograph
+from faintly.store.pick_model import read_model, write_model
 
 SPECIMEN = Specimen(shape=(640, 720), diameter_px=40, crowding=0.3, seed=11)
 
@@ -129,7 +129,7 @@ def test_references_may_be_a_map_or_images(clean, kind, tmp_path):
 def saved(clean, tmp_path_factory):
     from faintly.model.micrograph import MicrographSource
     from faintly.model.picking import PickSettings
-    from faintly.workflows.picking import learn
+    from faintly.workflows.pick.pipeline import learn
 
     folder = tmp_path_factory.mktemp("model")
     write_mrc(folder / "m.mrc", clean[0].pixels, SPECIMEN.pixel_a)

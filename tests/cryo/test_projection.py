@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from faintly.cryo.ctf import ctf_at, wavelength_a
-from faintly.cryo.projection import Projector, even_views, random_views, rotation_matrices
+from faintly.cryo.maps.projection import Projector, even_views, random_views, rotation_matrices
 from faintly.model.micrograph import Ctf
 
 

@@ -17,9 +17,9 @@ from format_writers import patch, write_csv, write_dm, write_mrc, write_star
 from PIL import Image
 
 from faintly import FaintlyError, InputError, read_micrograph, read_movie
-from faintly.io import rois
+from faintly.io.coordinates import rois
 from faintly.io.inputs import micrograph_sources
-from faintly.workflows.conversion import Conversion, convert
+from faintly.workflows.convert.pipeline import Conversion, convert
 
 MOVIE = np.random.default_rng(0).integers(0, 200, (6, 12, 16), dtype=np.uint8)
 TRACKS = pd.DataFrame(

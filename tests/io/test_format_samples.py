@@ -14,9 +14,11 @@ from coordinate_reading import read_coordinates
 from PIL import Image
 
 from faintly import FaintlyError, InputError, read_micrograph, read_movie
-from faintly.io import mrc, rois, star
+from faintly.io.coordinates import rois
+from faintly.io.coordinates.tracks import read_tracks
+from faintly.io.images import mrc
 from faintly.io.inputs import micrograph_sources
-from faintly.io.tracks import read_tracks
+from faintly.io.relion import star
 
 
 @pytest.fixture

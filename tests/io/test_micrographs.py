@@ -14,8 +14,8 @@ from PIL import Image
 
 import faintly
 from faintly import InputError, read_micrograph
-from faintly.io import mrc
-from faintly.io.run_inputs import read_run_inputs
+from faintly.io.coordinates.run_inputs import read_run_inputs
+from faintly.io.images import mrc
 
 SHAPE = (37, 52)
 PIXELS = np.random.default_rng(0).normal(60, 15, SHAPE).clip(0, 127).round()
@@ -200,11 +200,14 @@ def test_the_path_that_picking_takes_loads_nothing_heavy(tmp_path):
     write_mrc(tmp_path / "m.mrc", PIXELS.astype("f4"))
     script = """
 import sys
-from faintly.io import inputs, micrographs, star, tables
+from faintly.io import inputs
+from faintly.io.images import micrographs
+from faintly.io.relion import star
+from faintly.io.tables import writing
 with open("m.star", "w") as file:
     file.write(star.star_text({"micrographs": {"rlnMicrographName": ["m.mrc"]}}))
 (source,) = inputs.micrograph_sources(["m.star", "."])
-tables.csv_text({"x": micrographs.read_micrograph(source.path).pixels[0]})
+writing.csv_text({"x": micrographs.read_micrograph(source.path).pixels[0]})
 print(*{"pandas", "scipy", "numba", "matplotlib", "tifffile", "PIL"} & set(sys.modules))
 """
     done = subprocess.run(

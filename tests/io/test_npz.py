@@ -3,7 +3,7 @@ from zipfile import BadZipFile
 import numpy as np
 import pytest
 
-from faintly.io import npz
+from faintly.store import npz
 
 
 def test_arrays_read_back_and_the_index_is_parsed_once_for_each_file(tmp_path, monkeypatch):

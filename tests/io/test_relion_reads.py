@@ -10,8 +10,8 @@ import tifffile
 from coordinate_reading import read_coordinates
 from format_writers import write_csv, write_mrc, write_star
 
-from faintly.io.relion_axes import relion_view
-from faintly.io.star import read_star
+from faintly.io.relion.axes import relion_view
+from faintly.io.relion.star import read_star
 
 pytestmark = pytest.mark.skipif(not shutil.which("relion_preprocess"), reason="RELION is absent")
 

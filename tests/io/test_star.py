@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from faintly import InputError
-from faintly.io import star
+from faintly.io.relion import star
 
 NAMES = st.text(st.sampled_from("ab _#'\"%é;\t$./\xa0"), max_size=8)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintly.io.stems import assign_stems
+from faintly.store.stems import assign_stems
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from faintly import InputError
 from faintly.io import limits
-from faintly.io.tables import csv_text
-from faintly.io.typed_tables import read_table
+from faintly.io.tables.typed_tables import read_table
+from faintly.io.tables.writing import csv_text
 
 CLEAN = "name,x,y\né 1.mrc,1238.5,2\n007,-0.25,4\n"
 EXPECTED = {"name": ["é 1.mrc", "007"], "x": [1238.5, -0.25], "y": [2, 4]}

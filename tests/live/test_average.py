@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintly.live.average import _sorting_network, average
+from faintly.live.detection.average import _sorting_network, average
 from faintly.live.window import Window
 
 

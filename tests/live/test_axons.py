@@ -4,7 +4,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import faintly
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.live.simulation.movies import Scene, simulate_movie
 
 COLUMNS = ["track", "frame", "x", "y"]
 

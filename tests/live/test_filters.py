@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from faintly.live.detection.wavelets import wavelet_planes
 from faintly.live.filters import blur, convolve, local_spread, shifted
-from faintly.live.wavelets import wavelet_planes
 
 NOISE = np.random.default_rng(0).normal(size=(300, 320)).astype(np.float32)
 

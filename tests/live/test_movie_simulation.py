@@ -4,7 +4,7 @@ import pytest
 import tifffile
 from scipy import ndimage
 
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.live.simulation.movies import Scene, simulate_movie
 
 SMALL = {"shape": (60, 200), "frames": 12, "axons": 2, "objects": 10}
 

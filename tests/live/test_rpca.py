@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from planted_movies import draw, path
 
-from faintly.live import rpca
-from faintly.live.rpca import robust_pca
+from faintly.live.detection import rpca
+from faintly.live.detection.rpca import robust_pca
 
 
 def objective(low_rank, sparse):

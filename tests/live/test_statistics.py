@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from faintly.live.statistics import contrast, holm
+from faintly.live.transport.statistics import contrast, holm
 
 A = pd.Series([5.1, 4.4, 6.0, 5.6, 4.9, 5.3], list("abcdef"))
 B = pd.Series([4.0, 3.9, 5.1, 4.2, 4.4, 4.9], list("abcdef"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import faintly
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.live.simulation.movies import Scene, simulate_movie
 from faintly.model.movie import Movie
 
 LINE = [(0, 10), (500, 10)]

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 from reviewing import HOSTILE, review, write_tracks
 
-from faintly.io.movies import write_imagej
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.io.images.movies import write_imagej
+from faintly.live.simulation.movies import Scene, simulate_movie
 
 RUN = ("-o", "run", "-j", 1)
 needs_any_name = pytest.mark.skipif(sys.platform == "win32", reason="no file can have this name")
@@ -89,7 +89,7 @@ def test_the_pictures_do_not_grow_with_the_run(cli):
 
 
 def test_the_picking_report_loads_no_heavy_library():
-    code = "import sys, faintly.workflows.pick_report; print(*sys.modules)"
+    code = "import sys, faintly.workflows.pick.report; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "PIL" in loaded.split()
     assert not {"pandas", "matplotlib", "jinja2", "numba", "scipy"} & set(loaded.split())

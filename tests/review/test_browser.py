@@ -21,7 +21,7 @@ import pytest
 from reviewing import HOSTILE
 
 import faintly
-from faintly.io.movies import write_imagej
+from faintly.io.images.movies import write_imagej
 from faintly.review.desk import key_of
 
 playwright = pytest.importorskip("playwright.sync_api")

@@ -7,10 +7,10 @@ import planted
 import pytest
 from reviewing import review
 
-from faintly.io.mrc import write_mrc
-from faintly.io.run import locked
-from faintly.io.star import read_star
+from faintly.io.images.mrc import write_mrc
+from faintly.io.relion.star import read_star
 from faintly.review.desk import key_of
+from faintly.store.run import locked
 
 NAME, OTHER = "mics/m0.mrc", "mics/m1.mrc"
 PICK = ("pick", "mics", *planted.DOGLFC, "-o", "run", "-j", 1)

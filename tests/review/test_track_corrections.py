@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from reviewing import TOKEN, review, write_tracks
 
-from faintly.io.movies import write_imagej
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.io.images.movies import write_imagej
+from faintly.live.simulation.movies import Scene, simulate_movie
 from faintly.review.desk import key_of
 
 NAME = "tracks.csv"
@@ -111,7 +111,7 @@ def test_a_comparison_uses_the_corrections_and_says_so(cli):
     cli("track", *names, "-o", "study", "-j", 1)
     with review("study") as page:
         page.act("delete", "a.csv", tracks=[2])
-    from faintly.workflows.comparison import compare
+    from faintly.workflows.compare.pipeline import compare
 
     fractions = compare("study", "sheet.csv", sensitivity=False).movies["motile_fraction"]
     assert fractions.round(2).tolist() == [1, 0.47, 0.47, 0.47]

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from faintly import InputError
-from faintly.io import rois
-from faintly.io.star import read_star
-from faintly.io.tracks import read_tracks
-from faintly.workflows.conversion import Conversion, convert
+from faintly.io.coordinates import rois
+from faintly.io.coordinates.tracks import read_tracks
+from faintly.io.relion.star import read_star
+from faintly.workflows.convert.pipeline import Conversion, convert
 
 SHAPE = (240, 360)
 L_SHAPE = [[60, 50], [60, 170], [290, 170]]

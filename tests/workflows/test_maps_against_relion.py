@@ -10,9 +10,9 @@ import starfile
 import tifffile
 
 import faintly
-from faintly.cryo.projection import random_views
-from faintly.cryo.simulation import built_in_shape
-from faintly.cryo.symmetry import point_group
+from faintly.cryo.maps.projection import random_views
+from faintly.cryo.maps.symmetry import point_group
+from faintly.cryo.simulation.micrographs import built_in_shape
 
 pytestmark = [
     pytest.mark.slow,

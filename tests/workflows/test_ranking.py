@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 import faintly
-from faintly.cryo.second_opinion import judged
+from faintly.cryo.picking.second_opinion import judged
 from faintly.model.marks import Marks
 from faintly.model.micrograph import Ctf, MicrographSource, SmallImage
 from faintly.model.picking import Candidates, PickSettings, Reason
-from faintly.workflows.ranking import learn_ranking
+from faintly.workflows.rank.pipeline import learn_ranking
 
 D = 20
 KINDS = ("rod", "ball", "nothing")

@@ -7,11 +7,11 @@ from scipy import ndimage
 
 import faintly
 from faintly.cryo.ctf import ctf_filter
-from faintly.cryo.fsc import crossing_shell
-from faintly.cryo.projection import Projector, euler_angles, random_views, rotation_matrices
-from faintly.cryo.simulation import built_in_shape
-from faintly.cryo.symmetry import point_group
-from faintly.io.relion_micrographs import CTF_COLUMNS
+from faintly.cryo.maps.fsc import crossing_shell
+from faintly.cryo.maps.projection import Projector, euler_angles, random_views, rotation_matrices
+from faintly.cryo.maps.symmetry import point_group
+from faintly.cryo.simulation.micrographs import built_in_shape
+from faintly.io.relion.micrograph_lists import CTF_COLUMNS
 from faintly.model.micrograph import Ctf
 
 BOX, PIXEL_A = 32, 7.0

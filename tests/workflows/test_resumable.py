@@ -12,7 +12,7 @@ from faintly.batch import Workers
 from faintly.cli.progress import Console
 from faintly.errors import InputError, UsageError
 from faintly.io.atomic import PARTIAL_PREFIX, atomic_path, write_text
-from faintly.io.run import Run, stored_name
+from faintly.store.run import Run, stored_name
 from faintly.workflows.resumable import Result, process
 from faintly.workflows.starting import start_run
 

@@ -4,8 +4,8 @@ import tifffile
 from planted_movies import draw, path
 
 import faintly
-from faintly.io.movies import write_imagej
-from faintly.workflows import separation
+from faintly.io.images.movies import write_imagej
+from faintly.workflows.track import separation
 
 T = np.arange(30)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 from planted import rows
 
-from faintly.io.pick_model import read_model
-from faintly.io.pick_run import MODEL, load_candidates, load_source
-from faintly.io.run import Run
-from faintly.workflows.pick_outputs import write_outputs
+from faintly.store.pick_model import read_model
+from faintly.store.pick_run import MODEL, load_candidates, load_source
+from faintly.store.run import Run
+from faintly.workflows.pick.outputs import write_outputs
 
 STORED = sorted((Path(__file__).parents[1] / "fixtures").glob("format*"))
 

@@ -6,7 +6,7 @@ import pytest
 from planted_movies import draw, path
 
 import faintly
-from faintly.live.simulation import Scene, simulate_movie
+from faintly.live.simulation.movies import Scene, simulate_movie
 
 pytestmark = pytest.mark.slow
 

@@ -11,8 +11,9 @@ from faintly.batch import Workers
 from faintly.cli.progress import Console
 from faintly.model.length import Length
 from faintly.model.picking import PickSettings
-from faintly.workflows import picking, watching
-from faintly.workflows.pick_request import PickRequest
+from faintly.workflows.pick import pipeline as picking
+from faintly.workflows.pick import watching
+from faintly.workflows.pick.request import PickRequest
 
 
 @pytest.fixture(autouse=True)

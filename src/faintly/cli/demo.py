@@ -14,6 +14,6 @@ app = typer.Typer()
 def demo(output: Output = Path("faintly-demo"), jobs: Jobs = 1) -> None:
     """Simulate both kinds of data, run both jobs, and score them against the truth."""
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.workflows.demo import run_demo
+        from faintly.workflows.simulate.demo import run_demo
 
         run_demo(output, workers=workers, progress=progress)

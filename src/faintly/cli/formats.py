@@ -51,8 +51,8 @@ def evaluate(
     """Score picks, spots or tracks against labels."""
     from faintly.io.atomic import write_bytes
     from faintly.io.files import check_new
-    from faintly.workflows.evaluation import evaluate
-    from faintly.workflows.evaluation_text import describe, distances_px
+    from faintly.workflows.evaluate.pipeline import evaluate
+    from faintly.workflows.evaluate.summary import describe, distances_px
 
     if plot is not None:
         if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -113,7 +113,7 @@ def convert(
     overwrite: Replace = False,
 ) -> None:
     """Convert coordinates or tracks between formats."""
-    from faintly.workflows.conversion import Conversion, convert
+    from faintly.workflows.convert.pipeline import Conversion, convert
 
     how = Conversion(
         to=to,

@@ -31,7 +31,7 @@ def extract(
 ) -> None:
     """Cut out a run's kept picks, as .mrcs stacks and a particles.star for RELION."""
     with start_workers(jobs, scheduler) as workers, show_progress() as progress:
-        from faintly.workflows.extraction import extract_run
+        from faintly.workflows.maps.extraction import extract_run
 
         extract_run(
             run,
@@ -69,7 +69,7 @@ def reconstruct(
 ) -> None:
     """Make a map and two half maps from particles. A check on picks, not a refinement."""
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.workflows.reconstruction import reconstruct_run
+        from faintly.workflows.maps.reconstruction import reconstruct_run
 
         reconstruct_run(
             particles,
@@ -101,7 +101,7 @@ def fsc(
     """Give the Fourier shell correlation of two maps, and the resolution at 0.5 and 0.143."""
     if overwrite and output is None:
         raise UsageError("--overwrite does not apply without -o.")
-    from faintly.workflows import maps
+    from faintly.workflows.maps import fsc as maps
 
     curve = maps.fsc(first, second, pixel_size_a=pixel_size)
     if output is None:

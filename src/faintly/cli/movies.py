@@ -13,7 +13,7 @@ from faintly.model.tracking import TrackSettings
 from faintly.model.words import counted
 
 if TYPE_CHECKING:
-    from faintly.workflows.measuring_options import MeasuringOptions
+    from faintly.workflows.track.measuring_options import MeasuringOptions
 
 app = typer.Typer()
 
@@ -96,7 +96,7 @@ def measure(
 ) -> None:
     """Measure a run's stored tracks again, changing only what is given here."""
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.workflows.movie_run import measure_run
+        from faintly.workflows.track.run import measure_run
 
         table = measure_run(run, _measuring(context.params), workers=workers, progress=progress)
         progress.note(_summary(table, run, link=True))
@@ -139,7 +139,7 @@ def compare(
 ) -> None:
     """Compare conditions, with the animal as the unit: statistics, a figure and its methods."""
     with show_progress() as progress:
-        from faintly.workflows.comparison_run import compare_run
+        from faintly.workflows.compare.run import compare_run
 
         compare_run(
             run,
@@ -164,7 +164,7 @@ def _run(typed: dict[str, Any], *, link: bool) -> None:
         typed["method"], size, typed["threshold"], max_step, correct_drift=not typed["no_drift"]
     )
     with start_workers(typed["jobs"], typed["scheduler"]) as workers, show_progress() as progress:
-        from faintly.workflows.movie_run import movie_run
+        from faintly.workflows.track.run import movie_run
 
         table = movie_run(
             typed["movies"],
@@ -182,8 +182,8 @@ def _run(typed: dict[str, Any], *, link: bool) -> None:
 
 
 def _measuring(typed: dict[str, Any]) -> "MeasuringOptions":
-    from faintly.workflows.measuring_options import MeasuringOptions
-    from faintly.workflows.stored_movies import Given
+    from faintly.workflows.track.measuring_options import MeasuringOptions
+    from faintly.workflows.track.stored_movies import Given
 
     soma = typed.get("soma")
     axons, samples = (Path(typed[n]) if typed.get(n) else None for n in ("axons", "samples"))

@@ -98,10 +98,10 @@ def pick(
         raise UsageError("--stop-after-idle does not apply without --watch.")
     size = None if diameter is None else Length.parse(diameter, bare_unit="A")
     with start_workers(jobs, scheduler) as workers, show_progress() as progress:
-        from faintly.io.pick_run import MODEL
         from faintly.model.picking import PickSettings
-        from faintly.workflows.pick_request import PickRequest
-        from faintly.workflows.pick_run import pick_run
+        from faintly.store.pick_run import MODEL
+        from faintly.workflows.pick.request import PickRequest
+        from faintly.workflows.pick.run import pick_run
 
         request = PickRequest(
             inputs=micrographs,
@@ -119,7 +119,7 @@ def pick(
             shared_folder=context.obj == RELION_JOB,
         )
         if watch:
-            from faintly.workflows.watching import watch_run
+            from faintly.workflows.pick.watching import watch_run
 
             with _terminating_like_ctrl_c():
                 progress.failures &= watch_run(

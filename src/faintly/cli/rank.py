@@ -88,7 +88,7 @@ def rank(
     with start_workers(jobs) as workers, show_progress() as progress:
         from faintly.model.particles import check_pixel_size
         from faintly.model.picking import PickSettings
-        from faintly.workflows import rank_run
+        from faintly.workflows.rank import run as rank_run
 
         check_pixel_size(pixel_size)
         settings = PickSettings("auto", size, bright, threshold, max_picks)

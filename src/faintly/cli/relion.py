@@ -120,6 +120,6 @@ def _abort_on_request(folder: Path) -> Iterator[None]:
 
 
 def _publish(folder: Path) -> bool:
-    from faintly.workflows.relion_job import publish_nodes
+    from faintly.workflows.pick.relion_job import publish_nodes
 
     return publish_nodes(folder)

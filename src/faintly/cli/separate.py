@@ -36,7 +36,7 @@ def separate(
 ) -> None:
     """Split a movie by robust PCA into background.tif, which stays, and foreground.tif."""
     use_one_thread()
-    from faintly.workflows.separation import separate_to_folder
+    from faintly.workflows.track.separation import separate_to_folder
 
     with show_progress() as progress:
         progress.begin("Separating")

@@ -55,8 +55,8 @@ def micrographs(
         raise UsageError(f"--size may be up to {_LONGEST_SIDE_PX} a side, not {size}.")
     length = Length.parse(diameter, bare_unit="A") if diameter else None
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.cryo.simulation import Specimen
-        from faintly.workflows.micrograph_simulation import simulate_micrographs, sized_particle
+        from faintly.cryo.simulation.micrographs import Specimen
+        from faintly.workflows.simulate.micrographs import simulate_micrographs, sized_particle
 
         volume, diameter_px, pixel_a = sized_particle(map_path, length, pixel_size)
         specimen = Specimen(

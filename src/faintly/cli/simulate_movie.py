@@ -61,8 +61,8 @@ def movie(
             "and the whole drift 4000 px."
         )
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.live.simulation import Scene
-        from faintly.workflows import movie_simulation as simulation
+        from faintly.live.simulation.movies import Scene
+        from faintly.workflows.simulate import movies as simulation
 
         per_um_s = simulation.INTERVAL_S / simulation.PIXEL_SIZE_UM
         scene = Scene(

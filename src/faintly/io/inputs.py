@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from faintly.errors import UsageError
-from faintly.io import ctffind, files
-from faintly.io.relion_micrographs import project_root, read_micrographs_star
+from faintly.io import files
+from faintly.io.relion import ctffind
+from faintly.io.relion.micrograph_lists import project_root, read_micrographs_star
 from faintly.model.micrograph import MicrographSource
 from faintly.model.movie import MovieSource
 
@@ -45,7 +46,7 @@ def micrograph_sources(
 
 def movie_sources(inputs: Iterable[str | Path], *, separate: bool = False) -> list[MovieSource]:
     """List each movie once. With `separate`, numbered single images are a movie each."""
-    from faintly.io import frame_folders, ome_zarr
+    from faintly.io.images import frame_folders, ome_zarr
 
     named = list(_named(inputs, allow_empty=False))
     firsts = set(frame_folders.without_later_parts([path for _, path in named]))

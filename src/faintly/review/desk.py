@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from faintly.errors import InputError, UsageError
-from faintly.io.corrections import read_log
-from faintly.io.run import DESCRIPTION, STORE, Entry, Run, locked
-from faintly.io.stems import digest
 from faintly.model.arrays import FloatArray
+from faintly.store.corrections import read_log
+from faintly.store.run import DESCRIPTION, STORE, Entry, Run, locked
+from faintly.store.stems import digest
 from faintly.workflows.resumable import fingerprint
 
 _LARGEST_NUMBER = 1e7

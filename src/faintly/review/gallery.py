@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from faintly.io.pick_run import Picks, load_candidates, ranked_picks
-from faintly.io.run import Entry, Run
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.picking import Reason
 from faintly.report import pictures
 from faintly.review.desk import key_of
-from faintly.workflows.pick_corrections import Corrections, computed_cutoff, follows_cutoff
-from faintly.workflows.pick_outputs import table_order
-from faintly.workflows.pick_report import evenly_spread
+from faintly.store.pick_run import Picks, load_candidates, ranked_picks
+from faintly.store.run import Entry, Run
+from faintly.workflows.pick.corrections import Corrections, computed_cutoff, follows_cutoff
+from faintly.workflows.pick.outputs import table_order
+from faintly.workflows.pick.report import evenly_spread
 
 ORDERS = ("uncertain", "best", "picked", "rejected", "marked")
 PAGE = 40

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from faintly.errors import InputError
-from faintly.io.corrections import Action
-from faintly.live.axons import arc_lengths
+from faintly.live.axons.lines import arc_lengths
 from faintly.model.arrays import FloatArray
 from faintly.model.transport import Axon
 from faintly.review.desk import listed, numbers, one_of
-from faintly.workflows.measuring import TrackedMovie
-from faintly.workflows.track_corrections import axon_anchors, drift_px, track_anchors
+from faintly.store.corrections import Action
+from faintly.workflows.track.corrections import axon_anchors, drift_px, track_anchors
+from faintly.workflows.track.measuring import TrackedMovie
 
 _SHORTEST_AXON_PX, _LONGEST_AXON_PX = 5, 100_000
 

@@ -11,23 +11,23 @@ import numpy as np
 
 from faintly.batch import Workers
 from faintly.errors import InputError
-from faintly.io.corrections import Action, about
-from faintly.io.run import Entry, Run
-from faintly.io.stems import digest
-from faintly.io.typed_tables import read_table
-from faintly.live.axon_paths import bounds_of, object_width_px
+from faintly.io.tables.typed_tables import read_table
+from faintly.live.transport.axon_paths import bounds_of, object_width_px
 from faintly.model.arrays import AnyArray
 from faintly.model.transport import Transport
 from faintly.report import pictures
 from faintly.report.kymograph import kymograph_greys
 from faintly.review.desk import Desk, listed, numbers, one_of
 from faintly.review.movie_actions import movie_action
-from faintly.workflows import stored_movies as stored
-from faintly.workflows.measuring import TrackedMovie, measure
-from faintly.workflows.movie_kymographs import movie_kymographs
-from faintly.workflows.movie_outputs import MovieOutputs, write_outputs
+from faintly.store.corrections import Action, about
+from faintly.store.run import Entry, Run
+from faintly.store.stems import digest
 from faintly.workflows.resumable import Progress, fingerprint
-from faintly.workflows.track_corrections import apply_action, drift_px
+from faintly.workflows.track import stored_movies as stored
+from faintly.workflows.track.corrections import apply_action, drift_px
+from faintly.workflows.track.kymographs import movie_kymographs
+from faintly.workflows.track.measuring import TrackedMovie, measure
+from faintly.workflows.track.outputs import MovieOutputs, write_outputs
 
 Value = TypeVar("Value")
 _SPEEDS = [

@@ -8,23 +8,23 @@ import numpy as np
 
 from faintly.core.fourier import sum_blocks
 from faintly.errors import InputError
-from faintly.io.corrections import Action, about
-from faintly.io.micrographs import read_micrograph
-from faintly.io.pick_run import load_candidates, load_source, ranked_picks
-from faintly.io.run import Entry, Run
+from faintly.io.images.micrographs import read_micrograph
 from faintly.model.arrays import AnyArray
 from faintly.model.picking import Reason
 from faintly.report import charts, pictures
 from faintly.review.desk import Desk, listed, numbers, one_of
 from faintly.review.gallery import ORDERS, gallery, is_bright
-from faintly.workflows.pick_corrections import (
+from faintly.store.corrections import Action, about
+from faintly.store.pick_run import load_candidates, load_source, ranked_picks
+from faintly.store.run import Entry, Run
+from faintly.workflows.pick.corrections import (
     Corrections,
     computed_cutoff,
     follows_cutoff,
     score_scale,
 )
-from faintly.workflows.pick_outputs import table_order, write_outputs, written_counts
-from faintly.workflows.pick_report import evenly_spread
+from faintly.workflows.pick.outputs import table_order, write_outputs, written_counts
+from faintly.workflows.pick.report import evenly_spread
 from faintly.workflows.resumable import Progress
 
 _SAMPLED, _BINS, _STEPS_PER_BIN = 100, 40, 10

@@ -6,11 +6,11 @@ import numpy as np
 
 from faintly.batch import Workers
 from faintly.errors import UsageError
-from faintly.io.corrections import Action, Log
-from faintly.io.run import Run, as_json
 from faintly.model.picking import MARK_REACH, PickSettings
-from faintly.workflows.pick_corrections import Corrections
-from faintly.workflows.pick_ranking import as_marks, forget_ranking, rank_run
+from faintly.store.corrections import Action, Log
+from faintly.store.run import Run, as_json
+from faintly.workflows.pick.corrections import Corrections
+from faintly.workflows.rank.stored import as_marks, forget_ranking, rank_run
 from faintly.workflows.resumable import Progress
 
 Recipe = dict[str, Any]

@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from faintly.errors import FaintlyError, InputError, UsageError
 from faintly.io.atomic import write_text
-from faintly.io.corrections import Action
-from faintly.io.run import STORE, Entry, Run, holding
 from faintly.review.desk import Desk, key_of
+from faintly.store.corrections import Action
+from faintly.store.run import STORE, Entry, Run, holding
 from faintly.workflows.resumable import Progress, fingerprint
 
 # Holds the log's stamp as of the last writing of the outputs.

@@ -12,14 +12,14 @@ import numpy as np
 from faintly.batch import Workers
 from faintly.errors import UsageError
 from faintly.io.arrays import write_arrays
-from faintly.io.run import (
+from faintly.model.arrays import AnyArray
+from faintly.store.run import (
     Entry,
     Run,
     as_json,
     stored_name,
 )
-from faintly.io.stems import assign_stems, digest
-from faintly.model.arrays import AnyArray
+from faintly.store.stems import assign_stems, digest
 
 
 class Named(Protocol):

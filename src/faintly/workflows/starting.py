@@ -7,7 +7,7 @@ from typing import Any
 
 from faintly._version import __version__
 from faintly.errors import UsageError
-from faintly.io.run import (
+from faintly.store.run import (
     DESCRIPTION,
     FORMAT_VERSION,
     Run,

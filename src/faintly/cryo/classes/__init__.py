@@ -1,0 +1,1 @@
+"""Class averages, by expectation-maximisation in a Fourier-Bessel basis."""

@@ -1,0 +1,137 @@
+"""Learn a particle's views from windows that hold it, at unknown angles and slightly off centre.
+
+Expectation-maximisation weighs every view, angle and shift by its likelihood. Taking only the
+best of each would align the noise, and so invent detail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from faintly.cryo.classes.harmonics import Basis
+from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
+from faintly.cryo.windows import radii, windows_at
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
+
+VIEW = Basis(0.62, 8)
+ANGLES_RAD = np.arange(24) * 2 * np.pi / 24
+SHIFTS_PX = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
+_MOST_VIEWS = 5
+_WINDOWS_PER_VIEW = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """(k, n) `VIEW` coefficients of whitened views, and the share of the particles in each."""
+
+    coefficients: FloatArray
+    shares: FloatArray
+
+    def turned(self) -> FloatArray:
+        """Return every view at every angle, as (k * angles, n)."""
+        turned = self.coefficients.astype(np.float32) @ VIEW.turns(ANGLES_RAD)
+        return turned.swapaxes(0, 1).reshape(-1, turned.shape[-1])
+
+    def log_priors(self) -> FloatArray:
+        """Return the log prior of each view at one angle and shift."""
+        return np.log(self.shares / (len(ANGLES_RAD) * len(SHIFTS_PX)))
+
+
+def shifted_coefficients(
+    image: FloatArray, row: IntArray, column: IntArray, diameter_px: float
+) -> FloatArray:
+    """Return (windows, shifts, n) coefficients around the given pixels."""
+    rows = np.clip(row[:, None] + SHIFTS_PX[:, 0], 0, image.shape[0] - 1)
+    columns = np.clip(column[:, None] + SHIFTS_PX[:, 1], 0, image.shape[1] - 1)
+    windows = windows_at(image, rows, columns, VIEW.images(diameter_px).shape[-1])
+    return VIEW.expand(windows, diameter_px)
+
+
+def first_views(windows: FloatArray) -> Views:
+    """Start from the round average, nudged towards windows of evenly spread ranks."""
+    centred = windows[:, 0]
+    count = int(np.clip(len(windows) // _WINDOWS_PER_VIEW, 1, _MOST_VIEWS))
+    average = centred.mean(axis=0) * (VIEW.orders == 0)
+    chosen = centred[(np.arange(count) * len(windows)) // count + len(windows) // (4 * count)]
+    return Views(average + 0.3 * (chosen - average), np.full(count, 1 / count))
+
+
+def refine_views(views: Views, windows: FloatArray, weights: FloatArray, rounds: int) -> Views:
+    flat = windows.reshape(-1, windows.shape[-1])
+    back = VIEW.turns(-ANGLES_RAD)
+    for _ in range(rounds):
+        turned = views.turned()
+        offsets = np.repeat(views.log_priors(), len(ANGLES_RAD)) - (turned**2).sum(axis=1) / 2
+        fit = (flat @ turned.T + offsets.astype(np.float32)).reshape(len(windows), -1)
+        belief = relative_likelihoods(fit)[0]
+        belief *= (weights / belief.sum(axis=1)).astype(np.float32)[:, None]
+        belief = belief.reshape(len(flat), -1)
+        counts = belief.sum(axis=0).reshape(len(views.shares), -1).sum(axis=1) + 1e-6
+        sums = (belief.T @ flat).reshape(len(counts), len(ANGLES_RAD), -1)
+        means = (sums.swapaxes(0, 1) @ back).sum(axis=0) / counts[:, None]
+        views = Views(_denoised(means, counts), counts / counts.sum())
+    return views
+
+
+def recentred(views: Views) -> Views:
+    """Move each view's outline to the middle, since alignment alone leaves the origin free."""
+    drawn = VIEW.draw(views.coefficients, WORKING_DIAMETER_PX)
+    middle = drawn.shape[-1] // 2
+    moved = [
+        ndimage.shift(
+            view, middle - np.array(ndimage.center_of_mass(outline)), mode="grid-constant"
+        )
+        for view, outline in zip(drawn, _outlines(drawn, WORKING_DIAMETER_PX), strict=True)
+    ]
+    return Views(VIEW.expand(np.array(moved), WORKING_DIAMETER_PX), views.shares)
+
+
+def diameter_of(views: Views) -> float:
+    """Return the diameter that suits the views, in units of the one that was assumed."""
+    fine_px = 2 * WORKING_DIAMETER_PX
+    outlines = _outlines(VIEW.draw(views.coefficients, fine_px), fine_px)
+    radius = radii(outlines.shape[-1]).ravel() / fine_px
+    outward = np.argsort(radius, kind="stable")
+    within = np.cumsum(outlines.reshape(len(outlines), -1)[:, outward], axis=1)
+    reach = radius[outward][np.argmax(within > 0.9 * within[:, -1:], axis=1)]
+    # Go by the long views, and leave room for the faint rim and the fringe around it.
+    return 2.7 * float(np.quantile(reach, 0.7, weights=views.shares, method="inverted_cdf"))
+
+
+def overreaching(views: Views) -> BoolArray:
+    """Mark the few views that run on past the particle's size: edges, filaments, rims of ice."""
+    outlines = _outlines(VIEW.draw(views.coefficients, WORKING_DIAMETER_PX), WORKING_DIAMETER_PX)
+    outside = radii(outlines.shape[-1]) > 0.52 * WORKING_DIAMETER_PX
+    marked = outlines[:, outside].sum(axis=1) > 0.1 * outlines.sum(axis=(1, 2))
+    return marked & (views.shares[marked].sum() < 0.25)
+
+
+def _outlines(drawn: FloatArray, diameter_px: float) -> FloatArray:
+    """Return 1 where a view is dense, fading to 0 in its surroundings."""
+    smooth = ndimage.gaussian_filter(drawn, diameter_px / 25, axes=(1, 2))
+    top = np.percentile(smooth, 97, axis=(1, 2), keepdims=True)
+    dense = np.clip(smooth / np.maximum(top, 1e-6) * 4 - 0.8, 0, 1)
+    # In a crowd, neighbours show up too, beyond a ring that is empty all the way round.
+    ring = np.rint(radii(drawn.shape[-1])).astype(int)
+    for view, outline in zip(smooth, dense, strict=True):
+        filled = np.bincount(ring.ravel(), outline.ravel()) / np.bincount(ring.ravel())
+        strongest = np.argmax(np.bincount(ring.ravel(), np.maximum(view, 0).ravel() ** 2))
+        outline[ring > strongest + np.argmax(filled[strongest:] < 0.05)] = 0
+    return dense + 1e-9
+
+
+def relative_likelihoods(log_likelihoods: FloatArray) -> tuple[FloatArray, IntArray, FloatArray]:
+    """Overwrite rows with likelihoods relative to their best. Also return its place and log."""
+    best = log_likelihoods.argmax(axis=1)
+    top = log_likelihoods[np.arange(len(best)), best]
+    log_likelihoods -= top[:, None]
+    np.maximum(log_likelihoods, np.float32(-30), out=log_likelihoods)  # subnormal numbers are slow
+    return np.exp(log_likelihoods, out=log_likelihoods), best, top
+
+
+def _denoised(means: FloatArray, counts: FloatArray) -> FloatArray:
+    """Shrink each cosine and sine pair by the share of its power that noise accounts for."""
+    partner = np.arange(len(VIEW.orders)) + np.sign(VIEW.orders)
+    power = (means**2 + means[:, partner] ** 2) / 2
+    return means * power / (power + 1 / counts[:, None])

@@ -1,0 +1,85 @@
+"""A first idea of the particle: the round template that a sample matches best.
+
+Several shapes are tried, and each is moved towards a response with more peaks than troughs.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from faintly.cryo.picking.auto.evidence import Evidence, weigh
+from faintly.cryo.picking.auto.search import ROUND, Surveyed, cleaned
+from faintly.cryo.picking.auto.whitening import Whitened
+from faintly.cryo.picking.correlation import kernel_gain
+from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
+from faintly.cryo.windows import radii
+from faintly.model.arrays import FloatArray
+
+# Solid and hollow shapes, as (inner, outer) radius in diameters.
+_STARTS = ((0, 0.2), (0, 0.32), (0, 0.45), (0.2, 0.34), (0.28, 0.44), (0.38, 0.54))
+# Noise seldom stands out by more than this, at the fine blur and the wide one.
+STRICTEST_LIMITS = np.array([4.5, 3.2])
+_ROUNDS = 8
+_KNEE_SIGMAS = 2.0
+
+
+def find_seeds(sample: Sequence[Surveyed]) -> tuple[Evidence, Evidence]:
+    """Try with all that stands out masked, for faint particles, and with none, for plain ones.
+
+    Return the best of all, and the best of the faint.
+    """
+    faint, plain = (
+        _seeds([cleaned(surveyed, limits) for surveyed in sample])
+        for limits in (STRICTEST_LIMITS, np.full(2, np.inf))
+    )
+    return _best(faint + plain), _best(faint)
+
+
+def _best(seeds: list[Evidence]) -> Evidence:
+    if not seeds:
+        return weigh([np.zeros((1, 1))], [1])
+    if any(seed.is_common for seed in seeds):
+        # Of two with equal evidence, the surer is the one with more and fainter matches.
+        return max(
+            seeds, key=lambda seed: (seed.is_common, seed.excess * abs(seed.excess) / seed.error)
+        )
+    return max(seeds, key=lambda seed: (seed.is_real, seed.heights.max(initial=0)))
+
+
+def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
+    maps = [_round_maps(image) for image in sample]
+    rows = np.concatenate([m[:, ::2, ::2].reshape(len(m), -1) for m in maps], axis=1)
+    rows = rows[:, np.einsum("ij,ij->j", rows, rows) > 2 * _KNEE_SIGMAS**2]
+    profiles = np.array([_ring(*start) for start in _STARTS])
+    for _ in range(_ROUNDS):
+        step = np.clip(np.abs(profiles @ rows) - _KNEE_SIGMAS, 0, 2) @ rows.T
+        step /= np.linalg.norm(step, axis=1, keepdims=True) + 1e-9
+        profiles += step * (np.einsum("ij,ij->i", step, profiles) > 0)[:, None]
+        profiles /= np.linalg.norm(profiles, axis=1, keepdims=True)
+    repeated = np.tril(profiles @ profiles.T > 0.97, -1).any(axis=1)
+    # A ring that settles on the fringe of a particle of the other contrast has a stronger core.
+    drawn = ROUND.draw(profiles, WORKING_DIAMETER_PX)
+    inverted = (drawn**3).sum(axis=(1, 2)) < -0.3 * np.abs(drawn**3).sum(axis=(1, 2))
+    diameters_px = [image.diameter_px for image in sample]
+    return [
+        weigh([np.tensordot(p, m, 1) for m in maps], diameters_px)
+        for p in profiles[~repeated & ~inverted]
+    ]
+
+
+def _round_maps(image: Whitened) -> FloatArray:
+    """Return the correlation with each round function, in deviations of the local noise."""
+    gains = kernel_gain(ROUND.images(image.diameter_px), image.transformed.padded).real
+    rim_px = round(0.3 * image.diameter_px)  # where the image's own edge would be matched
+    inside = np.pad(~image.ignored[rim_px:-rim_px, rim_px:-rim_px], rim_px)
+    scale = inside / np.sqrt(image.roughness)
+    return np.array([image.transformed.filtered(gain) * scale for gain in gains])
+
+
+def _ring(inner: float, outer: float) -> FloatArray:
+    diameter_px = 40
+    radius = radii(ROUND.images(diameter_px).shape[-1]) / diameter_px
+    body = (radius >= inner) & (radius <= outer)
+    halo = (radius > outer) & (radius < outer + 0.15)
+    profile = ROUND.expand((body - 0.4 * halo).astype(np.float32), diameter_px)
+    return profile / np.linalg.norm(profile)

@@ -1,0 +1,51 @@
+"""The few micrographs that a picker learns from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from faintly.cryo.picking.shrink import SMALLEST_DIAMETER_PX, Prepared, prepare_middle
+from faintly.model.length import Length
+from faintly.model.micrograph import Ctf, Micrograph
+
+
+@dataclass(frozen=True)
+class Member:
+    """One micrograph, which is read when wanted: ten large ones may not fit in memory."""
+
+    read: Callable[[], Micrograph]
+    shape: tuple[int, ...]
+    pixel_size_a: float | None
+    ctf: Ctf | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    members: Sequence[Member]
+    bright: bool
+
+    def middles(self, diameter: Length, area_px: float) -> Iterator[Prepared]:
+        """Yield the middle of each micrograph, with about `area_px` small pixels between them."""
+        each_px = area_px / len(self.members)
+        for member in self.members:
+            yield prepare_middle(member.read(), diameter, bright=self.bright, area_px=each_px)
+
+    def held(self, count: int) -> "Sample":
+        """Return the first few, which stay in memory once read."""
+        members = [replace(member, read=cache(member.read)) for member in self.members[:count]]
+        return Sample(members, self.bright)
+
+    def fits(self, diameter: Length) -> bool:
+        return all(
+            SMALLEST_DIAMETER_PX <= diameter.middle_px(member.pixel_size_a) <= min(member.shape) / 2
+            for member in self.members
+        )
+
+    def shortest_side(self) -> Length:
+        """Return the shortest side of any, in ångströms if every pixel size is known."""
+        known = all(member.pixel_size_a for member in self.members)
+        side = min(
+            min(member.shape) * (member.pixel_size_a or 1 if known else 1)
+            for member in self.members
+        )
+        return Length(side, side, "A" if known else "px")

@@ -1,0 +1,1 @@
+"""Order candidates by their likeness to examples."""

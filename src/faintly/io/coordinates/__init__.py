@@ -1,0 +1,1 @@
+"""Picks, tracks and selections, as each program writes them."""

@@ -1,0 +1,1 @@
+"""Micrographs, movies and maps, in every format."""

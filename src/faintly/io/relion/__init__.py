@@ -1,0 +1,1 @@
+"""STAR files and RELION's conventions."""

@@ -1,0 +1,1 @@
+"""Tables that people type, and those written for them."""

@@ -1,0 +1,1 @@
+"""Axons' centre lines, and their kymographs."""

@@ -1,0 +1,230 @@
+"""Find axons' centre lines: follow the clues while they last, then join pieces across the gaps."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from faintly.core.jit import kernel
+from faintly.live.axons.clues import Clues, mover_clues, ridge_clues
+from faintly.live.axons.lines import arc_lengths, evenly, nearest_axons
+from faintly.model.arrays import BoolArray, ComplexArray, FloatArray, IntArray
+from faintly.model.transport import Axon
+
+# Distances are in widths of an object.
+REACH = 3.0
+_STEP = 3.0
+_LONGEST_GAP = 40.0
+_SHORTEST_AXON = 10.0
+_LEAST_COSINE = 0.8
+_GLOWING = 0.8  # the share of a line that must show in the average for its ends to be believed
+
+
+def find_axons(
+    points: FloatArray,
+    bounds: IntArray,
+    image: FloatArray | None,
+    *,
+    width_px: float,
+    trusted: BoolArray,
+) -> list[Axon]:
+    """Return the lines that hold tracks, given as in `place_tracks`, with no direction.
+
+    `image` is the movie's average, where there is one. Only `trusted` tracks have a say.
+    """
+    if not len(points):
+        return []
+    field, frames = _field(points, image, width_px), np.diff(bounds)
+    points, bounds = points[np.repeat(trusted, frames)], np.append(0, frames[trusted].cumsum())
+    ridges = Clues(*np.empty((2, 0, 2))) if image is None else ridge_clues(image, width_px)
+    pieces = _join(_pieces(points, bounds, ridges, width_px))
+    pieces = [piece for piece in pieces if arc_lengths(piece)[-1] >= _SHORTEST_AXON]
+    lines = [_finish(piece * width_px, field, width_px) for piece in pieces]
+    found = [
+        (Axon("", line, drawn=False), piece)
+        for line, piece in zip(lines, pieces, strict=True)
+        if len(line) > 1
+    ]
+    owner, _ = nearest_axons(points, bounds, [a for a, _ in found], REACH * width_px)
+    held = np.bincount(owner + 1, minlength=len(found) + 1)[1:]
+    glow = KDTree(ridges.points)
+    kept = [
+        axon
+        if (glow.query(axon.points)[0] < width_px).mean() > _GLOWING
+        else replace(axon, points=_run_on(axon.points, tracks, field))
+        for (axon, piece), tracks in zip(found, held, strict=True)
+        if _convincing(piece, tracks)
+    ]
+    across = sum((np.ptp(axon.points, axis=0) for axon in kept), np.zeros(2)).argmin()
+    kept.sort(key=lambda axon: axon.points[:, across].mean())
+    return [replace(axon, name=str(number)) for number, axon in enumerate(kept, start=1)]
+
+
+def _pieces(
+    points: FloatArray, bounds: IntArray, ridges: Clues, width_px: float
+) -> list[FloatArray]:
+    """Return the stretches of axon that can be seen, and single objects, in widths of an object."""
+    sources = mover_clues(points, bounds, width_px), ridges
+    places, along = (np.concatenate(parts) for parts in zip(*sources, strict=True))
+    visited = KDTree(points / width_px, balanced_tree=False)
+    pieces = [
+        piece
+        for piece in _follow_all(Clues(places / width_px, along))
+        # A short ridge that no object ever visits is more likely a streak than an axon.
+        if arc_lengths(piece)[-1] > _LONGEST_GAP / 2 or visited.query(piece)[0].min() < REACH / 2
+    ]
+    centres = np.add.reduceat(points, bounds[:-1]) / np.diff(bounds)[:, None]
+    return pieces + _lone_objects(centres / width_px, pieces)
+
+
+def _convincing(piece: FloatArray, tracks: int) -> bool:
+    """Any two objects lie on a line. An axon can be followed for a way, or holds several."""
+    steps = np.diff(arc_lengths(piece))
+    return tracks >= (1 if steps[steps < 2 * _STEP].sum() >= 1.5 * _SHORTEST_AXON else 4)
+
+
+def _follow_all(clues: Clues) -> list[FloatArray]:
+    """Trace pieces of line, each from the best supported clue that no other piece has claimed."""
+    order = np.argsort(clues.points[:, 0])
+    places, along = ((values[order] @ [1, 1j]).astype(np.complex128) for values in clues)
+    cells = np.unique_all(clues.points[order] // 2 @ [1, 1j])
+    free, nodes = np.ones(len(places), bool), np.empty(len(places) + 1, complex)
+    pieces = []
+    for seed in np.argsort(-cells.counts[cells.inverse_indices], kind="stable"):
+        if free[seed]:
+            ahead, behind = (
+                nodes[: _follow(places, along, free, seed, way, nodes)].copy() for way in (1, -1)
+            )
+            free[seed] = False
+            if len(piece := np.concatenate([behind[::-1], ahead])) > 3:
+                pieces.append(np.column_stack([piece.real, piece.imag]))
+    return pieces
+
+
+@kernel
+def _follow(
+    places: ComplexArray,
+    along: ComplexArray,
+    free: BoolArray,
+    seed: int,
+    way: int,
+    nodes: ComplexArray,
+) -> int:
+    """Walk along the free clues that agree with the heading, claiming them. Count the `nodes`.
+
+    Points are x + iy, sorted by x, so dividing by the heading gives (ahead, aside).
+    """
+    node, heading = places[seed], way * along[seed]
+    count, misses, first = 0, 0, seed
+    while misses < 2:
+        while first > 0 and places[first].real > node.real - _STEP - REACH:
+            first -= 1
+        total, turned, used, farthest = 0j, 0j, 0, 0.0
+        for k in range(first, len(places)):
+            if places[k].real < node.real - _STEP - REACH:
+                first = k
+            elif places[k].real > node.real + _STEP + REACH:
+                break
+            offset = (places[k] - node) * heading.conjugate()
+            cosine = (along[k] * heading.conjugate()).real
+            if free[k] and -1 < offset.real <= _STEP and abs(cosine) > _LEAST_COSINE:
+                free[k] = abs(offset.imag) >= 0.8 * REACH
+                if abs(offset.imag) < 0.5 * REACH and offset.real >= 0:
+                    total, turned, used = total + offset, turned + cosine * along[k], used + 1
+                    farthest = max(farthest, offset.real)
+        if used == 0:
+            node, misses = node + heading * _STEP, misses + 1
+            continue
+        middle, gone = node + heading * total / used, total.real / used
+        heading = turned / used + 0.3 * heading
+        heading /= abs(heading)
+        nodes[count], nodes[count + 1] = middle, middle + heading * (farthest - gone)
+        node, count, misses = middle + heading * (_STEP - gone), count + 1, 0
+    return count + 1 if count else 0
+
+
+def _lone_objects(centres: FloatArray, pieces: list[FloatArray]) -> list[FloatArray]:
+    """Return, as pieces of one point, the objects that lie on no piece."""
+    if pieces and len(centres):
+        lines = KDTree(np.concatenate([evenly(piece) for piece in pieces]))
+        centres = centres[lines.query(centres)[0] > 0.8 * REACH]
+    twins = KDTree(centres).query_pairs(0.8 * REACH, output_type="ndarray")
+    return list(np.delete(centres, twins[:, 1], axis=0)[:, None])
+
+
+def _join(pieces: list[FloatArray]) -> list[FloatArray]:
+    """Join ends that point at each other, in rounds, each end to the one that suits it best."""
+    while len(pieces) > 1 and len(pairs := _facing_ends(pieces)):
+        joined, used = [], set[int]()
+        for one, other in pairs:
+            if not used & {one // 2, other // 2}:
+                used |= {one // 2, other // 2}
+                # End 2k is piece k's start, and end 2k + 1 its finish.
+                head, tail = pieces[one // 2], pieces[other // 2]
+                head, tail = head if one % 2 else head[::-1], tail[::-1] if other % 2 else tail
+                overlap = np.argmin(np.hypot(*(tail - head[-1]).T))
+                joined.append(np.concatenate([head, tail[overlap:]]))
+        pieces = joined + [piece for k, piece in enumerate(pieces) if k not in used]
+    return pieces
+
+
+def _facing_ends(pieces: list[FloatArray]) -> IntArray:
+    ends = np.array([piece[end] for piece in pieces for end in (0, -1)])
+    outward = np.array([_outward(line) for piece in pieces for line in (piece, piece[::-1])])
+    pairs = KDTree(ends).query_pairs(_LONGEST_GAP, output_type="ndarray")
+    gap = ends[pairs[:, 1]] - ends[pairs[:, 0]]
+    length, facing = np.hypot(*gap.T), outward[pairs] * [[1], [-1]]
+    ahead = (facing * gap[:, None]).sum(axis=2)
+    aside = np.abs(facing[..., 0] * gap[:, None, 1] - facing[..., 1] * gap[:, None, 0])
+    known = facing.any(axis=2)
+    fits = (ahead.min(axis=1) > -1) & (aside.max(axis=1) < 0.6 * REACH + 0.2 * length)
+    fits &= known.any(axis=1) & (pairs[:, 0] // 2 != pairs[:, 1] // 2)
+    fits &= ~known.all(axis=1) | (facing.prod(axis=1).sum(axis=1) > _LEAST_COSINE)
+    pairs = pairs[fits][np.argsort((length + 8 * aside.max(axis=1))[fits], kind="stable")]
+    best = np.zeros(len(ends), int)
+    found, first = np.unique(pairs, return_index=True)
+    best[found] = first // 2
+    return pairs[(best[pairs] == np.arange(len(pairs))[:, None]).all(axis=1)]
+
+
+def _outward(piece: FloatArray) -> FloatArray:
+    """Return the way in which a piece points beyond its start, or zero for a single point."""
+    inner = piece[min(int(np.searchsorted(arc_lengths(piece), 4 * _STEP)), len(piece) - 1)]
+    return (piece[0] - inner) / max(np.hypot(*(piece[0] - inner)), 1e-9)
+
+
+def _field(points: FloatArray, image: FloatArray | None, width_px: float) -> FloatArray:
+    """Return the lowest and highest x and y that the movie shows."""
+    if image is None:
+        return np.array([points.min(axis=0) - width_px, points.max(axis=0) + width_px])
+    corners = np.concatenate([points, [[-0.5, -0.5], np.array(image.shape[::-1]) - 0.5]])
+    return np.array([corners.min(axis=0), corners.max(axis=0)])
+
+
+def _finish(line: FloatArray, field: FloatArray, width_px: float) -> FloatArray:
+    """Smooth a line, run it on past its last clues, and make it run rightwards or downwards."""
+    line = evenly(line, smooth_px=2.5 * width_px)
+    back = min(int(_STEP * width_px), len(line) - 1)
+    beyond = [2 * line[0] - line[back], 2 * line[-1] - line[-1 - back]]
+    line = evenly(np.vstack([beyond[0], line, beyond[1]]))
+    line = _within(line, field)
+    chord = line[-1] - line[0]
+    return line if chord[np.abs(chord).argmax()] > 0 else line[::-1]
+
+
+def _run_on(line: FloatArray, tracks: int, field: FloatArray) -> FloatArray:
+    """Carry an unseen axon to the field's edge, where chance explains the lack of objects."""
+    if tracks < 3:
+        return line
+    steps = np.arange(1, 3 * len(line) // (tracks - 1) + 2)[:, None]
+    for _ in range(2):
+        heading = line[-1] - line[len(line) * 3 // 4 - 1]
+        onward = line[-1] + steps * heading / max(np.hypot(*heading), 1e-9)
+        longer = _within(np.vstack([line, onward]), field)
+        line = (longer if len(longer) < len(line) + len(onward) else line)[::-1]
+    return line
+
+
+def _within(line: FloatArray, field: FloatArray) -> FloatArray:
+    inside = np.flatnonzero(((line >= field[0]) & (line <= field[1])).all(axis=1))
+    return line[inside[0] : inside[-1] + 1] if len(inside) else line[:1]

@@ -1,0 +1,1 @@
+"""Simulated movies of axons, with their truth."""

@@ -1,0 +1,1 @@
+"""From tracks to the measures of transport, and their statistics."""

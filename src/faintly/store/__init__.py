@@ -1,0 +1,1 @@
+"""The run folder: its record, journal, lock, corrections and models."""

@@ -1,0 +1,1 @@
+"""`compare`: test conditions against each other."""

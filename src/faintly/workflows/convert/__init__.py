@@ -1,0 +1,1 @@
+"""`convert`: coordinates and tracks between formats."""

@@ -1,0 +1,1 @@
+"""`evaluate`: score picks, spots or tracks against labels."""

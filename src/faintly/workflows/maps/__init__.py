@@ -1,0 +1,1 @@
+"""`extract`, `reconstruct` and `fsc`."""

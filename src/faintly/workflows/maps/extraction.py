@@ -1,0 +1,160 @@
+"""Cut the picked particles out of their micrographs."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from faintly.batch import Workers
+from faintly.cryo.maps.extraction import extract_particles
+from faintly.errors import InputError, UsageError
+from faintly.io.atomic import atomic_file, atomic_path
+from faintly.io.images.micrographs import read_micrograph
+from faintly.io.images.mrc import write_mrc
+from faintly.io.relion.axes import relion_view, relion_y
+from faintly.io.relion.particle_writing import Extracted, listed_optics, particles_star_parts
+from faintly.model.arrays import AnyArray, FloatArray
+from faintly.model.micrograph import MicrographSource
+from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
+from faintly.store.pick_model import read_model
+from faintly.store.pick_run import MODEL, load_source, project_of
+from faintly.store.run import Run
+from faintly.workflows.pick.outputs import final_picks
+from faintly.workflows.resumable import Progress, Result, Slot, process
+from faintly.workflows.starting import start_run
+
+PARTICLES = "particles.star"
+
+
+@dataclass(frozen=True, eq=False)
+class _Picked:
+    """A micrograph, with rows of x, y and score as RELION sees them."""
+
+    name: str
+    source: MicrographSource
+    shape: tuple[int, ...]
+    picks: FloatArray
+
+
+def checked_size(box_px: int, scale_to_px: int | None) -> int:
+    size_px = box_px if scale_to_px is None else scale_to_px
+    for option, value in (("--box", box_px), ("--scale-to", size_px)):
+        if value < SMALLEST_BOX_PX or value % 2:
+            raise UsageError(
+                f"{option} {value} must be even, as RELION needs, and {SMALLEST_BOX_PX} or more."
+            )
+    if size_px > box_px:
+        raise UsageError(f"--scale-to {size_px} is more than --box {box_px}. It can only shrink.")
+    return size_px
+
+
+def windows_of(
+    name: str, pixels: AnyArray, xy: FloatArray, box_px: int, size_px: int, bright: bool
+) -> FloatArray:
+    height, width = pixels.shape
+    if box_px > min(height, width):
+        raise InputError(f"{name}: a box of {box_px} px does not fit in {width} x {height} px.")
+    for x, y in xy[~((xy > -1) & (xy < [width + 1, height + 1])).all(axis=1)][:1]:
+        raise InputError(f"{name}: the pick at {x:g}, {y:g} is outside its {width} x {height} px.")
+    return extract_particles(pixels, *xy.T, box_px=box_px, size_px=size_px, invert=not bright)
+
+
+def extract_run(
+    picked: Path,
+    folder: Path,
+    *,
+    box_px: int,
+    scale_to_px: int | None,
+    pixel_size_a: float | None,
+    overwrite: bool,
+    workers: Workers,
+    progress: Progress,
+) -> None:
+    """Write a stack of particles for each micrograph of a pick run, and particles.star."""
+    size_px = checked_size(box_px, scale_to_px)
+    check_pixel_size(pixel_size_a)
+    picks = Run.open(picked, "pick")
+    if folder.resolve() == picked.resolve():
+        raise UsageError(f"{folder} is the pick run itself. Give another folder with -o.")
+    sources = list(_picked(picks))
+    if not sources:
+        raise UsageError(f"{picked} has no kept picks to extract.")
+    model = picks.folder / MODEL
+    bright = read_model(model).bright if model.exists() else picks.settings["bright"]
+    settings: dict[str, Any] = {
+        "box_px": box_px,
+        "size_px": size_px,
+        "pixel_size_a": pixel_size_a,
+        "bright": bright,
+    }
+    with start_run(folder, "extract", settings, overwrite=overwrite) as run:
+        run.describe(picks=picked)
+        work = partial(_extract, **settings)
+        process(run, sources, work, workers=workers, progress=progress, stage="Extracting")
+        wanted = {source.name for source in sources}
+        run.remove(name for e in run.journal.values() if e.name not in wanted for name in e.sizes)
+        _write_table(run, folder, {s.name: s for s in sources}, picks, progress)
+
+
+def _picked(run: Run) -> Iterator[_Picked]:
+    for entry, picks in final_picks(run):
+        order = np.argsort(-picks.score, kind="stable")
+        order, shape = order[picks.kept[order]], tuple(entry.summary["shape"])
+        rows = np.column_stack([picks.x, relion_y(picks.y, entry.name, shape[0]), picks.score])
+        # Rounded as in the run's STAR files, so that RELION truncates to the same pixel.
+        rows = np.round(rows[order].astype(np.float64) * [100, 100, 1e4]) / [100, 100, 1e4]
+        if len(rows):
+            yield _Picked(entry.name, load_source(entry, run), shape, rows)
+
+
+def _extract(
+    picked: _Picked,
+    slot: Slot,
+    *,
+    box_px: int,
+    size_px: int,
+    pixel_size_a: float | None,
+    bright: bool,
+) -> Result:
+    micrograph = read_micrograph(picked.source.path)
+    if micrograph.pixels.shape != picked.shape:
+        raise InputError(f"{picked.name}: has changed size since it was picked. Pick it again.")
+    pixels = relion_view(micrograph.pixels, picked.name)
+    particles = windows_of(picked.name, pixels, picked.picks[:, :2], box_px, size_px, bright)
+    pixel_size_a = pixel_size_a or picked.source.pixel_size_a or micrograph.pixel_size_a
+    with atomic_path(slot.folder / f"{slot.stem}.mrcs") as path:
+        write_mrc(path, particles, pixel_size_a and pixel_size_a * box_px / size_px, stack=True)
+    summary = {"particles": len(particles), "pixel_size_a": pixel_size_a}
+    return Result(summary=summary, files=[f"{slot.stem}.mrcs"])
+
+
+def _write_table(
+    run: Run, folder: Path, sources: Mapping[str, _Picked], picks: Run, progress: Progress
+) -> None:
+    stacks = [
+        Extracted(
+            sources[entry.name].source,
+            (folder / f"{entry.stem}.mrcs").as_posix(),
+            entry.summary["pixel_size_a"],
+            sources[entry.name].picks,
+        )
+        for entry in run.done
+    ]
+    if not stacks:
+        run.remove([PARTICLES])
+        return
+    listing = picks.description.get("micrographs_star")
+    optics = listed_optics(project_of(picks) / listing) if listing else {}
+    box_px, size_px = run.settings["box_px"], run.settings["size_px"]
+    with atomic_file(run.output(PARTICLES)) as file:
+        for text in particles_star_parts(stacks, optics, box_px=box_px, size_px=size_px):
+            file.write(text.encode(errors="surrogateescape"))
+    count = sum(len(stack.picks) for stack in stacks)
+    progress.note(f"{count:,} particles of {size_px} px: {folder / PARTICLES}")
+    if not all(stack.pixel_size_a for stack in stacks):
+        progress.note("The pixel size is unknown, and RELION needs it: give --pixel-size.")
+    elif not all(stack.source.ctf for stack in stacks):
+        progress.note("They have no CTF. For one, pick from a STAR file that gives the defocus.")

@@ -1,0 +1,1 @@
+"""`pick`: micrographs in, particles' coordinates out."""

@@ -1,0 +1,1 @@
+"""`rank`: order candidates by the user's examples."""

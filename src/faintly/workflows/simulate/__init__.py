@@ -1,0 +1,1 @@
+"""`simulate` and `demo`: data with known truth."""

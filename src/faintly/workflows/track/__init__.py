@@ -1,0 +1,1 @@
+"""`separate`, `detect`, `track` and `measure`: movies in, measures of transport out."""
