@@ -11,12 +11,12 @@ from harness import DATA, FAINTLY, goal, main, measure
 
 import faintly
 from faintly.batch import Workers
+from faintly.live.pipeline import analyse_movie
 from faintly.live.simulation.movies import Scene, simulate_movie
 from faintly.model.tracking import TrackSettings
 from faintly.workflows.simulate.movies import plan_study
 from faintly.workflows.track.measuring import axons_of
 from faintly.workflows.track.movie_argument import as_movie
-from faintly.workflows.track.pipeline import analyse_movie
 
 CALIBRATION = {"pixel_size_um": 0.2, "interval_s": 1.0, "soma": "left"}
 SCENES = {

@@ -69,7 +69,7 @@ def test_new_definitions_need_neither_detection_nor_the_movie(cli, monkeypatch):
     cli("track", "a.tif", "--soma", "left", *QUIET)
     before, picture = table("movies").iloc[0], Path("run/kymographs/a/axon-1.png")
     drawn = picture.stat().st_mtime_ns
-    monkeypatch.setattr("faintly.workflows.track.pipeline.analyse_movie", None)
+    monkeypatch.setattr("faintly.live.pipeline.analyse_movie", None)
     assert cli("track", "a.tif", "--soma", "left", "--motile", "500um", *QUIET).returncode == 0
     assert table("movies").motile_fraction[0] == 0
     Path("a.tif").unlink()

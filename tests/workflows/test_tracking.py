@@ -4,11 +4,11 @@ import pytest
 from planted_movies import assert_followed, axon, draw, path
 
 import faintly
-from faintly.live import pipeline as analysis
+from faintly.live.detection import windows as analysis
 from faintly.live.linking import assignment as linking
+from faintly.live.pipeline import analyse_movie
 from faintly.model.movie import Movie
 from faintly.model.tracking import TrackSettings
-from faintly.workflows.track.pipeline import analyse_movie
 
 T = np.arange(40)
 SHAPE = (64, 160)

@@ -53,3 +53,5 @@ class Findings:
     estimates: dict[str, float]
     mean_image: FloatArray
     sample: SplitSample
+    doubts: tuple[str, ...] = ()
+    """In words, why the result may be wrong."""

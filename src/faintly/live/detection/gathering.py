@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from faintly.live.detection.windows import Seen
 from faintly.live.linking.paths import Motion
-from faintly.live.pipeline import Seen
 from faintly.live.window import Window, read_frames
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.movie import Frames

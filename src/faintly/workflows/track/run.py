@@ -76,7 +76,7 @@ def movie_run(
             "faintly track, without the options for reading movies and for detection."
         )
     if not imported:
-        from faintly.workflows.track.pipeline import check_settings
+        from faintly.live.pipeline import check_settings
 
         check_settings(settings, link=link)
     sources = sources or [_Input(s.name, s.paths) for s in movie_sources(inputs, separate=separate)]
@@ -137,7 +137,7 @@ def _faults(run: Run, measuring: Measuring) -> list[str]:
 def _analyse(
     settings: TrackSettings, reading: Mapping[str, Any], link: bool, source: _Input, slot: Slot
 ) -> Result:
-    from faintly.workflows.track.pipeline import analyse_movie
+    from faintly.live.pipeline import analyse_movie
 
     stamp = fingerprint(source.paths)
     movie = read_movie(MovieSource(source.name, source.paths), **reading)
