@@ -22,8 +22,9 @@ Interval = Annotated[
 Soma = Annotated[
     str | None,
     option(
-        "SIDE",
-        "Where the cell body is: left, right, top, bottom, or roi-start for lines drawn from it.",
+        "WHERE",
+        "The cell body: left, right, top, bottom, a point X,Y in pixels, "
+        "or roi-start for lines drawn from it.",
     ),
 ]
 Axons = Annotated[
@@ -95,6 +96,26 @@ Reversal = Annotated[
 MinFrames = Annotated[
     int | None,
     option("N", "The shortest run or pause. Default: 3 frames.", _THRESHOLDS),
+]
+MinDuration = Annotated[
+    str | None,
+    option("TIME", "The shortest run or pause, as 2s, in place of --min-frames.", _THRESHOLDS),
+]
+Phases = Annotated[
+    str | None,
+    option(
+        "NAME=START:END,...",
+        "Also measure these stretches of time, as before=0:60s,drug=90:300s. 'none' clears them.",
+        _THRESHOLDS,
+    ),
+]
+DistanceBin = Annotated[
+    str | None,
+    option(
+        "LENGTH",
+        "Also measure in bins of this distance from the cell body, as 50um. 'none' clears it.",
+        _THRESHOLDS,
+    ),
 ]
 Reach = Annotated[
     str | None,
