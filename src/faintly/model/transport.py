@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import math
 import re
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from faintly.errors import InputError, UsageError
 from faintly.model.length import Length
+from faintly.model.phases import Phase, parse_phases, parse_seconds
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from faintly.model.arrays import FloatArray
+    from faintly.model.arrays import BoolArray, FloatArray
 
 SOMA_SIDES = ("left", "right", "top", "bottom", "roi-start")
+_COORDINATE = r"(-?\d{1,7}(?:\.\d*)?)"
+_POINT = re.compile(rf"[(\[]?\s*{_COORDINATE}\s*[,; ]\s*{_COORDINATE}\s*(?:px)?[)\]]?")
+# A step is a stop if it is this many times the median of those around it. So a few dropped
+# frames are no stop, and nor is a change to another frame rate.
+_STOP_INTERVALS, _STEPS_EACH_SIDE = 5.0, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,27 +43,39 @@ class Axon:
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """What is known of the movie behind some tracks. `times_s` has one value for each frame."""
+    """What is known of the movie behind some tracks.
+
+    `times_s`, `drift_px` (x and y) and `left_out` have one entry for each frame. A frame that is
+    left out, such as one that a flash floods, counts in no measure.
+    """
 
     frames: int
     shape: tuple[int, int] | None = None
     pixel_size_um: float | None = None
     times_s: FloatArray | None = None
     drift_px: FloatArray | None = None
+    left_out: BoolArray | None = None
+
+    @property
+    def stops(self) -> BoolArray:
+        """Whether the recording stopped, for each step between frames."""
+        return stops(np.arange(float(self.frames)) if self.times_s is None else self.times_s)
 
     @property
     def interval_s(self) -> float | None:
+        """The mean time between frames, without any stop."""
         if self.times_s is None or self.frames < 2:
             return None
-        return float(self.times_s[-1] - self.times_s[0]) / (self.frames - 1)
+        return float(np.diff(self.times_s)[~self.stops].mean())
 
 
 @dataclass(frozen=True)
 class Definitions:
-    """The thresholds of transport. None stands for the default that suits a movie's calibration.
+    """The thresholds of transport, and the stretches of time and distance to measure apart.
 
-    `pause` is a speed: µm a second or pixels a frame. `reach` is how far from an axon's centre
-    line its objects may lie.
+    A threshold of None stands for the default that suits a movie's calibration. `pause` is a speed:
+    µm a second or pixels a frame. `reach` is how far from an axon's centre line its objects may
+    lie. `min_duration`, in seconds, goes before `min_frames`.
     """
 
     motile: Length | None = None
@@ -62,6 +83,14 @@ class Definitions:
     reversal: Length | None = None
     reach: Length | None = None
     min_frames: int = 3
+    min_duration: float | None = None
+    phases: tuple[Phase, ...] = ()
+    distance_bin: Length | None = None
+
+    OPTIONS: ClassVar = (
+        *("motile", "pause", "reversal", "reach"),
+        *("min_frames", "min_duration", "phases", "distance_bin"),
+    )
 
     @classmethod
     def parse(
@@ -72,53 +101,101 @@ class Definitions:
         reversal: str | float | None = None,
         reach: str | float | None = None,
         min_frames: int | None = None,
+        min_duration: str | float | None = None,
+        phases: str | Mapping[str, Any] | None = None,
+        distance_bin: str | float | None = None,
+        **unknown: Any,
     ) -> Definitions:
-        """Read thresholds as users type them. A bare number is in µm, or in µm a second."""
+        """Read the options as users type them. A bare number is in µm, µm a second or seconds.
+
+        >>> print(Definitions.parse(motile="5um", pause=0.05, reversal=1, min_duration="2s"))
+        ... # doctest: +ELLIPSIS
+        motile: spans 5 µm or more; pause: under 0.05 µm/s; runs and pauses: 2 s or more; ...
+        """
+        if unknown:
+            raise UsageError(f"There is no option {min(unknown)}. Use {', '.join(cls.OPTIONS)}.")
         if min_frames is not None and not 1 <= min_frames <= 100:
-            raise UsageError(f"--min-frames is {min_frames}, but must be from 1 to 100.")
+            raise UsageError(f"The shortest run is {min_frames} frames, but must be from 1 to 100.")
         if pause is not None:
             pause = re.sub(r"(?<=m)/s(ec)?$|(?<=px)/frame$", "", str(pause).strip().casefold())
             if "/" in pause:
                 raise UsageError(f"'{pause}' is not a speed. Write it as 0.1um/s or 0.5px/frame.")
-        lengths = [_one_length(typed) for typed in (motile, pause, reversal, reach)]
-        return cls(lengths[0], lengths[1], lengths[2], lengths[3], min_frames or cls.min_frames)
+        return cls(
+            _one_length(motile),
+            _one_length(pause),
+            _one_length(reversal),
+            _one_length(reach),
+            min_frames or cls.min_frames,
+            None if min_duration is None else parse_seconds(min_duration),
+            parse_phases(phases or "none"),
+            None if str(distance_bin).casefold() == "none" else _one_length(distance_bin),
+        )
 
     def as_typed(self) -> dict[str, Any]:
         """Return what `parse` turns back into these definitions."""
-        return {k: str(v) if isinstance(v, Length) else v for k, v in vars(self).items()}
+        typed = {k: str(v) if isinstance(v, Length) else v for k, v in vars(self).items()}
+        return typed | {"phases": ",".join(map(str, self.phases)) or None}
+
+    def changed(self, **typed: Any) -> Definitions:
+        """Lay the options of `parse` over these definitions. None changes nothing."""
+        typed = {name: value for name, value in typed.items() if value is not None}
+        if {"min_frames", "min_duration"} <= typed.keys():
+            raise UsageError("Give the shortest run or pause in frames or in seconds, not both.")
+        replaced = {"min_duration": None} if "min_frames" in typed else {}
+        return self.parse(**self.as_typed() | replaced | typed)
 
     def for_calibration(self, *, spatial: bool, timed: bool) -> Definitions:
         """Fill in the defaults. With no calibration, a pause is any move within the noise."""
-        return Definitions(
-            self.motile or (Length(2, 2, "um") if spatial else Length(10, 10, "px")),
-            self.pause or (Length(0.1, 0.1, "um") if spatial and timed else None),
-            self.reversal or (Length(1, 1, "um") if spatial else Length(5, 5, "px")),
-            self.reach,
-            self.min_frames,
+        return replace(
+            self,
+            motile=self.motile or (Length(2, 2, "um") if spatial else Length(10, 10, "px")),
+            pause=self.pause or (Length(0.1, 0.1, "um") if spatial and timed else None),
+            reversal=self.reversal or (Length(1, 1, "um") if spatial else Length(5, 5, "px")),
         )
+
+    def for_recording(self, recording: Recording) -> Definitions:
+        """Fill in the defaults that suit a movie, and refuse units that it cannot give."""
+        self.check_calibration(recording)
+        spatial, timed = recording.pixel_size_um is not None, recording.times_s is not None
+        return self.for_calibration(spatial=spatial, timed=timed)
 
     def check_calibration(self, recording: Recording) -> None:
         """Refuse thresholds in units that a movie's calibration cannot give."""
-        for length in filter(None, (self.motile, self.reversal, self.reach)):
+        for length in filter(None, (self.motile, self.reversal, self.reach, self.distance_bin)):
             length.to_px(recording.pixel_size_um, "um")
         calibrated = recording.pixel_size_um and recording.times_s is not None
         if self.pause and self.pause.unit != "px" and not calibrated:
             raise InputError(
                 f"A pause under {spell_speed(self.pause)} needs the pixel size and the interval. "
-                "Give --pixel-size and --interval, or a speed such as 0.5px/frame."
+                "Give them, or a speed such as 0.5px/frame."
             )
+        in_seconds = self.min_duration or any(phase.unit == "s" for phase in self.phases)
+        if in_seconds and recording.times_s is None:
+            raise InputError(
+                "The interval is unknown, so seconds cannot be turned into frames. "
+                "Give the interval, or give the phases and the shortest run in frames."
+            )
+
+    @property
+    def shortest(self) -> str:
+        """The shortest run or pause, as it is printed in a paper."""
+        return f"{self.min_duration:g} s" if self.min_duration else f"{self.min_frames} frames"
 
     def __str__(self) -> str:
         pause = f"under {spell_speed(self.pause)}" if self.pause else "no move beyond the noise"
         return (
             f"motile: spans {spell(self.motile)} or more; pause: {pause}; "
-            f"runs and pauses: {self.min_frames} frames or more; "
+            f"runs and pauses: {self.shortest} or more; "
             f"reversal: between runs of {spell(self.reversal)} or more"
         )
 
 
 class Transport(NamedTuple):
-    """One movie's measures: `positions` is its tracks with their axons and distances."""
+    """One movie's measures: `positions` is its tracks with their axons and distances.
+
+    `phases`, `time_course` and `distances` hold the measures of `movie` for each named phase, each
+    bin of time, and each bin of distance from the cell body.
+    """
 
     positions: pd.DataFrame
     segments: pd.DataFrame
@@ -126,6 +203,50 @@ class Transport(NamedTuple):
     axons: pd.DataFrame
     movie: pd.DataFrame
     lines: list[Axon]
+    phases: pd.DataFrame = None
+    time_course: pd.DataFrame = None
+    distances: pd.DataFrame = None
+
+
+def stops(times_s: FloatArray) -> BoolArray:
+    """Tell, for each step between frames, whether the recording stopped there.
+
+    `times_s` has a time for each frame, and the result is one shorter.
+
+    >>> stops(np.array([0.0, 1, 2, 3, 60, 61, 62])).nonzero()[0].tolist()
+    [3]
+    """
+    steps_s = np.diff(times_s)
+    if not len(steps_s):
+        return np.zeros(0, bool)
+    padded = np.pad(steps_s, _STEPS_EACH_SIDE, "reflect")
+    neighbours = np.lib.stride_tricks.sliding_window_view(padded, 2 * _STEPS_EACH_SIDE + 1)
+    return steps_s > _STOP_INTERVALS * np.median(neighbours, axis=1)
+
+
+def parse_soma(typed: str | Sequence[float] | None) -> str | None:
+    """Return the cell body's place as it is stored: a side, roi-start, or "x,y" in pixels.
+
+    >>> parse_soma(" Left"), parse_soma("(120, 45.5)"), parse_soma((120, 45.5))
+    ('left', '120,45.5', '120,45.5')
+    """
+    if typed is None:
+        return None
+    text = ",".join(map(str, typed)) if np.ndim(typed) == 1 else str(typed)
+    text = re.sub(r"^roi.", "roi-", text.strip().casefold())
+    if point := soma_point(text):
+        return "{:g},{:g}".format(*point)
+    if text not in SOMA_SIDES:
+        raise UsageError(
+            f"The soma is '{typed}'. Use {', '.join(SOMA_SIDES)}, or x,y in pixels such as 120,45."
+        )
+    return text
+
+
+def soma_point(soma: str | None) -> tuple[float, float] | None:
+    """Return the x and y in pixels of a cell body that is given as a point, or else None."""
+    match = _POINT.fullmatch(soma or "")
+    return (float(match[1]), float(match[2])) if match else None
 
 
 def spell(length: Length | None) -> str:

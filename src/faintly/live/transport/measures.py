@@ -5,13 +5,42 @@ An unknown pixel size or time is NaN, which leaves the columns in µm and second
 """
 
 import numpy as np
+import pandas as pd
 
-from faintly.live.transport.axon_paths import Paths, axon_names, bounds_of
-from faintly.live.transport.segments import Segments, knot_times_s
+from faintly.live.transport.axon_paths import Paths, axon_names, bounds_of, fit_paths
+from faintly.live.transport.segments import Segments, cut_segments, knot_times_s
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
+from faintly.model.transport import Axon, Definitions, Recording, Transport
 
 Columns = dict[str, AnyArray]
 _WAYS = {"": 0, "anterograde_": 1, "retrograde_": -1}
+
+
+def measure_transport(
+    tracks: pd.DataFrame,
+    axons: list[Axon],
+    recording: Recording,
+    *,
+    soma: str | None,
+    definitions: Definitions,
+) -> Transport:
+    """Return all the tables of one movie, whose tracks are sorted by track and frame."""
+    definitions = definitions.for_recording(recording)
+    paths = fit_paths(tracks, axons, recording, soma=soma, definitions=definitions)
+    segments = cut_segments(paths, definitions)
+    tallies = tally(paths, segments)
+    distance_um = paths.positions["distance_px"] * _pixel_um(paths)
+    return Transport(
+        tracks.assign(**paths.positions, distance_um=distance_um),
+        pd.DataFrame(segment_table(paths, segments)),
+        pd.DataFrame(track_table(paths, segments, tallies)),
+        pd.DataFrame(axon_table(paths, tallies)),
+        pd.DataFrame(movie_table(paths, tallies)),
+        paths.axons,
+        pd.DataFrame(),
+        pd.DataFrame(),
+        pd.DataFrame(),
+    )
 
 
 def segment_table(paths: Paths, segments: Segments) -> Columns:
