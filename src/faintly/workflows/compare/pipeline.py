@@ -11,7 +11,7 @@ import pandas as pd
 
 from faintly.errors import InputError, UsageError
 from faintly.io.tables.samples import match_samples, read_samples
-from faintly.live.transport.axon_paths import Paths
+from faintly.live.transport.axon_paths import Paths, fit_paths
 from faintly.live.transport.measures import Columns, movie_table, tally, track_table
 from faintly.live.transport.segments import cut_segments
 from faintly.live.transport.statistics import contrast, half_interval, holm
@@ -20,7 +20,6 @@ from faintly.model.length import Length
 from faintly.model.transport import Definitions, check_calibration, spell, spell_speed
 from faintly.store.run import Run
 from faintly.workflows.track.measuring import TrackedMovie, check_soma
-from faintly.workflows.track.measuring_options import changed_definitions
 from faintly.workflows.track.stored_movies import Given, load_measuring, load_movie
 from faintly.workflows.track.track_tables import from_table, split_by_movie
 
@@ -70,7 +69,7 @@ def compare(
 
     given = Given(soma, pixel_size_um, interval_s)
     movies = (load(name, Given.from_row(row).over(given)) for name, row in rows.iterrows())
-    paths, definitions = _fit(movies, changed_definitions(definitions, thresholds))
+    paths, definitions = _fit(movies, definitions.changed(**thresholds))
     measures = _measures(paths, primary, notes)
     pairs = [pair for pair in combinations(conditions, 2) if control is None or control in pair]
     by_movie = _by_movie(labels, paths, definitions)
@@ -151,8 +150,11 @@ def _fit(movies: Iterable[TrackedMovie], given: Definitions) -> tuple[list[Paths
                     f"{having[column]} has a known {column} but {lacking[column]} has none, so "
                     f"they cannot be compared. Give it in the sample sheet's column {column}."
                 )
-        paths.append(movie.fit(given))
-    return paths, movie.thresholds(given)
+        used = given.for_recording(movie.recording)
+        paths.append(
+            fit_paths(movie.tracks, movie.axons, movie.recording, soma=movie.soma, definitions=used)
+        )
+    return paths, used
 
 
 def _measures(paths: list[Paths], primary: Sequence[str] | None, notes: list[str]) -> list[Measure]:
