@@ -113,10 +113,11 @@ def test_overwriting_keeps_corrections_and_the_users_own_files(sources):
     mine = [Run.open(Path("run")).corrections / "marks.json", Path("run/tables/mine.csv")]
     for path in mine:
         write_text(path, "mine")
-    with start_run(Path("run"), "other", {}, overwrite=True) as run:
+    with start_run(Path("run"), "count", {}, overwrite=True) as run:
         assert run.entries == []
         with pytest.raises(UsageError, match="not made by faintly"):
             run.output("tables/mine.csv")
+        process(run, sources[:1], lambda *_: Result(), workers=Workers(), progress=Console())
     assert [path.read_text() for path in mine] == ["mine", "mine"]
     assert not Path("run/tables/all.csv").exists()
     assert not list(Path("run").rglob("*.arrays"))
@@ -161,8 +162,8 @@ def test_two_runs_cannot_write_one_folder(sources):
 def test_a_later_format_is_refused(sources):
     go(sources)
     path = Path("run/run.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(UsageError, match="format version 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(UsageError, match="format version 99"):
         Run.open(Path("run"))
 
 

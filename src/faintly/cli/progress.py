@@ -8,6 +8,8 @@ from typing import Any
 
 import typer
 
+from faintly.errors import as_flags
+
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _MOST_NAMED = 50
 _RESUME = "What is finished is kept: run the same command to go on."
@@ -39,7 +41,7 @@ class Console:
             self._bar = None
 
     def note(self, text: str) -> None:
-        print(text, flush=True)
+        print(as_flags(text), flush=True)
 
     def failed(self, name: str, error: str) -> None:
         self.failures.add(name)
@@ -72,7 +74,7 @@ def show_progress() -> Iterator[Console]:
 
 
 def _complain(text: str) -> None:
-    print(f"faintly: {text}", file=sys.stderr, flush=True)
+    print(f"faintly: {as_flags(text)}", file=sys.stderr, flush=True)
 
 
 def _new_bar() -> Any:

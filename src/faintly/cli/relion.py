@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from faintly.cli import pick
-from faintly.errors import FaintlyError
+from faintly.errors import FaintlyError, as_flags
 
 _ABORT = "RELION_JOB_ABORT_NOW"
 _EXIT = "RELION_JOB_EXIT_"
@@ -38,7 +38,7 @@ def main() -> None:
         elif status in (0, 1) and _publish(folder):
             outcome = "SUCCESS"
     except (FaintlyError, OSError) as error:
-        print(f"faintly: {error}", file=sys.stderr)
+        print(f"faintly: {as_flags(str(error))}", file=sys.stderr)
     finally:
         if folder.is_dir():
             (folder / (_EXIT + outcome)).touch()

@@ -12,11 +12,14 @@ from typing import Any
 
 from faintly.errors import UsageError
 from faintly.io.atomic import write_text
-from faintly.store.pick_run import project_of
-from faintly.store.run import Entry, Run, as_json, other_version
+from faintly.store.inputs import earlier_content, places
+from faintly.store.record import Entry, as_json
+from faintly.store.run import Run
+from faintly.store.versions import check_version
 
 FORMAT_VERSION = 1
 _FORMAT = "faintly corrections"
+_KINDS = {"pick": "picks", "classify": "classes"}
 
 Action = dict[str, Any]
 
@@ -33,6 +36,10 @@ class Log:
     def add(self, action: Action) -> None:
         """Record an action, "undo" and "redo" among them. It is on the disk when this returns."""
         line = json.dumps(action, allow_nan=False)
+        self.append(line)
+        self.replay(json.loads(line))
+
+    def append(self, line: str) -> None:
         if not self.path.exists():
             write_text(self.path, json.dumps({"format": _FORMAT, "format_version": FORMAT_VERSION}))
         with self.path.open("a", encoding="ascii") as file:
@@ -40,7 +47,6 @@ class Log:
             file.write("\n" + line)
             file.flush()
             os.fsync(file.fileno())
-        self.replay(json.loads(line))
 
     def replay(self, action: Action) -> None:
         self.lines += 1
@@ -64,25 +70,26 @@ class Log:
 
 
 def read_log(run: Run) -> Log:
-    kind = "picks" if run.description["command"] == "pick" else "tracks"
-    log = Log(run.corrections / f"{kind}.jsonl")
+    log = Log(run.corrections / f"{_KINDS.get(run.record.command, 'tracks')}.jsonl")
     if not log.path.exists():
         return log
     header, *lines = map(_parsed, log.path.read_bytes().splitlines() or [b""])
     if header.get("format") != _FORMAT:
         raise UsageError(f"{log.path} is damaged: its first line does not name its format.")
-    if (version := header.get("format_version")) != FORMAT_VERSION:
-        raise other_version(log.path, version, FORMAT_VERSION)
+    check_version(log.path, header.get("format_version"), FORMAT_VERSION)
     for line in lines:
         if "action" in line:
             log.replay(line)
+        for action in _untied(log) if "contents" in line else ():
+            action["content"] = line["contents"].get(action["name"])
     _follow_names(run, log.actions + log.undone)
     return log
 
 
 def about(run: Run, entry: Entry) -> Action:
     """Return the fields with which an action says what it was made on."""
-    return {"name": entry.name, "file": _file(run, entry.name), "view": view_of(run, entry)}
+    file = entry.data and entry.data.paths[0]
+    return {"name": entry.name, "file": file, "content": entry.content, "view": view_of(run, entry)}
 
 
 def view_of(run: Run, entry: Entry) -> list[Any]:
@@ -91,24 +98,38 @@ def view_of(run: Run, entry: Entry) -> list[Any]:
 
 
 def in_view(actions: Iterable[Action], run: Run, entry: Entry) -> list[Action]:
-    return [a for a in actions if "view" not in a or a["view"] == view_of(run, entry)]
+    """Return the actions that were made on an entry's own data, and on the same pixels of it."""
+    ours = [a for a in actions if not entry.content or a.get("content") in (None, entry.content)]
+    return [a for a in ours if "view" not in a or a["view"] == view_of(run, entry)]
+
+
+def tie_to_data(run: Run) -> None:
+    """Note what the corrections of a run of format 1 were made on, before its results change."""
+    if all(entry.content or not entry.data for entry in run.last_good.values()):
+        return
+    log = read_log(run)
+    if names := {action["name"] for action in _untied(log)} & run.last_good.keys():
+        contents = {name: earlier_content(run, run.last_good[name]) for name in sorted(names)}
+        if any(contents.values()):
+            log.append(json.dumps({"contents": contents}))
+
+
+def _untied(log: Log) -> list[Action]:
+    return [a for a in log.actions + log.undone if "name" in a and not a.get("content")]
 
 
 def _follow_names(run: Run, actions: list[Action]) -> None:
-    """Give actions the present name of their file, where a rerun spelt its path another way."""
-    inputs = set(run.description["inputs"])
-    lost = [action for action in actions if action.get("file") and action["name"] not in inputs]
-    endings = {Path(action["name"]).name for action in lost}
-    names = {_file(run, name): name for name in inputs if lost and Path(name).name in endings}
-    for action in lost:
-        action["name"] = names.get(action["file"], action["name"])
-
-
-def _file(run: Run, name: str) -> str | None:
-    if run.description["command"] == "pick":
-        return os.path.realpath(project_of(run) / name)
-    paths = run.journal[name].summary.get("paths") if name in run.journal else None
-    return os.path.realpath(paths[0]) if paths else None
+    """Give actions the present name of their data, which may have been renamed or spelt anew."""
+    done = {entry.name: entry for entry in run.done} if actions else {}
+    by_content = {entry.content: name for name, entry in done.items()}
+    for action in actions:
+        name, content, file = map(action.get, ("name", "content", "file"))
+        if content and (name not in done or done[name].content != content):
+            action["name"] = by_content.get(content, name)
+        elif file and name not in done:
+            alike = (e for e in done.values() if Path(e.name).name == Path(action["name"]).name)
+            same = (e for e in alike for at in places(run, e) if at[0].resolve() == Path(file))
+            action["name"] = next((entry.name for entry in same), name)
 
 
 def _parsed(line: bytes) -> Action:

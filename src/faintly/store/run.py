@@ -1,4 +1,4 @@
-"""The run folder: its description, its lock, each input's stored result, and its outputs.
+"""The run folder: its record, its lock, each input's stored result, and its outputs.
 
 docs/runs.md gives the format. A journal lists what is finished and every file that faintly made,
 so that a run can resume, and so that nothing else in the folder is ever replaced or removed.
@@ -6,42 +6,41 @@ so that a run can resume, and so that nothing else in the folder is ever replace
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
-from faintly._version import __version__
 from faintly.errors import InputError, UsageError
 from faintly.io.arrays import read_arrays
-from faintly.io.atomic import PARTIAL_PREFIX, write_text
+from faintly.io.atomic import PARTIAL_PREFIX
 from faintly.model.arrays import AnyArray
+from faintly.store.record import (
+    FORMAT_VERSION,
+    RECORD,
+    Record,
+    Section,
+    Value,
+    from_json,
+    read_entry,
+    read_record,
+    to_json,
+    write_record,
+)
+from faintly.store.record import Entry as Entry
+from faintly.store.record import as_json as as_json
+from faintly.store.versions import check_version
 
-FORMAT_VERSION = 1
-DESCRIPTION = "run.json"
+DESCRIPTION = RECORD
 STORE = "stored"
-_JOURNAL = f"{STORE}/journal.jsonl"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One input's line in the journal. `key` changes whenever its result would."""
-
-    name: str
-    stem: str
-    key: str
-    summary: dict[str, Any] = field(default_factory=dict)
-    sizes: dict[str, int] = field(default_factory=dict)
-    error: str | None = None
-
-    @property
-    def status(self) -> str:
-        return "ok" if self.error is None else f"failed: {self.error}"
+JOURNAL = f"{STORE}/journal.jsonl"
+ASIDE = ".faintly-replaced"
+LOCK = ".faintly.lock"
+PROJECT = Section("project", str)
 
 
 def stored_name(key: str) -> str:
@@ -51,9 +50,10 @@ def stored_name(key: str) -> str:
 class Run:
     """A run's folder. Reading needs no lock; whoever writes holds `locked`."""
 
-    def __init__(self, folder: Path, description: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, record: Record) -> None:
         self.folder = folder.absolute()
-        self.description = description
+        self.real_folder = os.path.realpath(folder)
+        self.record = record
         self.journal: dict[str, Entry] = {}
         # An input that goes missing for a while must not cost its result.
         self.last_good: dict[str, Entry] = {}
@@ -63,25 +63,60 @@ class Run:
     @classmethod
     def open(cls, folder: Path, *commands: str) -> Self:
         """Open a run, which one of `commands` must have made if any are named."""
-        description = read_description(folder)
-        if commands and description["command"] not in commands:
+        record = read_record(folder)
+        if commands and record.command not in commands:
             raise UsageError(
-                f"{folder} is a run of faintly {description['command']}, "
+                f"{folder} is a run of faintly {record.command}, "
                 f"but this needs one of faintly {' or '.join(commands)}."
             )
-        return cls(folder, description)
+        return cls(folder, record)
 
     @classmethod
     @contextmanager
     def edit(cls, folder: Path, *commands: str) -> Iterator[Self]:
         """Open a run to change it."""
-        read_description(folder)
+        from faintly.store.replacing import recover
+
+        if not (folder / ASIDE).exists():
+            read_record(folder)
         with locked(folder):
-            yield cls.open(folder, *commands)
+            recover(folder)
+            yield (run := cls.open(folder, *commands))
+            run.sweep()
 
     @property
     def settings(self) -> dict[str, Any]:
-        return self.description["settings"]
+        return self.record.settings
+
+    def settings_as(self, kind: type[Value]) -> Value:
+        return from_json(self.record.settings, kind, self.folder / RECORD)
+
+    def read(self, section: Section[Value]) -> Value | None:
+        stored = self.record.sections.get(section.name)
+        return None if stored is None else from_json(stored, section.kind, self.folder / RECORD)
+
+    def write(self, section: Section[Value], value: Value | None) -> None:
+        """Replace a part of run.json, or with None remove it."""
+        sections = self.record.sections | {section.name: to_json(value)}
+        self.update(sections={name: part for name, part in sections.items() if part is not None})
+
+    def update(self, **fields: Any) -> None:
+        """Change fields of the record, and store it."""
+        self.record = replace(self.record, **fields, format_version=FORMAT_VERSION)
+        write_record(self.folder, self.record)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self.record).items() if v is not None} | self.record.sections
+
+    def describe(self, **sections: Any) -> None:
+        own = {k: as_json(sections.pop(k)) for k in ("inputs", "depends_on") if k in sections}
+        self.update(**own, sections=self.record.sections | as_json(sections))
+
+    @property
+    def project(self) -> Path:
+        """The folder where the command ran, from which the inputs' names start."""
+        return (self.folder / (self.read(PROJECT) or Path.cwd())).resolve()
 
     @cached_property
     def corrections(self) -> Path:
@@ -91,7 +126,7 @@ class Run:
     @property
     def entries(self) -> list[Entry]:
         """The inputs that have finished or failed, in the order given."""
-        return [self.journal[name] for name in self.description["inputs"] if name in self.journal]
+        return [self.journal[name] for name in self.record.inputs if name in self.journal]
 
     @property
     def done(self) -> list[Entry]:
@@ -100,7 +135,7 @@ class Run:
     def without_journal(self) -> Self:
         """Return a copy that is quick to send to a worker, which is given its entries."""
         light = copy(self)
-        light.description = self.description | {"inputs": []}
+        light.record = replace(self.record, inputs=[])
         light.journal, light.last_good, light.made = {}, {}, set()
         return light
 
@@ -115,15 +150,11 @@ class Run:
                 "Delete that file and run the command that made it again."
             ) from error
 
-    def describe(self, **sections: Any) -> None:
-        """Add to run.json, or replace parts of it."""
-        self.description |= as_json(sections) | {"program_version": __version__}
-        text = json.dumps(self.description, indent=2, ensure_ascii=False)
-        write_text(self.folder / DESCRIPTION, text + "\n")
-
-    def record(self, entry: Entry) -> None:
+    def add(self, entry: Entry) -> None:
         """Put an input's result in the journal, in place of any earlier one."""
-        self._append(vars(entry))
+        if self.record.format_version != FORMAT_VERSION:
+            self.update()
+        self._append(vars(entry) | {"data": entry.data and vars(entry.data)})
         stale = self.last_good.get(entry.name)
         self._remember(entry)
         if stale is not None and entry.error is None:
@@ -166,9 +197,7 @@ class Run:
         ours = sorted(self.made.intersection(names))
         for name in ours:
             (self.folder / name).unlink(missing_ok=True)
-        for parent in sorted({up for name in ours for up in Path(name).parents[:-1]}, reverse=True):
-            with suppress(OSError):
-                (self.folder / parent).rmdir()
+        prune(self.folder, ours)
         if ours:
             self._append({"removed": ours})
             self.made.difference_update(ours)
@@ -178,36 +207,40 @@ class Run:
         self.remove(set(self.made))
         for stored in (self.folder / STORE).glob("*.arrays"):
             stored.unlink()
-        (self.folder / _JOURNAL).unlink(missing_ok=True)
-        self.journal.clear()
-        self.last_good.clear()
+        for name in (JOURNAL, RECORD):
+            (self.folder / name).unlink(missing_ok=True)
+        prune(self.folder, [JOURNAL])
 
     def sweep(self) -> None:
-        """Remove the half-written files that a killed run left."""
-        parents = {"", STORE} | {name.rpartition("/")[0] for name in self.made}
-        for parent in parents:
-            for partial in (self.folder / parent).glob(PARTIAL_PREFIX + "*"):
-                partial.unlink(missing_ok=True)
+        """Remove the half-written files that a killed run left, but not another run's."""
+        for parent, folders, files in os.walk(self.folder):
+            for name in files:
+                if name.startswith(PARTIAL_PREFIX):
+                    Path(parent, name).unlink(missing_ok=True)
+            for name in folders:
+                if name.startswith(PARTIAL_PREFIX):
+                    shutil.rmtree(Path(parent, name))
+            folders[:] = [name for name in folders if not Path(parent, name, RECORD).exists()]
 
     def _append(self, line: dict[str, Any]) -> None:
-        path = self.folder / _JOURNAL
+        path = self.folder / JOURNAL
         path.parent.mkdir(exist_ok=True)
         try:
             with path.open("a", encoding="ascii") as journal:
                 # The line end comes first, so that a line cut short cannot spoil the next.
-                journal.write("\n" + json.dumps(line, default=_plain))
+                journal.write("\n" + json.dumps(line))
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(path)) from error
 
     def _read_journal(self) -> None:
-        path = self.folder / _JOURNAL
+        path = self.folder / JOURNAL
         for text in path.read_text("ascii", "replace").split("\n") if path.exists() else ():
             try:
                 line = json.loads(text)
             except ValueError:  # cut short by a kill or a full disk
                 continue
             if "key" in line:
-                self._remember(Entry(**line))
+                self._remember(read_entry(line, path))
             self.made.update(line.get("made", ()))
             self.made.difference_update(line.get("removed", ()))
         names = [*self.made, *(entry.stem for entry in self.journal.values())]
@@ -222,32 +255,22 @@ def _leaves_folder(name: str) -> bool:
     return bool(drive) or (rest + os.sep).startswith((os.sep, ".." + os.sep))
 
 
-def read_description(folder: Path) -> dict[str, Any]:
-    path = folder / DESCRIPTION
-    if not path.is_file():
-        raise UsageError(f"{folder} is not a run of faintly: it has no {DESCRIPTION}.")
-    try:
-        description = json.loads(path.read_text(encoding="utf-8", errors="surrogateescape"))
-    except ValueError as error:
-        raise UsageError(f"{path} is damaged, or was not made by faintly: {error}.") from error
-    if not isinstance(description, dict) or description.get("program") != "faintly":
-        raise UsageError(f"{folder} is not a run of faintly: another program made {DESCRIPTION}.")
-    if (version := description.get("format_version")) != FORMAT_VERSION:
-        raise other_version(folder, version, FORMAT_VERSION)
-    return description
+def prune(folder: Path, names: Iterable[str]) -> None:
+    """Remove the folders that were left empty when the named files went."""
+    for parent in sorted({up for name in names for up in Path(name).parents[:-1]}, reverse=True):
+        with suppress(OSError):
+            (folder / parent).rmdir()
 
 
 def other_version(path: Path, found: object, known: int) -> UsageError:
-    return UsageError(
-        f"{path} has format version {found}, and this faintly reads version {known}. "
-        "Upgrade faintly."
-    )
+    check_version(path, found, known)
+    return UsageError(f"{path} has format version {found}.")
 
 
 def locked(folder: Path) -> AbstractContextManager[None]:
     """Keep other writers out."""
     return holding(
-        folder / ".faintly.lock",
+        folder / LOCK,
         f"Another faintly is writing to {folder}. Wait for it, or give another folder with -o.",
     )
 
@@ -263,12 +286,3 @@ def holding(lock: Path, refusal: str) -> Iterator[None]:
         raise UsageError(refusal) from None
     with held:
         yield
-
-
-def as_json(value: Any) -> Any:
-    """Return a value as it will read back from run.json."""
-    return json.loads(json.dumps(value, default=_plain))
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

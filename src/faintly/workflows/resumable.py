@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
-
-import numpy as np
+from typing import Any, Generic, Protocol, TypeVar
 
 from faintly.batch import Workers
 from faintly.errors import UsageError
 from faintly.io.arrays import write_arrays
 from faintly.model.arrays import AnyArray
-from faintly.store.run import (
-    Entry,
-    Run,
-    as_json,
-    stored_name,
-)
+from faintly.model.words import counted
+from faintly.store.corrections import tie_to_data
+from faintly.store.inputs import content_or_none, data_at, earlier_content, places
+from faintly.store.inputs import fingerprint as fingerprint
+from faintly.store.record import Data, Entry, to_json
+from faintly.store.run import Run, stored_name
 from faintly.store.stems import assign_stems, digest
 
 
@@ -53,24 +51,37 @@ class Slot:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """What to store for one input. `files` are those that the work wrote, relative to the run."""
+    """What to store for one input.
+
+    `summary` is a dataclass, and `files` are those that the work wrote, relative to the run.
+    """
 
     arrays: Mapping[str, AnyArray] = field(default_factory=dict)
-    summary: Mapping[str, Any] = field(default_factory=dict)
+    summary: object = field(default_factory=dict)
     files: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Task(Generic[Source]):
+    """An input that has no sound result, and the fields that its `Entry` will have."""
+
+    source: Source
+    key: str
+    recipe: str
+    data: Data | None
 
 
 def set_inputs(run: Run, sources: Sequence[Named], *, add: bool = False) -> None:
     """Make these the inputs that the tables cover. Other inputs' stored results are kept."""
-    kept = run.description["inputs"] if add else []
+    kept = run.record.inputs if add else []
     names = list(dict.fromkeys([*kept, *(source.name for source in sources)]))
     if run.last_good and run.last_good.keys().isdisjoint(names):
         raise UsageError(
             f"{run.folder} holds a run of other inputs, such as {min(run.last_good)}. To add to "
             "it, name those as well. Otherwise give another folder with -o, or --overwrite."
         )
-    if names != run.description["inputs"]:
-        run.describe(inputs=names)
+    if names != run.record.inputs:
+        run.update(inputs=names)
 
 
 def process(
@@ -98,36 +109,75 @@ def in_order(
     stage: str,
 ) -> Iterator[Entry]:
     """Do as `process` does, but yield every input's entry in turn, while later ones are at work."""
-    set_inputs(run, sources)
     waiting = outdated(run, sources)
-    if finished := len(run.description["inputs"]) - len(waiting):
+    set_inputs(run, sources)
+    if finished := len(run.record.inputs) - len(waiting):
         progress.note(f"Resuming: {finished} already done, {len(waiting)} to do.")
+    if again := sum(task.source.name in run.last_good for task in waiting):
+        progress.note(f"Doing {counted(again, 'input')} again, whose results are out of date.")
     progress.begin(stage, len(waiting))
-    unfinished = {source.name for source, _ in waiting}
+    unfinished = {task.source.name for task in waiting}
     arriving = work_on(run, waiting, work, workers=workers, progress=progress)
-    for name in run.description["inputs"]:
+    for name in run.record.inputs:
         while name in unfinished:
             unfinished.remove(next(arriving).name)
         yield run.journal[name]
 
 
-def outdated(run: Run, sources: Sequence[Source]) -> list[tuple[Source, str]]:
-    """Return the inputs that have no sound stored result, each with its key."""
-    settings = json.dumps([run.settings, run.description.get("depends_on")], sort_keys=True)
-    waiting = []
+def outdated(run: Run, sources: Sequence[Source]) -> list[Task[Source]]:
+    """Return the inputs that have no sound stored result. Other data in their name is refused."""
+    settings = json.dumps([run.settings, run.record.depends_on], sort_keys=True)
+    waiting, found = [], []
     for source in {source.name: source for source in sources}.values():
-        key = digest(settings + fingerprint(source))
-        entry = run.last_good.get(source.name)
-        if entry is None or entry.key != key or not run.is_intact(entry):
-            waiting.append((source, key))
-        elif run.journal[source.name].error is not None:  # it is back, unchanged
-            run.record(entry)
+        paths = files_of(source)
+        key, recipe = (digest(settings + fingerprint(source, files=f)) for f in (True, False))
+        task = Task(source, key, recipe, data_at(run, paths) if paths else None)
+        earlier = run.last_good.get(source.name)
+        entry = earlier and _carried_over(run, earlier, task)
+        if entry is None or not run.is_intact(entry):
+            waiting.append(task)
+        elif entry != run.journal[source.name]:
+            found.append(entry)
+    if waiting or found:
+        tie_to_data(run)
+    for entry in found:
+        run.add(entry)
     return waiting
+
+
+def _carried_over(run: Run, entry: Entry, task: Task[Any]) -> Entry | None:
+    """Return an earlier entry with its files' present place, or None if its result is stale."""
+    was, now = entry.data, task.data
+    same_work = task.key == entry.key or task.recipe == entry.recipe
+    if was is None or now is None:
+        return entry if task.key == entry.key else None
+    if (was.paths, was.stamp) == (now.paths, now.stamp) and was.content:
+        return entry if same_work else None
+    paths = tuple(map(Path, now.paths))
+    before, content = earlier_content(run, entry), content_or_none(paths)
+    if content is None:
+        return None
+    # A file that was written again where it lay is done again, as blocks may have missed a change.
+    rewritten = was.paths == now.paths and task.key != entry.key
+    if before in (None, content):
+        sound = same_work and not rewritten
+        return (
+            replace(entry, recipe=task.recipe, data=replace(now, content=content))
+            if sound
+            else None
+        )
+    own_places = places(run, entry)[: 1 + (was.run not in (None, run.real_folder))]
+    if paths[0].parent not in [place[0].parent for place in own_places]:
+        raise UsageError(
+            f"{run.folder} holds results for another {entry.name}: that was {was.paths[0]}, and "
+            f"{paths[0]} is different data. Give another folder with -o, or --overwrite."
+        )
+    return None
 
 
 def work_on(
     run: Run,
-    waiting: Sequence[tuple[Source, str]],
+    waiting: Sequence[Task[Source]],
     work: Callable[[Source, Slot], Result],
     *,
     workers: Workers,
@@ -135,51 +185,41 @@ def work_on(
 ) -> Iterator[Entry]:
     """Store a result for each of `waiting`, and yield its entry once that is safe on disk."""
     stems = {name: entry.stem for name, entry in run.journal.items()}
-    new_names = [source.name for source, _ in waiting if source.name not in stems]
+    new_names = [task.source.name for task in waiting if task.source.name not in stems]
     stems |= assign_stems(new_names, taken=stems.values())
     threads = workers.threads_each(len(waiting))
-    tasks = [
-        (_absolute(source), Slot(run.folder, stems[source.name], threads), key)
-        for source, key in waiting
-    ]
-    for outcome in workers.map(partial(_work_and_store, work), tasks):
-        source, slot, key = tasks[outcome.index]
-        entry = outcome.value or Entry(source.name, slot.stem, key, error=outcome.error)
+    jobs = [(_absolute(t), Slot(run.folder, stems[t.source.name], threads)) for t in waiting]
+    for outcome in workers.map(partial(_work_and_store, work), jobs):
+        task, slot = jobs[outcome.index]
+        entry = outcome.value or Entry(task.source.name, slot.stem, task.key, error=outcome.error)
         if entry.error is not None:
             progress.failed(entry.name, entry.error)
-        run.record(entry)
+        run.add(entry)
         progress.advance()
         yield entry
 
 
 def _work_and_store(
-    work: Callable[[Source, Slot], Result], task: tuple[Source, Slot, str]
+    work: Callable[[Source, Slot], Result], job: tuple[Task[Source], Slot]
 ) -> Entry:
-    source, slot, key = task
-    result = work(source, slot)
+    task, slot = job
+    data = task.data and replace(task.data, content=content_or_none(files_of(task.source)))
+    result = work(task.source, slot)
     files = list(result.files)
     if result.arrays:
-        files.append(stored_name(key))
+        files.append(stored_name(task.key))
         write_arrays(slot.folder / files[-1], result.arrays)
     sizes = {name: (slot.folder / name).stat().st_size for name in files}
-    return Entry(source.name, slot.stem, key, as_json(dict(result.summary)), sizes)
+    summary = to_json(result.summary)
+    return Entry(task.source.name, slot.stem, task.key, summary, sizes, None, task.recipe, data)
 
 
-def fingerprint(value: Any) -> str:
-    """Describe a value so that a change shows. A file counts by its size and time, not its path."""
+def files_of(value: Any) -> list[Path]:
+    """Return the files that a source reads."""
     if isinstance(value, Path):
-        try:
-            status = value.stat()
-        except OSError:
-            return "missing"
-        return f"{status.st_size}@{int(status.st_mtime_ns)}"
-    if isinstance(value, np.ndarray):
-        return value.tobytes().hex()
-    if is_dataclass(value):
-        return fingerprint(list(vars(value).values()))
-    if isinstance(value, tuple | list):
-        return f"({','.join(map(fingerprint, value))})"
-    return str(value)
+        return [value]
+    parts = vars(value).values() if is_dataclass(value) else value if type(value) is tuple else ()
+    return [path for part in parts for path in files_of(part)]
 
 
 def _absolute(value: Any) -> Any:

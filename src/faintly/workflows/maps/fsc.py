@@ -1,7 +1,5 @@
 """Load 3D maps, and say how well two of them agree."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -16,9 +14,8 @@ from faintly.io.images.mrc import read_map
 from faintly.io.tables.writing import csv_text
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
-from faintly.store.run import Entry, Run
-from faintly.workflows.resumable import fingerprint
-from faintly.workflows.starting import start_run
+from faintly.store.run import Run
+from faintly.workflows.starting import single_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,20 +103,9 @@ def fsc_run(
     first: Path, second: Path, folder: Path, curve: ShellCorrelation, *, overwrite: bool
 ) -> None:
     """Write the curve of two maps as fsc.csv and fsc.png."""
-    settings = {"maps": fingerprint([first, second]), "pixel_size_a": curve.pixel_size_a}
+    settings = {"pixel_size_a": curve.pixel_size_a}
     with single_run(folder, "fsc", settings, [first, second], overwrite) as run:
         write_correlation(run, curve, f"{first.name} and {second.name}")
-
-
-@contextmanager
-def single_run(
-    folder: Path, command: str, settings: dict[str, Any], inputs: list[Path], overwrite: bool
-) -> Iterator[Run]:
-    """A run of one step. Once finished, it is replaced only by its like or with --overwrite."""
-    with start_run(folder, command, settings, overwrite=overwrite, reads=inputs) as run:
-        yield run
-        run.describe(inputs=inputs)
-        run.record(Entry(str(inputs[0]), stem=command, key=command))
 
 
 def write_correlation(run: Run, curve: ShellCorrelation, title: str) -> None:

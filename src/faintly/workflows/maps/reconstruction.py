@@ -25,10 +25,10 @@ from faintly.workflows.maps.fsc import (
     MapLike,
     ShellCorrelation,
     load_map,
-    single_run,
     write_correlation,
 )
-from faintly.workflows.resumable import Progress, fingerprint
+from faintly.workflows.resumable import Progress
+from faintly.workflows.starting import single_run
 
 DEFAULT_LOWPASS_A = 30.0
 _FEWEST_SHELLS = 4
@@ -99,10 +99,8 @@ def reconstruct_run(
     group, particles = point_group(symmetry), read_particles(path, pixel_size_a)
     matched = _reference(particles, reference, reference_pixel_size_a, lowpass)
     settings: dict[str, Any] = {
-        "particles": f"{path.name} ({fingerprint(path)})",
         "pixel_size_a": particles.pixel_size_a,
         "symmetry": symmetry.upper(),
-        "reference": reference and fingerprint(reference),
         "reference_extent": matched and matched.extent,
         "lowpass_px": matched and particles.box_px / matched.last_shell,
     }

@@ -17,6 +17,7 @@ from faintly.store.pick_run import (
     store_ranking,
     unranked,
 )
+from faintly.store.record import Section
 from faintly.store.run import Entry, Run
 from faintly.workflows.rank.pipeline import Ranking, learn_ranking
 from faintly.workflows.resumable import Progress
@@ -97,8 +98,7 @@ def rank_additions(run: Run, workers: Workers, progress: Progress) -> None:
 def forget_ranking(run: Run) -> None:
     """Give a run back the picker's own scores. The caller then writes the outputs."""
     run.remove([RANKING])
-    run.description.pop("ranking", None)
-    run.describe()
+    run.write(Section("ranking", dict), None)
 
 
 def as_marks(good: list[list[float]], bad: list[list[float]], complete: bool) -> Marks:
