@@ -52,7 +52,7 @@ def test_tables_and_star_files_agree_with_the_planted_places(pick):
         assert star.rlnCoordinateX.tolist() == [float(row["x"]) for row in kept]
         assert star.rlnAutopickFigureOfMerit.tolist() == [float(row["score"]) for row in kept]
     description = json.loads(Path("run/run.json").read_text())
-    assert (description["format_version"], description["settings"]["diameter"]) == (1, "24px")
+    assert (description["format_version"], description["settings"]["diameter"]) == (2, "24px")
 
 
 def test_awkward_paths_get_separate_results_inside_the_run(pick):

@@ -1,4 +1,5 @@
 import base64
+import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -78,7 +79,8 @@ def test_a_run_that_found_nothing_says_so(cli):
     cli("pick", planted.write("m.mrc"), *planted.DOGLFC, "--threshold", 1000, *RUN)
     assert "No particles in 1 micrograph" in Report().text
     Path("bad.mrc").write_text("no image")
-    cli("pick", "bad.mrc", *planted.DOGLFC, *RUN, "--overwrite")
+    shutil.rmtree("run")
+    cli("pick", "bad.mrc", *planted.DOGLFC, *RUN)
     assert "No micrograph could be picked" in Report().text
 
 

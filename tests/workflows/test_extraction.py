@@ -130,7 +130,7 @@ def test_a_lost_micrograph_fails_alone_and_a_rerun_does_only_that(cli, picked):
         (("--box", 63), "even"),
         (("--box", 64, "--scale-to", 128), "only shrink"),
         (("--box", 64, "-o", "run", "--overwrite"), "pick run itself"),
-        (("--box", 64, "-o", "sim"), "other settings"),
+        (("--box", 64, "-o", "sim"), "results of faintly simulate"),
     ],
 )
 def test_a_wrong_call_changes_nothing(cli, picked, arguments, cause):

@@ -14,7 +14,7 @@ _MOST_DOTS, _MOST_STEPS = 3000, 200
 
 
 @dataclass(frozen=True)
-class _Axes:
+class Axes:
     x_range: tuple[float, float]
     y_range: tuple[float, float]
     width: int
@@ -77,7 +77,7 @@ def histogram(
     highest = tops[-1].max()
     if cutoff is not None and counts[0].any():
         highest = min(highest, 2.5 * counts[0].max())
-    axes = _Axes((edges[0], edges[-1]), (0, highest), *size)
+    axes = Axes((edges[0], edges[-1]), (0, highest), *size)
     x, marks = axes.x(edges).tolist(), []
     for colour, top, own in zip(series, tops, counts, strict=True):
         bars = zip(x, x[1:], axes.y(top).tolist(), axes.y(top - own).tolist(), strict=False)
@@ -95,7 +95,7 @@ def scatter(x: AnyArray, y: AnyArray, label: str, size: tuple[int, int] = (360, 
     if not len(x):
         return Markup()
     step = math.ceil(len(x) / _MOST_DOTS)
-    axes = _Axes(_padded(x), (0, float(y.max()) * 1.1 or 1), *size)
+    axes = Axes(_padded(x), (0, float(y.max()) * 1.1 or 1), *size)
     places = zip(axes.x(x[::step]).tolist(), axes.y(y[::step]).tolist(), strict=True)
     path = "".join(f"M{across:.1f} {down:.1f}h0" for across, down in places)
     dots = f'<path class="dots accent" stroke-width="{6 if len(x) < 300 else 2.5}" d="{path}"/>'
@@ -110,7 +110,7 @@ def traces(
         return Markup()
     xs, ys = (np.concatenate(axis) for axis in zip(*lines, strict=True))
     y_range = min(np.nanmin(ys), including[0]), max(np.nanmax(ys), including[1])
-    axes, marks = _Axes((0, float(xs.max()) or 1), y_range, 360, 170), []
+    axes, marks = Axes((0, float(xs.max()) or 1), y_range, 360, 170), []
     for x, y in lines:
         step = math.ceil(len(x) / _MOST_STEPS)
         places = zip(axes.x(x[::step]).tolist(), axes.y(y[::step]).tolist(), strict=True)

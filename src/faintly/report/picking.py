@@ -17,7 +17,7 @@ from faintly.report.page import Check
 _ROW = 16
 _MANY_BORDERLINE = 0.15
 _NOT_FOR_SCORE = (Reason.JUNK, Reason.EDGE, Reason.REVIEWED, Reason.UNLIKE_EXAMPLES)
-_LEGEND = p.keys(kept="picked", rejected="rejected despite its score", junk="masked as junk")
+_KEYS = {"kept": "picked", "rejected": "rejected despite its score", "junk": "masked as junk"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ def pick_report(facts: PickFacts) -> bytes:
         ),
         p.section(
             "Typical and worst micrographs",
-            _LEGEND,
+            p.keys(**_KEYS),
             p.columns((p.card(_overlay(*other, facts.cutoff)) for other in others.items()), 3),
         ),
         p.section("Across the run", "Each dot or count is one micrograph.", _trends(facts.tally)),
@@ -133,7 +133,7 @@ def _figures(facts: PickFacts) -> dict[str, str]:
     if not len(picks) or facts.model is None:
         return {}
     return {
-        "Median picks per micrograph": f"{picks[len(picks) // 2]:,}",
+        "Median picks per micrograph": f"{np.median(picks):,g}",
         "Range": f"{picks[0]:,} to {picks[-1]:,}",
         "Working diameter": f"{facts.typical[0].candidates.diameter_px:.0f} px",
         "Masked as junk": f"{facts.tally.junk_fraction.mean():.1%}",
@@ -152,7 +152,9 @@ def _first_screen(facts: PickFacts) -> Markup:
     picked = _windows(facts.typical, lambda c: c.kept)
     return p.columns(
         [
-            p.card(_overlay("A typical micrograph", facts.typical[0], facts.cutoff, _LEGEND)),
+            p.card(
+                _overlay("A typical micrograph", facts.typical[0], facts.cutoff, p.keys(**_KEYS))
+            ),
             p.card(
                 _templates(facts.model),
                 p.titled("Picks, from best to worst", _tiles(_spread(picked, 8), 8)),

@@ -94,13 +94,20 @@ def about(run: Run, entry: Entry) -> Action:
 
 def view_of(run: Run, entry: Entry) -> list[Any]:
     """Say which pixels of its file an input is. Positions mean nothing in any others."""
-    return as_json([entry.summary["shape"], *map(run.settings.get, ("channel", "position"))])
+    return as_json([entry.summary.get("shape"), *map(run.settings.get, ("channel", "position"))])
 
 
 def in_view(actions: Iterable[Action], run: Run, entry: Entry) -> list[Action]:
     """Return the actions that were made on an entry's own data, and on the same pixels of it."""
-    ours = [a for a in actions if not entry.content or a.get("content") in (None, entry.content)]
-    return [a for a in ours if "view" not in a or a["view"] == view_of(run, entry)]
+    view = view_of(run, entry)
+    return [a for a in actions if _on_data(a, entry) and a.get("view", view) == view]
+
+
+def _on_data(action: Action, entry: Entry) -> bool:
+    if not (entry.data and entry.content) or action.get("content") in (None, entry.content):
+        return True
+    # A table of tracks that was exported again is of the same movie.
+    return entry.summary.get("shape") is None and action["file"] == entry.data.paths[0]
 
 
 def tie_to_data(run: Run) -> None:

@@ -160,12 +160,8 @@ def _carried_over(run: Run, entry: Entry, task: Task[Any]) -> Entry | None:
     # A file that was written again where it lay is done again, as blocks may have missed a change.
     rewritten = was.paths == now.paths and task.key != entry.key
     if before in (None, content):
-        sound = same_work and not rewritten
-        return (
-            replace(entry, recipe=task.recipe, data=replace(now, content=content))
-            if sound
-            else None
-        )
+        moved = replace(entry, recipe=task.recipe, data=replace(now, content=content))
+        return moved if same_work and not rewritten else None
     own_places = places(run, entry)[: 1 + (was.run not in (None, run.real_folder))]
     if paths[0].parent not in [place[0].parent for place in own_places]:
         raise UsageError(

@@ -71,9 +71,8 @@ def refuse_own_outputs(run: Run, reads: Iterable[Path | None]) -> None:
         real = Path(os.path.realpath(path))
         if real.is_relative_to(run.real_folder):
             name = real.relative_to(run.real_folder).as_posix()
-            if name in run.made or (
-                real.is_dir() and any(m.startswith(f"{name}/") for m in run.made)
-            ):
+            holds_ours = real.is_dir() and any(made.startswith(f"{name}/") for made in run.made)
+            if name in run.made or holds_ours:
                 raise UsageError(
                     f"{path} is part of the run, and would be replaced. Copy it elsewhere first."
                 )

@@ -34,7 +34,9 @@ class Corrections:
         return cls(run, log.by_input(), values[-1] if values else None, limits.get("max_picks"))
 
     def dropped(self, name: str) -> bool:
-        says = [a["dropped"] for a in self.by_name.get(name, ()) if a["action"] == "drop"]
+        actions = self.by_name.get(name)
+        ours = in_view(actions, self.run, self.run.journal[name]) if actions else ()
+        says = [a["dropped"] for a in ours if a["action"] == "drop"]
         return bool(says and says[-1])
 
     def marks(self, entry: Entry) -> list[Action]:

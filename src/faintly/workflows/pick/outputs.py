@@ -68,6 +68,8 @@ def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str
     from faintly.workflows.pick.report import write_pick_report
 
     entries = []
+    if arriving is not None and read_log(run).actions:  # they find their micrographs by content
+        arriving = list(arriving)
 
     def finished() -> Iterator[Entry]:
         for entry in sorted(run.entries, key=table_order) if arriving is None else arriving:
