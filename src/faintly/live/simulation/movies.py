@@ -1,6 +1,6 @@
 """Simulated movies of axons, with exact truth."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from faintly.live.simulation.traffic import Scene, lay_axons, move_objects
 from faintly.model.arrays import AnyArray, FloatArray
 
-__all__ = ["Scene", "SimulatedFrames", "SimulatedMovie", "add_rods", "simulate_movie"]
+__all__ = ["Scene", "SecondLabel", "add_rods", "simulate_channels", "simulate_movie"]
 
 _FWHM_PER_SIGMA = 2.3548
 # Above this count a normal draw, which is several times faster, stands in for a Poisson one.
@@ -80,7 +80,39 @@ def simulate_movie(scene: Scene) -> SimulatedMovie:
     """Lay out axons and their traffic. Pixels are drawn only when the frames are sliced."""
     rng = np.random.default_rng([scene.seed, 0])
     axons = lay_axons(scene, rng)
-    objects = move_objects(scene, axons, rng)
+    return _imaged(scene, move_objects(scene, axons, rng), axons)
+
+
+@dataclass(frozen=True)
+class SecondLabel:
+    """A second channel. `shared_fraction` of each channel's objects carry both labels."""
+
+    shared_fraction: float
+    offset_px: tuple[float, float] = (1.5, -1.0)  # x, y
+    brightness: float = 0.6  # of its objects and its glow, relative to the first channel's
+
+
+def simulate_channels(scene: Scene, label: SecondLabel) -> tuple[SimulatedMovie, SimulatedMovie]:
+    """Simulate two channels, each with `scene.objects` objects. `truth` gains `shared`, 0 or 1."""
+    rng, share = np.random.default_rng([scene.seed, 0]), label.shared_fraction
+    axons = lay_axons(scene, rng)
+    objects = move_objects(replace(scene, objects=round(scene.objects * (2 - share))), axons, rng)
+    # Labels are dealt evenly among the movers, and among the rest, so that the share is as asked.
+    still = objects.groupby("track")["stationary"].first()
+    by_kind = still.sample(frac=1, random_state=rng).groupby(still)
+    place = objects["track"].map((by_kind.cumcount() + 0.5) / by_kind.transform("size"))
+    in_first, in_second = place < 1 / (2 - share), place > 1 - 1 / (2 - share)
+    objects["shared"] = (in_first & in_second).astype(int)
+    second = objects[in_second].copy()
+    second[["x", "y"]] += np.array(label.offset_px)
+    peaks = label.brightness * rng.uniform(*scene.photons, len(still))
+    second["photons"] = peaks[second["track"]]
+    dimmer = replace(scene, glow_photons=scene.glow_photons * label.brightness, seed=scene.seed + 1)
+    moved = [line + label.offset_px for line in axons]
+    return _imaged(scene, objects[in_first], axons), _imaged(dimmer, second, moved)
+
+
+def _imaged(scene: Scene, objects: pd.DataFrame, axons: list[FloatArray]) -> SimulatedMovie:
     truth = objects[scene.in_field(objects[["x", "y"]].to_numpy())].reset_index(drop=True)
     truth["track"] = pd.factorize(truth["track"])[0]
     truth["length_px"] = _imaged_length(truth.pop("rod_px").to_numpy(), scene.width_px)
@@ -130,6 +162,7 @@ def _glow(scene: Scene, axons: list[FloatArray], rng: np.random.Generator) -> Fl
         corner, part = np.divmod(line - low, 1)
         for shift in np.ndindex(2, 2):
             x, y = (corner.astype(int) + shift).T
+            x, y = x.clip(0, width - 1), y.clip(0, height - 1)
             np.add.at(lines, (y, x), light * np.abs(1 - part - shift).prod(axis=1))
     sigma = 2.2 * scene.width_px / _FWHM_PER_SIGMA
     lines = ndimage.gaussian_filter(lines, sigma) * (sigma * np.sqrt(2 * np.pi))

@@ -32,6 +32,8 @@ class Scene:
     run_frames: float = 18.0  # mean durations
     pause_frames: float = 6.0
     reversal_chance: float = 0.15  # at the end of each run
+    drug_frame: int | None = None  # from which every speed is multiplied by the factor
+    drug_speed_factor: float = 0.5
     jitter_px: float = 0.12
     still_may_overlap: bool = False
     drift_px_frame: tuple[float, float] = (0.0, 0.0)  # x, y
@@ -103,6 +105,8 @@ def _axon_traffic(
     velocity = np.zeros((count, scene.frames))
     for row in velocity[:movers]:
         row[:] = _velocities(scene, rng)
+    if scene.drug_frame is not None:
+        velocity[:, scene.drug_frame :] *= scene.drug_speed_factor
     start = np.r_[rng.uniform(0, end_px, movers), _still_places(scene, count - movers, end_px, rng)]
     # What leaves at one end comes back at the other as a new object, so the traffic is steady.
     lap, distance = np.divmod(start[:, None] + np.cumsum(velocity, axis=1) - velocity, end_px)
