@@ -217,7 +217,7 @@ def test_each_movie_takes_its_own_roi_and_the_run_keeps_a_copy(cli, made):
     [
         (["missing.tif", "gone.tif"], "missing.tif: no such file, nor any of the other 1"),
         (["a.tif", "--soma", "roi-start"], "needs lines drawn"),
-        (["a.tif", "--soma", "up"], "Use one of: left"),
+        (["a.tif", "--soma", "up"], "Use left, right"),
         (["a.tif", "--pixel-size", "0"], "must be above zero"),
         (["a.tif", "--interval", "nan"], "must be above zero"),
         (["a.tif", "--pause", "5um/min"], "is not a speed"),

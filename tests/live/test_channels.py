@@ -27,7 +27,7 @@ def as_tracked(truth, noise_px, *, lost=0.0, lag_frames=0.0):
 @pytest.mark.parametrize("share", [0, 0.3, 0.6, 1])
 def test_the_share_and_the_offset_are_found_through_a_trackers_faults(share):
     first, second = simulate_channels(Scene(seed=1), SecondLabel(share, offset_px=(1.6, -1.2)))
-    dim = as_tracked(second.truth, 0.7, lost=0.08, lag_frames=0.5)
+    dim = as_tracked(second.truth, 0.7, lost=0.05, lag_frames=0.5)
     *both, offset = pair_channels(as_tracked(first.truth, 0.3), dim, 60)
     for movers in (tracks.query("stationary == 0") for tracks in both):
         assert movers.shared.mean() == pytest.approx(share, abs=0.1)

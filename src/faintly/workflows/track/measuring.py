@@ -1,7 +1,7 @@
 """From one movie's tracks and axons to its measures of transport."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +12,29 @@ from faintly.errors import InputError, UsageError
 from faintly.io.coordinates.rois import read_lines
 from faintly.live.axons.finding import find_axons
 from faintly.live.axons.lines import arc_lengths
-from faintly.live.transport import measures
+from faintly.live.channels import Offset, pair_channels
 from faintly.live.transport.axon_paths import (
-    Paths,
     bounds_of,
-    fit_paths,
     object_width_px,
     steady_points,
     trusted_tracks,
 )
-from faintly.live.transport.segments import cut_segments
+from faintly.live.transport.measures import measure_transport
 from faintly.model.arrays import AnyArray, FloatArray
-from faintly.model.transport import (
-    SOMA_SIDES,
-    Axon,
-    Definitions,
-    Recording,
-    Transport,
-)
+from faintly.model.transport import Axon, Definitions, Recording, Transport, parse_soma
 
 AxonsLike = str | Path | Mapping[str, Any] | Sequence[Any] | AnyArray
 _LONGEST_AXON_PX = 1e6
+_FASTEST_MOTOR_UM_S = 15.0  # the quickest cargo that is reported in axons does about 10
 
 
 @dataclass(frozen=True, eq=False)
 class TrackedMovie:
-    """All that one movie's measures depend on. `tracks` is sorted by track and frame."""
+    """All that one movie's measures depend on. `tracks` is sorted by track and frame.
+
+    Where there are several `channels`, `tracks` has a column `channel`, and no two channels share
+    a track's label. `channel` and `offset` belong to the parts that `by_channel` returns.
+    """
 
     name: str
     tracks: pd.DataFrame
@@ -46,35 +43,73 @@ class TrackedMovie:
     soma: str | None = None
     unmatched: int = 0
     """How many of a review's corrections fit no track or axon."""
+    doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The tracker's, by channel."""
+    channels: tuple[str, ...] = ()
+    channel: str = ""
+    offset: Offset | None = None
 
-    def thresholds(self, definitions: Definitions) -> Definitions:
-        """Return the definitions with this movie's defaults filled in."""
-        return definitions.for_calibration(
-            spatial=self.recording.pixel_size_um is not None,
-            timed=self.recording.times_s is not None,
-        )
-
-    def fit(self, definitions: Definitions) -> Paths:
-        definitions.check_calibration(self.recording)
-        return fit_paths(
-            self.tracks, self.axons, self.recording, soma=self.soma, definitions=definitions
-        )
+    def by_channel(self) -> list["TrackedMovie"]:
+        """Return each channel as a movie. Two are laid over each other, as `pair_channels` does."""
+        if not self.channels:
+            return [self]
+        tables = [
+            self.tracks[self.tracks["channel"] == name].drop(columns="channel")
+            for name in self.channels
+        ]
+        offsets: list[Offset | None] = [None] * len(tables)
+        if len(tables) == 2:
+            *tables, offset = pair_channels(tables[0], tables[1], self.recording.frames)
+            offsets = [offset and Offset(0.0, 0.0, 0.0), offset]
+        return [
+            replace(self, tracks=table.reset_index(drop=True), channels=(), channel=name, offset=by)
+            for name, table, by in zip(self.channels, tables, offsets, strict=True)
+        ]
 
 
 def measure(movie: TrackedMovie, definitions: Definitions) -> Transport:
-    """Return all of one movie's tables."""
-    paths = movie.fit(definitions)
-    segments = cut_segments(paths, movie.thresholds(definitions))
-    tallies = measures.tally(paths, segments)
-    distance_um = paths.positions["distance_px"] * (movie.recording.pixel_size_um or np.nan)
-    return Transport(
-        movie.tracks.assign(**paths.positions, distance_um=distance_um),
-        pd.DataFrame(measures.segment_table(paths, segments)),
-        pd.DataFrame(measures.track_table(paths, segments, tallies)),
-        pd.DataFrame(measures.axon_table(paths, tallies)),
-        pd.DataFrame(measures.movie_table(paths, tallies)),
-        paths.axons,
+    """Return all of one movie's tables. With several channels, each begins with `channel`."""
+    if not movie.channels:
+        return _measured(movie, definitions)
+    results = {part.channel: _measured(part, definitions) for part in movie.by_channel()}
+    return joined(results, "channel")._replace(lines=results[movie.channels[0]].lines)
+
+
+def _measured(movie: TrackedMovie, definitions: Definitions) -> Transport:
+    result = measure_transport(
+        movie.tracks, movie.axons, movie.recording, soma=movie.soma, definitions=definitions
     )
+    row = result.movie.assign(tracks_left_out=movie.tracks["track"].nunique() - len(result.tracks))
+    if movie.channel:
+        row[["offset_x_px", "offset_y_px", "lag_frames"]] = [movie.offset or [np.nan] * 3]
+    row["doubts"] = " ".join([*movie.doubts.get(movie.channel, ()), *_doubts(result)])
+    return result._replace(movie=row)
+
+
+def _doubts(result: Transport) -> list[str]:
+    """Speeds that no cargo has tell of a calibration in the wrong unit."""
+    row, advice = result.movie.iloc[0], "Check that the pixel size is in µm and the interval in s."
+    if row["speed_um_s"] > _FASTEST_MOTOR_UM_S:
+        return [f"Objects run at {row['speed_um_s']:.3g} µm/s, faster than any motor. {advice}"]
+    if result.tracks["motile"].sum() >= 3 and not row["runs"] and row["net_speed_um_s"] > 0:
+        return [f"Objects move, but all of them slowly enough to count as pausing. {advice}"]
+    return []
+
+
+def joined(results: Mapping[str, Transport], column: str) -> Transport:
+    """Stack several results' tables, with their names in a first column."""
+    tables = {
+        table: stacked({name: getattr(result, table) for name, result in results.items()}, column)
+        for table in Transport._fields
+        if table != "lines"
+    }
+    return Transport(lines=[line for one in results.values() for line in one.lines], **tables)
+
+
+def stacked(tables: Mapping[str, pd.DataFrame], column: str) -> pd.DataFrame:
+    table = pd.concat(tables.values(), ignore_index=True)
+    table.insert(0, column, np.repeat(list(tables), [len(part) for part in tables.values()]))
+    return table
 
 
 def frame_times_s(
@@ -107,10 +142,8 @@ def as_axons(axons: AxonsLike | Axon) -> list[Axon]:
 
 
 def check_soma(soma: str | None, *, drawn: bool) -> None:
-    if soma is not None and soma not in SOMA_SIDES:
-        raise UsageError(f"The soma is given as '{soma}'. Use one of: {', '.join(SOMA_SIDES)}.")
-    if soma == "roi-start" and not drawn:
-        raise UsageError("roi-start needs lines drawn from the cell body: give them with --axons.")
+    if parse_soma(soma) == "roi-start" and not drawn:
+        raise UsageError("roi-start needs lines drawn from the cell body: give them with `axons`.")
 
 
 def _drawn(name: str, line: Any) -> Axon:

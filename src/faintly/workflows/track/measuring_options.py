@@ -9,7 +9,7 @@ from typing import Any
 from faintly.errors import UsageError
 from faintly.io.names import match_names
 from faintly.io.tables.samples import match_samples, read_samples
-from faintly.model.transport import Axon, Definitions, check_calibration
+from faintly.model.transport import Axon, check_calibration
 from faintly.model.words import first_of
 from faintly.workflows.resumable import Progress
 from faintly.workflows.track.measuring import as_axons, check_soma
@@ -31,7 +31,7 @@ def resolve(
 ) -> Measuring:
     """Lay the options over earlier settings, reading and checking every file that they name."""
     check_calibration(options.given.pixel_size_um, options.given.interval_s)
-    definitions = changed_definitions(before.definitions, options.thresholds)
+    definitions = before.definitions.changed(**options.thresholds)
     drawn = before.drawn if options.axons is None else _drawn(options.axons, movies, progress)
     # An option replaces what an earlier sheet said. A sheet given with it has the last word.
     each = {name: options.given.over(given) for name, given in before.each.items()}
@@ -44,11 +44,6 @@ def resolve(
     for name in movies:
         check_soma(measuring.given(name).soma, drawn=name in drawn)
     return measuring
-
-
-def changed_definitions(before: Definitions, thresholds: Mapping[str, Any]) -> Definitions:
-    changed = {name: value for name, value in thresholds.items() if value is not None}
-    return Definitions.parse(**before.as_typed() | changed)
 
 
 def _drawn(path: Path, movies: list[str], progress: Progress) -> dict[str, list[Axon]]:

@@ -110,9 +110,8 @@ def movie_outputs(
         result = measure(movie, measuring.definitions)
         tables |= _transport_tables(result)
         outputs.row |= result.movie.iloc[0].to_dict()
-        outputs.row["tracks_left_out"] = movie.tracks["track"].nunique() - len(result.tracks)
         outputs.used = {
-            "thresholds": str(movie.thresholds(measuring.definitions)),
+            "thresholds": str(measuring.definitions.for_recording(recording)),
             "soma": movie.soma,
             "undirected_axons": [axon.name for axon in result.lines if not axon.directed],
             "unmatched_corrections": movie.unmatched,

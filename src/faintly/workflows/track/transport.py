@@ -16,7 +16,7 @@ from faintly.model.transport import (
     Transport,
     check_calibration,
 )
-from faintly.workflows.track.measuring import AxonsLike, as_axons, check_soma, measure
+from faintly.workflows.track.measuring import AxonsLike, as_axons, check_soma, joined, measure
 from faintly.workflows.track.movie_argument import MovieLike, as_movie
 from faintly.workflows.track.track_tables import from_table, split_by_movie
 
@@ -52,7 +52,7 @@ def transport(
         name: measure(from_table(name, part, movie=movie, axons=lines, **given), definitions)
         for name, part in parts
     }
-    return _joined(results) if "movie" in table else results[""]
+    return joined(results, "movie") if "movie" in table else results[""]
 
 
 def kymograph(
@@ -77,14 +77,3 @@ def kymograph(
         raise UsageError(f"drift_px must hold an x and a y for each of {frames.shape[0]} frames.")
     drift_px = None if drift_px is None else np.asarray(drift_px, float)
     return kymographs(frames, [evenly(lines[0].points)], width_px=width_px, drift_px=drift_px)[0]
-
-
-def _joined(results: dict[str, Transport]) -> Transport:
-    tables = (
-        pd.concat({name: result[index] for name, result in results.items()}, names=["movie"])
-        .reset_index("movie")
-        .reset_index(drop=True)
-        for index in range(5)
-    )
-    lines = [line for result in results.values() for line in result.lines]
-    return Transport._make([*tables, lines])
