@@ -19,7 +19,7 @@ from faintly.live.transport.axon_paths import (
     track_medians,
 )
 from faintly.live.window import read_frames
-from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.movie import Frames
 
 # The offset. Chromatic shifts and misaligned cameras reach a few pixels.
@@ -140,7 +140,7 @@ def _offset(one: _Channel, two: _Channel, width_px: float) -> Offset | None:
     travel_widths = np.hypot(*velocity.T) * frames[steady] / width_px
     weight, radius_px = 1 + np.minimum(travel_widths / 4, 4), _AGREEING_WIDTHS * width_px
 
-    def support(votes: FloatArray) -> FloatArray:
+    def support(votes: FloatArray) -> AnyArray:
         vote, agreeing = _neighbours(KDTree(votes), KDTree(votes), radius_px)
         return np.bincount(vote, weight[agreeing])
 
