@@ -8,7 +8,7 @@ import typer
 
 from faintly._version import __version__
 from faintly.cli import compare, demo, formats, maps, movies, pick, rank, review, separate, simulate
-from faintly.errors import FaintlyError
+from faintly.errors import FaintlyError, as_flags
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for family in (demo, pick, rank, maps, separate, movies, compare, review, formats, simulate):
@@ -38,5 +38,5 @@ def main() -> None:
     try:
         app(prog_name="faintly")
     except (FaintlyError, OSError) as error:
-        typer.echo(f"faintly: {error}", err=True)
+        typer.echo(f"faintly: {as_flags(str(error))}", err=True)
         sys.exit(2)
