@@ -1,6 +1,6 @@
 """What a picker is asked to do, and what it finds in one micrograph."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -40,6 +40,14 @@ class Reason(IntEnum):
     @property
     def text(self) -> str:
         return "" if self is Reason.KEPT else self.name.lower().replace("_", " ")
+
+
+def limited(reason: IntArray, score: FloatArray, max_picks: int | None) -> IntArray:
+    """Return the reasons, with all but the best `max_picks` of those kept marked as too many."""
+    reason, order = reason.astype(np.uint8), np.argsort(-score, kind="stable")
+    if max_picks is not None:
+        reason[order[reason[order] == Reason.KEPT][max_picks:]] = Reason.MAX_PICKS
+    return reason
 
 
 @dataclass(frozen=True)
@@ -95,7 +103,8 @@ class PickModel:
     """What was learnt from a sample of the micrographs, and is then applied to each.
 
     `templates` are (k, size, size) with a bright particle about 20 pixels across. For `auto` they
-    only picture `appearance`, which is None where no particles were found.
+    only picture `appearance`, which is None where no particles were found. `doubts` say why
+    the model may be wrong.
     """
 
     method: str
@@ -105,6 +114,17 @@ class PickModel:
     templates: FloatArray = field(default_factory=lambda: np.zeros((0, 1, 1), np.float32))
     appearance: Appearance | None = None
     filter_scale: float | None = None
+    doubts: tuple[str, ...] = ()
+
+    @property
+    def signal_sigmas(self) -> float | None:
+        """How far a typical particle stands above the noise, in deviations. Only `auto` knows."""
+        return self.appearance and (2 * self.appearance.typical_log_ratio) ** 0.5
+
+    @property
+    def view_shares(self) -> FloatArray | None:
+        """The share of the particles in each of the `templates`. Only `auto` knows."""
+        return self.appearance and self.appearance.particle_shares
 
     @property
     def found_particles(self) -> bool:
@@ -123,13 +143,34 @@ class PickModel:
         }
 
 
+@dataclass(frozen=True)
+class Assessment:
+    """What `auto` saw in one micrograph.
+
+    The shares are of its area. Debris is aggregates, beads, filaments and vesicles, and foil is the
+    carbon or gold around a hole. `picks` are those that pass the picker's own cutoff, and
+    `signal_sigmas` is how far a typical one stands above the noise. `expected_particles` is the
+    network's count, which does not depend on the learnt views.
+    """
+
+    ice_share: float = 0.0
+    debris_share: float = 0.0
+    foil_share: float = 0.0
+    beam_share: float = 0.0
+    signal_sigmas: float = 0.0
+    expected_particles: float = 0.0
+    picks: int = 0
+    doubts: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """One micrograph's candidates, best first, in its original pixels.
 
     `image` is the flattened working copy, with particles bright, a spread near 1 and `diameter_px`
     shrunk to about 20 pixels. `junk` has its shape. Ranking, the report and the review work from
-    these two, so nothing reads the micrograph again.
+    these two, so nothing reads the micrograph again. With `auto`, `view` is the template that
+    matches each candidate best.
     """
 
     x: FloatArray
@@ -139,6 +180,13 @@ class Candidates:
     diameter_px: float
     image: SmallImage
     junk: BoolArray
+    view: IntArray | None = None
+    assessment: Assessment | None = None
+
+    def take(self, rows: BoolArray | IntArray) -> "Candidates":
+        """Return some of the candidates, or all in another order."""
+        columns = {name: getattr(self, name)[rows] for name in ("x", "y", "score", "reason")}
+        return replace(self, **columns, view=None if self.view is None else self.view[rows])
 
     @property
     def kept(self) -> BoolArray:

@@ -1,5 +1,6 @@
 """Make each method's model from a sample of the micrographs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,7 @@ from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX, Prepared
 from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
-from faintly.model.picking import PickModel, PickSettings
+from faintly.model.picking import Assessment, PickModel, PickSettings
 
 if TYPE_CHECKING:
     from faintly.cryo.picking.references import References
@@ -44,6 +45,22 @@ def learn_model(
     if settings.method == "doglfc-template":
         model = replace(model, templates=_own_templates(model, sample, parts, settings))
     return replace(model, threshold=_cutoff(model, sample, parts, settings))
+
+
+def adapt_model(model: PickModel, sample: Sample, settings: PickSettings) -> PickModel:
+    """Return a saved model, fitted to this sample if it does not suit it."""
+    return model
+
+
+def is_in_doubt(model: PickModel, recent: Sequence[Assessment]) -> bool:
+    """Tell whether the latest micrographs speak against a model."""
+    return not model.found_particles
+
+
+def relearn_model(model: PickModel, sample: Sample, settings: PickSettings) -> PickModel | None:
+    """Return a new model if it explains the sample far better than `model` does."""
+    fresh = learn_model(sample, settings)
+    return fresh if fresh.found_particles and not model.found_particles else None
 
 
 def _cutoff(

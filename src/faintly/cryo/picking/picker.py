@@ -9,6 +9,7 @@ from faintly.core.peaks import Peaks, find_peaks
 from faintly.cryo.picking.dog import FILTER_SCALE, doglfc_map
 from faintly.cryo.picking.shrink import Prepared, prepare
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.marks import Marks
 from faintly.model.micrograph import Ctf, Micrograph
 from faintly.model.picking import (
     CUT_BY_EDGE,
@@ -17,13 +18,18 @@ from faintly.model.picking import (
     PickModel,
     PickSettings,
     Reason,
+    limited,
 )
 
 _OVERLAP = 0.2
 
 
 def pick_micrograph(
-    micrograph: Micrograph, model: PickModel, settings: PickSettings, ctf: Ctf | None = None
+    micrograph: Micrograph,
+    model: PickModel,
+    settings: PickSettings,
+    ctf: Ctf | None = None,
+    marks: Marks | None = None,
 ) -> Candidates:
     diameter_px = model.diameter.middle_px(micrograph.pixel_size_a)
     prepared = prepare(micrograph.pixels, diameter_px=diameter_px, bright=model.bright)
@@ -109,9 +115,7 @@ def _reasons(
     reason[(junk & ~prepared.blank)[peaks.row, peaks.column]] = Reason.JUNK
     if not model.found_particles:
         reason[:] = Reason.NO_PARTICLES
-    if settings.max_picks is not None:
-        reason[np.flatnonzero(reason == Reason.KEPT)[settings.max_picks :]] = Reason.MAX_PICKS
-    return reason
+    return limited(reason, peaks.score, settings.max_picks)
 
 
 def _at_edge(peaks: Peaks, prepared: Prepared) -> BoolArray:

@@ -6,6 +6,7 @@ from functools import cache
 
 from faintly.cryo.picking.shrink import SMALLEST_DIAMETER_PX, Prepared, prepare_middle
 from faintly.model.length import Length
+from faintly.model.marks import Marks
 from faintly.model.micrograph import Ctf, Micrograph
 
 
@@ -17,6 +18,7 @@ class Member:
     shape: tuple[int, ...]
     pixel_size_a: float | None
     ctf: Ctf | None = None
+    marks: Marks | None = None
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from faintly.cryo.ranking.kernel_fit import Bumps, probability
 from faintly.cryo.ranking.pool import BAD, GOOD, masked, matched_marks, near_edge, passed
 from faintly.model.arrays import FloatArray
 from faintly.model.marks import Marks
-from faintly.model.picking import CUT_BY_EDGE, Candidates, Reason
+from faintly.model.picking import CUT_BY_EDGE, Candidates, Reason, limited
 
 CUTOFF = 0.5
 _FADE_LOG_ODDS = 2.0
@@ -102,7 +102,4 @@ def rank_candidates(
     kept = (mark == GOOD) | ((score >= threshold) & ~barred & (mark != BAD))
     unlike = Reason.UNLIKE_EXAMPLES if ranker.from_marks else Reason.LOW_SCORE
     reason = np.select([kept, passed(candidates)], [Reason.KEPT, unlike], candidates.reason)
-    if max_picks is not None:
-        order = np.argsort(-score, kind="stable")
-        reason[order[kept[order]][max_picks:]] = Reason.MAX_PICKS
-    return replace(candidates, score=score, reason=reason.astype(np.uint8))
+    return replace(candidates, score=score, reason=limited(reason, score, max_picks))
