@@ -25,6 +25,11 @@ def cut_windows(image: FloatArray, x: FloatArray, y: FloatArray, size: int) -> F
     return rows[:, :, :-1] + right * np.diff(rows, axis=2)
 
 
+def values_at(image: FloatArray, x: FloatArray, y: FloatArray) -> FloatArray:
+    """Return an image's values at sub-pixel points."""
+    return cut_windows(image, x, y, 1)[:, 0, 0]
+
+
 def radii(size: int) -> FloatArray:
     """Return each pixel's distance from the middle of a window."""
     offsets = np.arange(size, dtype=np.float32) - size // 2
