@@ -19,6 +19,8 @@ _SIDE = _SIDE_PX / NETWORK_DIAMETER_PX
 _Y, _X = np.indices((_SIDE_PX,) * 2, np.float32) / NETWORK_DIAMETER_PX
 _CYCLES = frequencies((_SIDE_PX,) * 2) * NETWORK_DIAMETER_PX
 _CENTRE_BLUR = 0.13
+# A particle's length over the diameter that was given: about right, rough, and far too large.
+_SIZES = ((0.72, 1.2), (0.4, 1.5), (1.5, 3.2))
 
 
 class Scene:
@@ -29,7 +31,7 @@ class Scene:
         self.density, self.amplitude = np.zeros((2, _SIDE_PX, _SIDE_PX), np.float32)
         self.lit = np.ones_like(self.density)
         self.masks = {name: np.zeros(self.density.shape, bool) for name in OUTPUTS[2:]}
-        self.size = float(log_uniform(rng, *((0.75, 1.2) if rng.random() < 0.6 else (0.42, 1.55))))
+        self.size = float(log_uniform(rng, *_SIZES[rng.choice(3, p=[0.56, 0.37, 0.07])]))
         if len(particle) == 2:  # only its size tells a smooth sphere from ice
             self.size = rng.uniform(0.8, 1.2)
         poses = random_poses(rng, 4)
@@ -189,6 +191,8 @@ class Scene:
         if self.stained:
             pool = np.exp(-((_CYCLES * self.size / float(log_uniform(rng, 0.3, 0.9))) ** 2))
             return blur * (1 - rng.uniform(0.5, 1.6) * pool)
+        if rng.random() < 0.05:  # as in a phase plate's image, or a drawing
+            return blur
         per_a = _CYCLES * self.size / float(log_uniform(rng, 70, 600))
         phase = float(np.pi * rng.uniform(0.0197, 0.0251) * log_uniform(rng, 6e3, 4e4)) * per_a**2
         shift = rng.uniform(0.4, 1.5) if rng.random() < 0.07 else rng.uniform(0.05, 0.15)
@@ -200,8 +204,9 @@ class Scene:
         rng, transfer = self.rng, self.transfer()
         lone = _filtered(self.lone, transfer)
         sigmas = log_uniform(
-            rng, *[(3.5, 7), (6, 15), (10, 60)][rng.choice(3, p=[0.2, 0.45, 0.35])]
+            rng, *[(3.5, 7), (6, 15), (10, 80)][rng.choice(3, p=[0.2, 0.45, 0.35])]
         )
+        sigmas *= max(self.size, 1)
         gain = float(sigmas / np.linalg.norm(lone) * 2)
         contrast = float(np.linalg.norm(lone) / np.linalg.norm(self.lone))
         signal = gain * (_filtered(self.density, transfer) + contrast * self.amplitude)
