@@ -1,6 +1,5 @@
 """What the segmentation network is shown of a micrograph, in training and in use."""
 
-
 import numpy as np
 
 from faintly.core.fourier import wide_blur
