@@ -119,12 +119,12 @@ class PickModel:
     @property
     def signal_sigmas(self) -> float | None:
         """How far a typical particle stands above the noise, in deviations. Only `auto` knows."""
-        return self.appearance and (2 * self.appearance.typical_log_ratio) ** 0.5
+        return (2 * self.appearance.typical_log_ratio) ** 0.5 if self.appearance else None
 
     @property
     def view_shares(self) -> FloatArray | None:
         """The share of the particles in each of the `templates`. Only `auto` knows."""
-        return self.appearance and self.appearance.particle_shares
+        return self.appearance.particle_shares if self.appearance else None
 
     @property
     def found_particles(self) -> bool:
