@@ -25,6 +25,7 @@ _POINT = re.compile(rf"[(\[]?\s*{_COORDINATE}\s*[,; ]\s*{_COORDINATE}\s*(?:px)?[
 # A step is a stop if it is this many times the median of those around it. So a few dropped
 # frames are no stop, and nor is a change to another frame rate.
 _STOP_INTERVALS, _STEPS_EACH_SIDE = 5.0, 4
+_PIXEL_SIZES_UM = (0.005, 10.0)  # from STED to a camera's own pixels behind a 1x lens
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class Axon:
     points: FloatArray
     directed: bool = False
     drawn: bool = True
+    replaces: tuple[FloatArray, ...] = ()
+    """Lines that it was drawn in place of: what lies only on those is not measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +118,7 @@ class Definitions:
         if unknown:
             raise UsageError(f"There is no option {min(unknown)}. Use {', '.join(cls.OPTIONS)}.")
         if min_frames is not None and not 1 <= min_frames <= 100:
-            raise UsageError(f"The shortest run is {min_frames} frames, but must be from 1 to 100.")
+            raise UsageError(f"`min_frames` is {min_frames}, but must be from 1 to 100.")
         if pause is not None:
             pause = re.sub(r"(?<=m)/s(ec)?$|(?<=px)/frame$", "", str(pause).strip().casefold())
             if "/" in pause:
@@ -140,7 +143,7 @@ class Definitions:
         """Lay the options of `parse` over these definitions. None changes nothing."""
         typed = {name: value for name, value in typed.items() if value is not None}
         if {"min_frames", "min_duration"} <= typed.keys():
-            raise UsageError("Give the shortest run or pause in frames or in seconds, not both.")
+            raise UsageError("Give `min_frames` or `min_duration`, not both.")
         replaced = {"min_duration": None} if "min_frames" in typed else {}
         return self.parse(**self.as_typed() | replaced | typed)
 
@@ -167,13 +170,13 @@ class Definitions:
         if self.pause and self.pause.unit != "px" and not calibrated:
             raise InputError(
                 f"A pause under {spell_speed(self.pause)} needs the pixel size and the interval. "
-                "Give them, or a speed such as 0.5px/frame."
+                "Give `pixel_size_um` and `interval_s`, or a speed such as 0.5px/frame."
             )
         in_seconds = self.min_duration or any(phase.unit == "s" for phase in self.phases)
         if in_seconds and recording.times_s is None:
             raise InputError(
                 "The interval is unknown, so seconds cannot be turned into frames. "
-                "Give the interval, or give the phases and the shortest run in frames."
+                "Give `interval_s`, or `min_frames` and `phases` in frames."
             )
 
     @property
@@ -203,9 +206,9 @@ class Transport(NamedTuple):
     axons: pd.DataFrame
     movie: pd.DataFrame
     lines: list[Axon]
-    phases: pd.DataFrame = None
-    time_course: pd.DataFrame = None
-    distances: pd.DataFrame = None
+    phases: pd.DataFrame
+    time_course: pd.DataFrame
+    distances: pd.DataFrame
 
 
 def stops(times_s: FloatArray) -> BoolArray:
@@ -259,10 +262,20 @@ def spell_speed(pause: Length | None) -> str:
 
 
 def check_calibration(pixel_size_um: float | None, interval_s: float | None) -> None:
-    """Refuse a pixel size or an interval that no movie can have."""
+    """Refuse a pixel size or an interval that no movie can have, and name the likely unit."""
     for name, value in (("pixel size", pixel_size_um), ("interval", interval_s)):
         if value is not None and not 0 < value < math.inf:
             raise UsageError(f"The {name} is {value:g}, but must be above zero.")
+    smallest, largest = _PIXEL_SIZES_UM
+    if pixel_size_um and not smallest <= pixel_size_um <= largest:
+        unit, factor = ("nm", 1e-3) if pixel_size_um > largest else ("mm", 1e3)
+        meant = f" If that is in {unit}, give {pixel_size_um * factor:g}."
+        raise UsageError(
+            f"A pixel size of {pixel_size_um:g} µm is beyond any light microscope's: it must be "
+            f"from {smallest:g} to {largest:g} µm."
+            + meant
+            * (smallest <= pixel_size_um * factor <= largest)
+        )
 
 
 def _one_length(typed: str | float | None) -> Length | None:

@@ -1,19 +1,22 @@
-"""The measures of transport.
+"""The tables of transport: for segments, tracks, axons, the movie, and parts of the movie."""
 
-Each is a ratio of sums over tracks, so one set of formulas serves a track, an axon and a movie.
-An unknown pixel size or time is NaN, which leaves the columns in µm and seconds empty.
-"""
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from faintly.live.transport.axon_paths import Paths, axon_names, bounds_of, fit_paths
-from faintly.live.transport.segments import Segments, cut_segments, knot_times_s
+from faintly.live.axons.lines import NO_AXON, visible_length_px
+from faintly.live.transport.axon_paths import Placed, bounds_of, place_on_axons
+from faintly.live.transport.paths import Paths, fit_paths
+from faintly.live.transport.segments import Segments, cut_segments
+from faintly.live.transport.tallies import Columns, Exposure, motion, ratio, shares, tally, traffic
+from faintly.live.transport.timeline import Timeline, between
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
+from faintly.model.length import Length
 from faintly.model.transport import Axon, Definitions, Recording, Transport
 
-Columns = dict[str, AnyArray]
-_WAYS = {"": 0, "anterograde_": 1, "retrograde_": -1}
+_MOST_TIME_BINS, _LEAST_BIN_FRAMES = 20, 5
+_PERIOD = ("start_frame", "end_frame", "start_s", "end_s")
 
 
 def measure_transport(
@@ -26,206 +29,187 @@ def measure_transport(
 ) -> Transport:
     """Return all the tables of one movie, whose tracks are sorted by track and frame."""
     definitions = definitions.for_recording(recording)
-    paths = fit_paths(tracks, axons, recording, soma=soma, definitions=definitions)
+    placed = place_on_axons(tracks, axons, recording, soma=soma, definitions=definitions)
+    paths = fit_paths(placed, Timeline.of(recording), definitions)
     segments = cut_segments(paths, definitions)
-    tallies = tally(paths, segments)
-    distance_um = paths.positions["distance_px"] * _pixel_um(paths)
+    movie = movie_table(paths, segments)
     return Transport(
-        tracks.assign(**paths.positions, distance_um=distance_um),
-        pd.DataFrame(segment_table(paths, segments)),
-        pd.DataFrame(track_table(paths, segments, tallies)),
-        pd.DataFrame(axon_table(paths, tallies)),
-        pd.DataFrame(movie_table(paths, tallies)),
-        paths.axons,
-        pd.DataFrame(),
-        pd.DataFrame(),
-        pd.DataFrame(),
+        tracks.assign(**_position_columns(paths, segments)),
+        pd.DataFrame(_segment_table(paths, segments)),
+        pd.DataFrame(track_table(paths, segments)),
+        pd.DataFrame(_axon_table(paths, segments)),
+        pd.DataFrame(movie),
+        placed.axons,
+        _phase_table(paths, definitions, list(movie)),
+        pd.DataFrame(_time_table(paths, segments)),
+        pd.DataFrame(distance_table(paths, segments, definitions.distance_bin)),
     )
 
 
-def segment_table(paths: Paths, segments: Segments) -> Columns:
-    """Return one row for each run and pause."""
-    track, um = segments.track, _pixel_um(paths)
+def movie_table(paths: Paths, segments: Segments) -> Columns:
+    """Return one row for all of the paths."""
+    at = paths.positions
+    return {
+        **_measures(paths, segments, np.zeros(len(at.frame), int), 1, _exposure(paths)),
+        "axons": np.array([len(paths.placed.axons)]),
+        "tracks_off_axons": np.array([len(np.unique(at.track[at.axon == NO_AXON]))]),
+    }
+
+
+def track_table(paths: Paths, segments: Segments) -> Columns:
+    """Return one row for each measured track. Its axon is the one at its middle."""
+    placed, at, order = paths.placed, paths.positions, np.argsort(paths.rows)
+    tracks, group = np.unique(at.track, return_inverse=True)
+    sums, bounds = tally(paths, segments, group, len(tracks)), bounds_of(at.track[order])
+    span_px = np.maximum.reduceat(segments.span_px[paths.path[order]], bounds[:-1])
+    way = sums["anterograde_net_px"] - sums["retrograde_net_px"]
+    return {
+        "track": placed.labels[tracks],
+        "axon": placed.axon_names(at.axon[order[(bounds[:-1] + bounds[1:]) // 2]]),
+        "first_frame": at.frame[order[bounds[:-1]]],
+        "last_frame": at.frame[order[bounds[1:] - 1]],
+        "motile": sums["motile"],
+        "direction": _direction(np.sign(way).astype(int)),
+        "span_um": span_px * placed.pixel_um,
+        "span_px": span_px,
+        **motion(sums, placed.pixel_um),
+    }
+
+
+def distance_table(paths: Paths, segments: Segments, width: Length | None) -> Columns:
+    """Return one row for each bin of outward distance that holds an axon with a direction."""
+    placed, at = paths.placed, paths.positions
+    bin_px = width.to_px(placed.recording.pixel_size_um, "um")[0] if width else np.nan
+    bins, length_px = _length_by_bin(placed, bin_px)
+    own = np.where(at.directed & (at.axon != NO_AXON), at.outward_px // bin_px, np.nan)
+    group = np.where(np.isin(own, bins), np.searchsorted(bins, own), -1)
+    watched = _exposure(paths)._replace(axon_px=length_px, directed_px=length_px)
+    edges = {"start_px": bins * bin_px, "end_px": (bins + 1) * bin_px}
+    edges |= {
+        name.replace("px", "um"): (px * placed.pixel_um).round(6) for name, px in edges.items()
+    }
+    return edges | _measures(paths, segments, group, len(bins), watched)
+
+
+def _length_by_bin(placed: Placed, bin_px: float) -> tuple[FloatArray, FloatArray]:
+    lengths: dict[float, float] = {}
+    for axon, entry in zip(placed.axons, placed.entries, strict=True):
+        bins = entry.distances_px(np.arange(len(axon.points) - 1) + 0.5) // bin_px
+        for first, last in pairwise(bounds_of(bins)) if np.isfinite(bins[0]) else ():
+            seen_px = visible_length_px(axon.points[first : last + 1], placed.recording)
+            lengths[bins[first]] = lengths.get(bins[first], 0) + seen_px
+    bins, length_px = np.reshape(sorted(lengths.items()), (-1, 2)).T
+    return bins, length_px
+
+
+def _position_columns(paths: Paths, segments: Segments) -> Columns:
+    placed, at = paths.placed, paths.placed.positions
+    fitted_px, motile = np.full(len(at.frame), np.nan), np.zeros(len(at.frame), int)
+    fitted_px[paths.rows], motile[paths.rows] = paths.fitted_along_px, segments.motile[paths.path]
+    outward_px = np.where(at.directed & placed.from_soma, at.outward_px, np.nan)
+    return {
+        "axon": placed.axon_names(at.axon),
+        "distance_px": at.along_px,
+        "fitted_px": fitted_px,
+        "distance_um": at.along_px * placed.pixel_um,
+        "motile": motile,
+        "soma_distance_px": outward_px,
+        "soma_distance_um": outward_px * placed.pixel_um,
+    }
+
+
+def _segment_table(paths: Paths, segments: Segments) -> Columns:
+    placed, at, middle = paths.placed, paths.positions, segments.middle
     (start_frame, end_frame), (start_px, end_px) = (
-        values[segments.knots].T for values in (paths.knot_frame, paths.knot_px)
+        values[segments.rows].T for values in (at.frame, paths.fitted_along_px)
+    )
+    seen_px, seen_frames, seen_s = (
+        np.abs(between(steps * paths.in_sight, *segments.rows.T))
+        for steps in (paths.step_px, paths.step_frames, paths.step_s)
     )
     return {
-        "track": paths.track[track],
-        "axon": axon_names(paths.axons, paths.axon[track]),
+        "track": placed.labels[at.track[middle]],
+        "axon": placed.axon_names(at.axon[middle]),
         "kind": np.where(segments.sign != 0, "run", "pause"),
-        "direction": _direction(segments.sign * paths.directed[track]),
+        "direction": _direction(segments.sign * at.directed[middle]),
         "start_frame": start_frame,
         "end_frame": end_frame,
         "start_px": start_px,
         "end_px": end_px,
-        "length_um": segments.px * um,
+        "length_um": segments.px * placed.pixel_um,
         "length_px": segments.px,
         "duration_s": segments.seconds,
         "duration_frames": segments.frames,
-        "speed_um_s": _ratio(segments.seen[0] * um, segments.seen[2]),
-        "speed_px_frame": _ratio(segments.seen[0], segments.seen[1]),
+        "speed_um_s": ratio(seen_px * placed.pixel_um, seen_s),
+        "speed_px_frame": ratio(seen_px, seen_frames),
         "reversal": segments.reverses.astype(int),
         "cut": (segments.cut_by != "").astype(int),
         "cut_by": segments.cut_by,
     }
 
 
-def track_table(paths: Paths, segments: Segments, tallies: Columns) -> Columns:
-    """Return one row for each measured track."""
-    bounds, um = bounds_of(paths.knot_track), _pixel_um(paths)
-    way = tallies["anterograde_net_frames"] - tallies["retrograde_net_frames"]
-    return {
-        "track": paths.track,
-        "axon": axon_names(paths.axons, paths.axon),
-        "first_frame": paths.knot_frame[bounds[:-1]],
-        "last_frame": paths.knot_frame[bounds[1:] - 1],
-        "motile": segments.motile.astype(int),
-        "direction": _direction(np.sign(way).astype(int)),
-        "span_um": segments.span_px * um,
-        "span_px": segments.span_px,
-        **_motion(tallies, um),
-    }
-
-
-def axon_table(paths: Paths, tallies: Columns) -> Columns:
-    """Return one row for each axon."""
-    sums, um = _by_axon(paths, tallies), _pixel_um(paths)
-    return {
-        "axon": np.array([axon.name for axon in paths.axons], dtype=object),
-        "directed": np.array([axon.directed for axon in paths.axons], dtype=int),
-        **_shares(sums),
-        **_motion(sums, um),
-        **_traffic(paths, sums),
-    }
-
-
-def movie_table(paths: Paths, tallies: Columns) -> Columns:
-    """Return one row for the whole movie."""
-    sums, on_axons = (
-        {name: values.sum(keepdims=True) for name, values in table.items()}
-        for table in (tallies, _by_axon(paths, tallies))
+def _axon_table(paths: Paths, segments: Segments) -> Columns:
+    placed, count = paths.placed, len(paths.placed.axons)
+    directed = np.array([axon.directed for axon in placed.axons], int)
+    watched = _exposure(paths)._replace(
+        axon_px=placed.axon_px, directed_px=placed.axon_px * directed
     )
+    start_px = np.array([e.distance_px if placed.from_soma else np.nan for e in placed.entries])
     return {
-        **_shares(sums),
-        **_motion(sums, _pixel_um(paths)),
-        **_traffic(paths, on_axons),
-        "axons": np.array([len(paths.axons)]),
-        "tracks_off_axons": (sums["tracks"] - on_axons["tracks"]).astype(int),
+        "axon": placed.axon_names(np.arange(count)),
+        "directed": directed,
+        **_measures(paths, segments, paths.positions.axon, count, watched),
+        "parent": placed.axon_names(np.array([entry.parent for entry in placed.entries], int)),
+        "soma_distance_px": start_px,
+        "soma_distance_um": start_px * placed.pixel_um,
     }
 
 
-def tally(paths: Paths, segments: Segments) -> Columns:
-    """Return, for each track, the amounts whose sums make the measures."""
-    motile, running = segments.motile, segments.sign != 0
-    bounds = bounds_of(paths.knot_track)
-    net_px, frames, seconds = (
-        values[bounds[1:] - 1] - values[bounds[:-1]]
-        for values in (paths.knot_px, paths.knot_frame, knot_times_s(paths))
+def _phase_table(whole: Paths, definitions: Definitions, columns: list[str]) -> pd.DataFrame:
+    """Measure each phase as a movie of its own, so that what stops in it is not motile there."""
+    rows = []
+    for phase in definitions.phases:
+        paths = fit_paths(whole.placed, whole.timeline.during(phase), definitions)
+        measures = movie_table(paths, cut_segments(paths, definitions))
+        frames = np.flatnonzero(paths.timeline.kept)
+        period = _period(paths.timeline, frames[:1], frames[-1:]) if len(frames) else {}
+        rows.append({"phase": phase.name} | {k: v[0] for k, v in (period | measures).items()})
+    return pd.DataFrame(rows, columns=["phase", *_PERIOD, *columns])
+
+
+def _time_table(paths: Paths, segments: Segments) -> Columns:
+    timeline, frames = paths.timeline, len(paths.timeline.kept)
+    count = min(max(frames // _LEAST_BIN_FRAMES, 1), _MOST_TIME_BINS)
+    bin_of = np.arange(frames) * count // frames
+    steps, seconds = (
+        np.bincount(bin_of, np.r_[amounts, 0] + np.r_[0, amounts]) / 2
+        for amounts in (timeline.watched, timeline.watched_s)
     )
-    sized = np.where(np.isnan(paths.length_px), 0, paths.frames_present)
-    tallies: Columns = {
-        "tracks": np.ones(len(motile)),
-        "motile": motile,
-        "present": paths.frames_present,
-        "motile_present": paths.frames_present * motile,
-        "sized": sized,
-        "sized_px": sized * np.nan_to_num(paths.length_px),
-        "jolts_px_frame": _speed_changes(paths, paths.knot_frame) * motile,
-        "jolts_px_s": _speed_changes(paths, knot_times_s(paths)) * motile,
-    }
-    kinds = {"pause": ~running, "whole": running & (segments.cut_by == "")}
-    kinds |= {"reversal": segments.reverses}
-    for way, sign in _WAYS.items():
-        heading = segments.sign * paths.directed[segments.track]
-        kinds[f"{way}run"] = heading == sign if sign else running
-        chosen = motile & (np.sign(net_px) * paths.directed == sign) if sign else motile
-        for unit, amount in (("px", np.abs(net_px)), ("frames", frames), ("s", seconds)):
-            tallies[f"{way}net_{unit}"] = amount * chosen
-    amounts = {"count": 1, "px": segments.px, "frames": segments.frames, "s": segments.seconds}
-    amounts |= dict(zip(("seen_px", "seen_frames", "seen_s"), segments.seen, strict=True))
-    for kind, chosen in kinds.items():
-        for unit, values in amounts.items():
-            tallies[f"{kind}_{unit}"] = np.bincount(segments.track, values * chosen, len(motile))
-    return tallies
+    kept, bounds = np.bincount(bin_of, timeline.kept), bounds_of(bin_of)
+    watched = _exposure(paths)._replace(frames=kept, steps=steps, seconds=seconds)
+    measures = _measures(paths, segments, bin_of[paths.positions.frame], count, watched)
+    return _period(timeline, bounds[:-1], bounds[1:] - 1) | measures
 
 
-def _speed_changes(paths: Paths, times: AnyArray) -> AnyArray:
-    """Sum the sizes of the changes in fitted velocity at each track's knots."""
-    velocity = _ratio(np.diff(paths.knot_px), np.diff(times))
-    inner = paths.knot_track[2:] == paths.knot_track[:-2]
-    changes = np.abs(np.diff(velocity))[inner]
-    return np.bincount(paths.knot_track[2:][inner], changes, len(paths.track))
+def _period(timeline: Timeline, first: IntArray, last: IntArray) -> Columns:
+    ends = (first, last, timeline.times_s[first], timeline.times_s[last])
+    return dict(zip(_PERIOD, ends, strict=True))
 
 
-def _by_axon(paths: Paths, tallies: Columns) -> Columns:
-    count = len(paths.axons)
-    sums = {k: np.bincount(paths.axon + 1, v, count + 1)[1:] for k, v in tallies.items()}
-    directed = np.array([axon.directed for axon in paths.axons], dtype=bool)
-    return sums | {"axon_px": paths.axon_px, "directed_px": paths.axon_px * directed}
+def _exposure(paths: Paths) -> Exposure:
+    """Return that of all the axons, for all the time."""
+    placed, timeline = paths.placed, paths.timeline
+    directed_px = placed.axon_px @ [axon.directed for axon in placed.axons]
+    time = (timeline.kept.sum(), timeline.watched.sum(), timeline.watched_s.sum())
+    return Exposure(placed.axon_px.sum(), directed_px, *time)
 
 
-def _shares(sums: Columns) -> Columns:
-    return {
-        "tracks": sums["tracks"].astype(int),
-        "motile_fraction": _ratio(sums["motile_present"], sums["present"]),
-        "motile_track_fraction": _ratio(sums["motile"], sums["tracks"]),
-    }
-
-
-def _motion(sums: Columns, um: float) -> Columns:
-    table = {}
-    for name, kind in (("speed", "run_seen"), ("net_speed", "net")):
-        for way in _WAYS:
-            px = sums[f"{way}{kind}_px"]
-            table[f"{way}{name}_um_s"] = _ratio(px * um, sums[f"{way}{kind}_s"])
-            table[f"{way}{name}_px_frame"] = _ratio(px, sums[f"{way}{kind}_frames"])
-    for name, kind in [*((f"{way}run", f"{way}run") for way in _WAYS), ("whole_run", "whole")]:
-        px = _ratio(sums[f"{kind}_px"], sums[f"{kind}_count"])
-        table |= {f"{name}_length_um": px * um, f"{name}_length_px": px}
-    seconds, frames = sums["net_s"], sums["net_frames"]
-    length_px = _ratio(sums["sized_px"], sums["sized"])
-    return table | {
-        "runs": sums["run_count"].astype(int),
-        "cut_runs": (sums["run_count"] - sums["whole_count"]).astype(int),
-        "acceleration_um_s2": _ratio(sums["jolts_px_s"] * um, seconds),
-        "acceleration_px_frame2": _ratio(sums["jolts_px_frame"], frames),
-        "pauses": sums["pause_count"].astype(int),
-        "pauses_per_min": _ratio(60 * sums["pause_count"], seconds),
-        "pauses_per_frame": _ratio(sums["pause_count"], frames),
-        "pause_duration_s": _ratio(sums["pause_s"], sums["pause_count"]),
-        "pause_duration_frames": _ratio(sums["pause_frames"], sums["pause_count"]),
-        "reversals": sums["reversal_count"].astype(int),
-        "reversals_per_min": _ratio(60 * sums["reversal_count"], seconds),
-        "reversals_per_frame": _ratio(sums["reversal_count"], frames),
-        "length_um": length_px * um,
-        "length_px": length_px,
-    }
-
-
-def _traffic(paths: Paths, sums: Columns) -> Columns:
-    """Flux is averaged over every place for the line, which is distance run over axon length."""
-    recording, um, table = paths.recording, _pixel_um(paths), {}
-    for way, sign in _WAYS.items():
-        line_px = sums["directed_px" if sign else "axon_px"]
-        per_frame = _ratio(sums[f"{way}run_px"], line_px * (recording.frames - 1))
-        table[f"{way}flux_per_min"] = 60 * per_frame / (recording.interval_s or np.nan)
-        table[f"{way}flux_per_frame"] = per_frame
-    per_100px = _ratio(100 * sums["present"], sums["axon_px"] * recording.frames)
-    return table | {
-        "density_per_100um": per_100px / um,
-        "density_per_100px": per_100px,
-        "axon_length_um": sums["axon_px"] * um,
-        "axon_length_px": sums["axon_px"],
-    }
+def _measures(
+    paths: Paths, segments: Segments, group: IntArray, count: int, watched: Exposure
+) -> Columns:
+    sums, pixel_um = tally(paths, segments, group, count), paths.placed.pixel_um
+    return shares(sums) | motion(sums, pixel_um) | traffic(sums, watched, pixel_um)
 
 
 def _direction(sign: IntArray) -> AnyArray:
     return np.array(["", "anterograde", "retrograde"])[sign]
-
-
-def _pixel_um(paths: Paths) -> float:
-    return paths.recording.pixel_size_um or np.nan
-
-
-def _ratio(amount: AnyArray, per: AnyArray) -> FloatArray:
-    return np.divide(amount, per, out=np.full(len(per), np.nan), where=per > 0)

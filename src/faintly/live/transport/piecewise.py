@@ -9,12 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from faintly.core.jit import kernel
+from faintly.live.transport.axon_paths import labels_of
 from faintly.model.arrays import FloatArray, IntArray
 
 _LEAST_NOISE_PX = 0.1
 _PENALTY_PER_LOG_COUNT = 3.0
+_SPIKE_NOISE = 4.0  # a position this many deviations beyond both its neighbours has half weight
+_ENOUGH_FOR_NOISE = 10  # positions; a track with fewer is taken as no quieter than the others
 # Bounds the work on long movies. Neighbouring pieces of one kind are merged afterwards.
-_LONGEST_PIECE = 256
+_LONGEST_PIECE_ROWS, _LONGEST_PIECE_SHORTEST = 256, 3
 
 
 class Fit(NamedTuple):
@@ -26,56 +29,72 @@ class Fit(NamedTuple):
 
 
 def fit_pieces(
-    frame: IntArray,
     time: FloatArray,
     distance_px: FloatArray,
     weight: FloatArray,
     bounds: IntArray,
     *,
-    min_frames: int,
+    clock: FloatArray,
+    shortest: float,
 ) -> Fit:
-    """Fit each track k, in rows `bounds[k] : bounds[k + 1]`. Inner pieces span `min_frames`."""
-    knots = np.full(len(time), np.nan)
-    noise_px = np.full(len(bounds) - 1, _LEAST_NOISE_PX)
+    """Fit each track k, in rows `bounds[k] : bounds[k + 1]`. Inner pieces last `shortest`.
+
+    `clock` is each row's time in the unit of `shortest`.
+    """
+    track, noise_px = labels_of(bounds), noise_levels_px(time, distance_px, weight, bounds)
+    # A position that leaps out and back in one frame is more likely a neighbour's than real.
+    rows = _inner_rows(track, weight)
+    before, here, after = (distance_px[rows + shift] for shift in (-1, 0, 1))
+    spike_px = here - np.clip(here, np.minimum(before, after), np.maximum(before, after))
     weight = weight.copy()
-    if len(time) > 2:
-        noise_px, weight = _noise_and_weights(time, distance_px, weight, bounds)
+    weight[rows] /= 1 + (spike_px / (_SPIKE_NOISE * noise_px[track[rows]])) ** 4
+    weight = weight.clip(1e-4)
+
     penalty = _PENALTY_PER_LOG_COUNT * np.log(np.diff(bounds).clip(10)) * noise_px**2
-    _fit_all(frame, time, distance_px, weight, bounds, penalty, min_frames, knots)
+    # The search keeps one fit for each knot, so what it finds depends on the end that it starts
+    # from. The better of the two does not.
+    knots, cost = _fit_all(clock, time, distance_px, weight, bounds, penalty, shortest)
+    mirrored = (-clock, -time, distance_px, weight, len(time) - bounds, penalty)
+    knots_back, cost_back = _fit_all(*(values[::-1].copy() for values in mirrored), shortest)
+    knots = np.where((cost_back[::-1] < cost)[track], knots_back[::-1], knots)
     rows = np.flatnonzero(~np.isnan(knots))
     return Fit(rows, knots[rows], noise_px)
 
 
-def _noise_and_weights(
+def noise_levels_px(
     time: FloatArray, distance_px: FloatArray, weight: FloatArray, bounds: IntArray
-) -> tuple[FloatArray, FloatArray]:
-    """Take the noise from how far positions lie off the line between their neighbours."""
-    track = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    rows = np.flatnonzero((track[2:] == track[:-2]) & (weight[1:-1] == 1)) + 1
+) -> FloatArray:
+    """Return each track's noise, from how far positions lie off the line between neighbours."""
+    track = labels_of(bounds)
+    rows = _inner_rows(track, weight)
     before, here, after = (distance_px[rows + shift] for shift in (-1, 0, 1))
     share = (time[rows] - time[rows - 1]) / (time[rows + 1] - time[rows - 1])
-    miss = np.abs(here - before - share * (after - before))
+    # Such a miss has 1.5 times a position's variance, and its median is 1 / 1.4826 deviations.
+    miss = np.abs(here - before - share * (after - before)) * 1.4826 / np.sqrt(1.5)
     counts = np.bincount(track[rows], minlength=len(bounds) - 1)
     ordered = np.append(miss[np.lexsort((miss, track[rows]))], 0)
-    typical = np.where(counts > 0, ordered[np.cumsum(counts) - (counts + 1) // 2], 0)
-    noise_px = np.maximum(typical * 1.4826 / np.sqrt(1.5), _LEAST_NOISE_PX)
-    # A position that leaps out and back in one frame is more likely a neighbour's than real.
-    spike = here - np.clip(here, np.minimum(before, after), np.maximum(before, after))
-    weight[rows] /= 1 + (spike / (4 * noise_px[track[rows]])) ** 4
-    return noise_px, weight.clip(1e-4)
+    own = np.where(counts > 0, ordered[np.cumsum(counts) - (counts + 1) // 2], 0)
+    pooled = np.median(miss) if len(miss) else 0
+    return np.where(counts < _ENOUGH_FOR_NOISE, own.clip(pooled), own).clip(_LEAST_NOISE_PX)
+
+
+def _inner_rows(track: IntArray, weight: FloatArray) -> IntArray:
+    """Return the rows that were seen, and have a neighbour on each side."""
+    return np.flatnonzero((track[2:] == track[:-2]) & (weight[1:-1] == 1)) + 1
 
 
 @kernel
 def _fit_all(
-    frame: IntArray,
+    clock: FloatArray,
     time: FloatArray,
     y: FloatArray,
     weight: FloatArray,
     bounds: IntArray,
     penalty: FloatArray,
-    min_frames: int,
-    knots: FloatArray,
-) -> None:
+    shortest: float,
+) -> tuple[FloatArray, FloatArray]:
+    """Return the fitted value at each knot, NaN in the other rows, and each track's cost."""
+    knots = np.full(len(y), np.nan)
     # The best fit with a knot at row j costs a·v² − 2b·v + c, where v is the value there.
     # The knot before it is at row `back`, with the value `offset − slope·v`.
     a, b, c = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
@@ -88,12 +107,15 @@ def _fit_all(
             if best[i] == np.inf:
                 continue
             w = wt = wtt = wy = wty = wyy = 0.0
-            for j in range(i + 1, min(i + _LONGEST_PIECE, last) + 1):
+            for j in range(i + 1, last + 1):
+                lasted = clock[j] - clock[i]
+                if j - i > _LONGEST_PIECE_ROWS and lasted > _LONGEST_PIECE_SHORTEST * shortest:
+                    break
                 t, v = time[j] - time[i], y[j] - y[first]
                 w, wt, wtt = w + weight[j], wt + weight[j] * t, wtt + weight[j] * t * t
                 wy, wty, wyy = wy + weight[j] * v, wty + weight[j] * t * v, wyy + weight[j] * v * v
                 # The ends of a track may cut a piece short.
-                if frame[j] - frame[i] < min_frames and i != first and j != last:
+                if lasted < shortest and i != first and j != last:
                     continue
                 per_t = 1 / t
                 end, end_y = wtt * per_t * per_t, wty * per_t
@@ -110,3 +132,4 @@ def _fit_all(
         while row > first:
             row, value = back[row], offset[row] - slope[row] * value
             knots[row] = value + y[first]
+    return knots, best[bounds[1:] - 1]

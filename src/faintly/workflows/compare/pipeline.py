@@ -11,10 +11,13 @@ import pandas as pd
 
 from faintly.errors import InputError, UsageError
 from faintly.io.tables.samples import match_samples, read_samples
-from faintly.live.transport.axon_paths import Paths, fit_paths
-from faintly.live.transport.measures import Columns, movie_table, tally, track_table
+from faintly.live.transport.axon_paths import place_on_axons
+from faintly.live.transport.measures import movie_table, track_table
+from faintly.live.transport.paths import Paths, fit_paths
 from faintly.live.transport.segments import cut_segments
 from faintly.live.transport.statistics import contrast, half_interval, holm
+from faintly.live.transport.tallies import Columns
+from faintly.live.transport.timeline import Timeline
 from faintly.model.comparison import ALPHA, PRIMARY_SHARE, UNITS, Comparison, Measure
 from faintly.model.length import Length
 from faintly.model.transport import Definitions, check_calibration, spell, spell_speed
@@ -151,14 +154,15 @@ def _fit(movies: Iterable[TrackedMovie], given: Definitions) -> tuple[list[Paths
                     f"they cannot be compared. Give it in the sample sheet's column {column}."
                 )
         used = given.for_recording(movie.recording)
-        paths.append(
-            fit_paths(movie.tracks, movie.axons, movie.recording, soma=movie.soma, definitions=used)
+        placed = place_on_axons(
+            movie.tracks, movie.axons, movie.recording, soma=movie.soma, definitions=used
         )
+        paths.append(fit_paths(placed, Timeline.of(movie.recording), used))
     return paths, used
 
 
 def _measures(paths: list[Paths], primary: Sequence[str] | None, notes: list[str]) -> list[Measure]:
-    known = [bool(movie.directed.any()) for movie in paths if len(movie.track)]
+    known = [bool(movie.positions.directed.any()) for movie in paths if len(movie.rows)]
     directed = bool(known) and all(known)
     if not directed:
         which = f"{known.count(False)} of the movies" if any(known) else "the movies"
@@ -170,7 +174,7 @@ def _measures(paths: list[Paths], primary: Sequence[str] | None, notes: list[str
 
     typed = [primary] if isinstance(primary, str) else primary or ()
     chosen = [_measure_named(name, directed) for name in typed] or both_ways(_PRIMARY)
-    recording = paths[0].recording
+    recording = paths[0].placed.recording
     spatial, timed = recording.pixel_size_um is not None, recording.times_s is not None
     measures = []
     for name in dict.fromkeys([*chosen, *both_ways([*_PRIMARY, *_OTHERS])]):
@@ -194,10 +198,10 @@ def _measure_named(typed: str, directed: bool) -> str:
 
 
 def _by_movie(labels: pd.DataFrame, paths: list[Paths], definitions: Definitions) -> pd.DataFrame:
-    rows = [movie_table(movie, tally(movie, cut_segments(movie, definitions))) for movie in paths]
-    calibration = [(movie.recording.pixel_size_um, movie.recording.interval_s) for movie in paths]
+    rows = [movie_table(movie, cut_segments(movie, definitions)) for movie in paths]
+    calibration = [(m.placed.recording.pixel_size_um, m.placed.recording.interval_s) for m in paths]
     known = pd.DataFrame(calibration, columns=["pixel_size_um", "interval_s"], dtype=float)
-    known["frames"] = [movie.recording.frames for movie in paths]
+    known["frames"] = [movie.placed.recording.frames for movie in paths]
     return pd.concat([labels, _stacked(rows), known], axis=1)
 
 
@@ -205,8 +209,8 @@ def _by_track(labels: pd.DataFrame, paths: list[Paths], definitions: Definitions
     tables = []
     for movie in paths:
         segments = cut_segments(movie, definitions)
-        tables.append(track_table(movie, segments, tally(movie, segments)))
-    owners = labels.loc[labels.index.repeat([len(movie.track) for movie in paths])]
+        tables.append(track_table(movie, segments))
+    owners = labels.loc[labels.index.repeat([len(table["track"]) for table in tables])]
     return pd.concat([owners.reset_index(drop=True), _stacked(tables)], axis=1)
 
 
