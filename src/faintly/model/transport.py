@@ -25,7 +25,9 @@ _POINT = re.compile(rf"[(\[]?\s*{_COORDINATE}\s*[,; ]\s*{_COORDINATE}\s*(?:px)?[
 # A step is a stop if it is this many times the median of those around it. So a few dropped
 # frames are no stop, and nor is a change to another frame rate.
 _STOP_INTERVALS, _STEPS_EACH_SIDE = 5.0, 4
-_PIXEL_SIZES_UM = (0.005, 10.0)  # from STED to a camera's own pixels behind a 1x lens
+# From super-resolution to the coarsest pixels that show an axon; cameras' own begin at 6.5 µm.
+_PIXEL_SIZES_UM, _LARGEST_CAMERA_PIXEL_UM = (0.002, 6.0), 26.0
+_INTERVALS_S = (0.0001, 3600.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +165,9 @@ class Definitions:
         return self.for_calibration(spatial=spatial, timed=timed)
 
     def check_calibration(self, recording: Recording) -> None:
-        """Refuse thresholds in units that a movie's calibration cannot give."""
+        """Refuse a movie's calibration if it is absurd, or cannot give the thresholds' units."""
+        if fault := calibration_fault(recording.pixel_size_um, recording.interval_s):
+            raise InputError(fault)
         for length in filter(None, (self.motile, self.reversal, self.reach, self.distance_bin)):
             length.to_px(recording.pixel_size_um, "um")
         calibrated = recording.pixel_size_um and recording.times_s is not None
@@ -262,20 +266,32 @@ def spell_speed(pause: Length | None) -> str:
 
 
 def check_calibration(pixel_size_um: float | None, interval_s: float | None) -> None:
-    """Refuse a pixel size or an interval that no movie can have, and name the likely unit."""
+    """Refuse a pixel size or an interval that no movie of an axon can have."""
+    if fault := calibration_fault(pixel_size_um, interval_s):
+        raise UsageError(fault)
+
+
+def calibration_fault(pixel_size_um: float | None, interval_s: float | None) -> str:
+    """Say what is wrong with a calibration and what was likely meant, or return empty text."""
     for name, value in (("pixel size", pixel_size_um), ("interval", interval_s)):
         if value is not None and not 0 < value < math.inf:
-            raise UsageError(f"The {name} is {value:g}, but must be above zero.")
-    smallest, largest = _PIXEL_SIZES_UM
-    if pixel_size_um and not smallest <= pixel_size_um <= largest:
-        unit, factor = ("nm", 1e-3) if pixel_size_um > largest else ("mm", 1e3)
-        meant = f" If that is in {unit}, give {pixel_size_um * factor:g}."
-        raise UsageError(
-            f"A pixel size of {pixel_size_um:g} µm is beyond any light microscope's: it must be "
-            f"from {smallest:g} to {largest:g} µm."
-            + meant
-            * (smallest <= pixel_size_um * factor <= largest)
+            return f"The {name} is {value:g}, but must be above zero."
+    if pixel_size_um and not _PIXEL_SIZES_UM[0] <= pixel_size_um <= _PIXEL_SIZES_UM[1]:
+        likely = "Is it the camera's own, before the magnification?"
+        if pixel_size_um < _PIXEL_SIZES_UM[0]:
+            likely = "Is it in mm or m?"
+        elif pixel_size_um > _LARGEST_CAMERA_PIXEL_UM:
+            likely = f"If it is in nm, that is {pixel_size_um / 1000:g} µm."
+        return (
+            f"A pixel size of {pixel_size_um:g} µm is outside {_PIXEL_SIZES_UM[0]:g} to "
+            f"{_PIXEL_SIZES_UM[1]:g} µm. {likely} Give `pixel_size_um` in µm."
         )
+    if interval_s and not _INTERVALS_S[0] <= interval_s <= _INTERVALS_S[1]:
+        return (
+            f"An interval of {interval_s:g} s is outside {_INTERVALS_S[0]:g} to "
+            f"{_INTERVALS_S[1]:g} s. Is it in another unit? Give `interval_s` in seconds."
+        )
+    return ""
 
 
 def _one_length(typed: str | float | None) -> Length | None:

@@ -156,7 +156,7 @@ def _on_routes(
         rows = np.flatnonzero(route == number)
         nearest = np.nan_to_num(distance_px[rows]).round().clip(0, len(way.axon) - 1).astype(int)
         axon[rows], sense[rows] = way.axon[nearest], way.sense[nearest]
-        along_px[rows] = way.index[nearest] + sense[rows] * (distance_px[rows] - nearest)
+        along_px[rows] = way.along_px[nearest] + sense[rows] * (distance_px[rows] - nearest)
         outward_px[rows] += way.start_px
     return axon, along_px, outward_px, sense
 

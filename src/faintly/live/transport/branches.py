@@ -24,23 +24,23 @@ _MERGING_COSINE = -0.8
 
 
 class Entry(NamedTuple):
-    """How a line is reached: at its point `index`, `distance_px` from the cell body.
+    """How a line is reached: at its point `at`, `distance_px` from the cell body.
 
     A branch is reached from the point `junction` of the line `parent`.
     """
 
     distance_px: float
-    index: int = 0
+    at: int = 0
     parent: int = NO_AXON
     junction: int = 0
 
     def distances_px(self, indices: IntArray | FloatArray) -> FloatArray:
         """Return the distance from the cell body to places along the line."""
-        return self.distance_px + np.abs(indices - self.index).astype(float)
+        return self.distance_px + np.abs(indices - self.at).astype(float)
 
 
 class Route(NamedTuple):
-    """An even line from the cell body to a tip, with the axon and its index at each point.
+    """An even line from the cell body to a tip, with each point's axon and place along it.
 
     `sense` is -1 at the points where the route runs against that axon's line.
     """
@@ -48,7 +48,7 @@ class Route(NamedTuple):
     line: Axon
     start_px: float
     axon: IntArray
-    index: IntArray
+    along_px: IntArray
     sense: IntArray
 
 
@@ -73,7 +73,7 @@ def branch_out(
                         heapq.heappush(queue, (found, child))
 
     def turned(k: int) -> bool:
-        return k in entries and 2 * entries[k].index > len(axons[k].points)
+        return k in entries and 2 * entries[k].at > len(axons[k].points)
 
     def renumbered(k: int, index: int) -> int:
         return len(axons[k].points) - 1 - index if turned(k) else index
@@ -83,7 +83,7 @@ def branch_out(
         replace(axon, points=axon.points[:: -1 if turned(k) else 1], directed=k in entries)
         for k, axon in enumerate(axons)
     ], [
-        e._replace(index=renumbered(k, e.index), junction=renumbered(e.parent, e.junction))
+        e._replace(at=renumbered(k, e.at), junction=renumbered(e.parent, e.junction))
         for k, e in enumerate(reached)
     ]
 
@@ -94,13 +94,13 @@ def routes(axons: list[Axon], entries: list[Entry]) -> list[Route]:
         _route(axons, entries, k, tip)
         for k, axon in enumerate(axons)
         for tip in (len(axon.points) - 1, 0)
-        if tip != entries[k].index
+        if tip != entries[k].at
     ]
 
 
 def _route(axons: list[Axon], entries: list[Entry], k: int, tip: int) -> Route:
-    entry, sense = entries[k], 1 if tip >= entries[k].index else -1
-    index = np.arange(entry.index, tip + sense, sense)
+    entry, sense = entries[k], 1 if tip >= entries[k].at else -1
+    index = np.arange(entry.at, tip + sense, sense)
     points = axons[k].points[index]
     if entry.parent == NO_AXON:
         line, start_px = replace(axons[k], points=points), float(np.nan_to_num(entry.distance_px))
@@ -108,12 +108,12 @@ def _route(axons: list[Axon], entries: list[Entry], k: int, tip: int) -> Route:
     trunk = _route(axons, entries, entry.parent, entry.junction)
     steps = round(np.hypot(*(points[0] - trunk.line.points[-1])))
     bridge = np.linspace(trunk.line.points[-1], points[0], steps, endpoint=False)
-    index = np.arange(entry.index - sense * steps, tip + sense, sense)
+    index = np.arange(entry.at - sense * steps, tip + sense, sense)
     return Route(
         replace(axons[k], points=np.vstack([trunk.line.points[:-1], bridge, points])),
         trunk.start_px,
         np.r_[trunk.axon[:-1], np.full(len(index), k)],
-        np.r_[trunk.index[:-1], index],
+        np.r_[trunk.along_px[:-1], index],
         np.r_[trunk.sense[:-1], np.full(len(index), sense)],
     )
 
@@ -144,10 +144,10 @@ def _junctions(
     for index, junction, gap_px in contacts:
         # 1 at the branch's start, -1 at its end, and 0 where it runs both ways from here.
         leaving = int(index <= near_px) - int(index >= len(branch) - 1 - near_px)
-        outward = tangents(trunk)[junction] * (1 if junction >= reached.index else -1)
+        outward = tangents(trunk)[junction] * (1 if junction >= reached.at else -1)
         merges = leaving * tangents(branch)[index] @ outward < _MERGING_COSINE
         if not merges and (index <= near_px or not axons[child].directed):
-            distance_px = reached.distance_px + abs(junction - reached.index) + gap_px
+            distance_px = reached.distance_px + abs(junction - reached.at) + gap_px
             yield Entry(distance_px, index, parent, junction)
 
 

@@ -152,7 +152,7 @@ def _joined(at: Positions, bounds: IntArray, time: FloatArray, timeline: Timelin
     before = np.repeat(np.arange(len(first)), high - low)
     after = by_start[np.arange(len(before)) + np.repeat(high - np.cumsum(high - low), high - low)]
 
-    noise_px = np.median(noise_levels_px(time, at.outward_px, _weights(at), bounds))
+    noise_px = float(np.median(noise_levels_px(time, at.outward_px, _weights(at), bounds)))
     fits = _carries_on(at, time, first[before], last[before], first[after], last[after], noise_px)
     before, after = before[fits], after[fits]
     alone = (np.bincount(before)[before] == 1) & (np.bincount(after)[after] == 1)

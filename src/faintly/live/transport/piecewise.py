@@ -4,7 +4,7 @@ Differences between frames would turn localisation noise into speed. The knots a
 dynamic programming: each costs a penalty, in units of the track's own noise.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,8 +54,9 @@ def fit_pieces(
     # The search keeps one fit for each knot, so what it finds depends on the end that it starts
     # from. The better of the two does not.
     knots, cost = _fit_all(clock, time, distance_px, weight, bounds, penalty, shortest)
-    mirrored = (-clock, -time, distance_px, weight, len(time) - bounds, penalty)
-    knots_back, cost_back = _fit_all(*(values[::-1].copy() for values in mirrored), shortest)
+    flipped = (-clock, -time, distance_px, weight, len(time) - bounds, penalty)
+    mirrored: list[Any] = [*(values[::-1].copy() for values in flipped), shortest]
+    knots_back, cost_back = _fit_all(*mirrored)
     knots = np.where((cost_back[::-1] < cost)[track], knots_back[::-1], knots)
     rows = np.flatnonzero(~np.isnan(knots))
     return Fit(rows, knots[rows], noise_px)

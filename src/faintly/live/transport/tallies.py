@@ -34,7 +34,7 @@ def tally(paths: Paths, segments: Segments, group: IntArray, count: int) -> Colu
     """Return the sums behind the measures for `count` groups, given each position's, or -1."""
     slot = group + 1
 
-    def summed(rows: AnyArray | slice, amounts: AnyArray) -> FloatArray:
+    def summed(rows: AnyArray | slice, amounts: AnyArray) -> AnyArray:
         return np.bincount(slot[rows], amounts, count + 1)[1:]
 
     sums = {name: summed(slice(None), amounts) for name, amounts in _of_positions(paths, segments)}
