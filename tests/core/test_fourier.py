@@ -25,12 +25,8 @@ def test_the_wide_blur_is_a_mirrored_gaussian(sigma_px, shape):
     assert np.abs(wide_blur(image, sigma_px) - expected).max() < 0.01 * expected.std() + 1e-4
 
 
-@pytest.mark.parametrize("mode", ["r", "c"])
-def test_a_map_summed_in_strips_gives_the_same_and_keeps_its_edits(tmp_path, monkeypatch, mode):
-    monkeypatch.setattr("faintly.core.mapped._STRIP_BYTES", 10_000)
-    np.ones((120, 90), np.float32).tofile(tmp_path / "image")
-    pixels = np.memmap(tmp_path / "image", np.float32, mode, shape=(120, 90))
-    expected = np.full((40, 30), 9.0)
-    if mode == "c":
-        pixels[-1, -1], expected[-1, -1] = 2, 10
-    assert np.array_equal(sum_blocks(pixels, 3), expected)
+def test_block_sums_are_the_same_in_strips(monkeypatch):
+    pixels = np.random.default_rng(0).normal(size=(121, 92)).astype(np.float32)
+    whole = sum_blocks(pixels, 3)
+    monkeypatch.setattr("faintly.core.fourier._STRIP_BYTES", 8_000)
+    assert np.array_equal(sum_blocks(pixels, 3), whole)

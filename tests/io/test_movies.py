@@ -84,7 +84,7 @@ def test_options_choose_the_channel_and_the_z_plane(tmp_path):
     path = tmp_path / "m.ome.tif"
     metadata = {"axes": "TZCYX", "Channel": {"Name": ["GFP", "mCherry"]}}
     tifffile.imwrite(path, HYPERSTACK, metadata=metadata, photometric="minisblack")
-    with pytest.raises(InputError, match=r"2 channels: 1 \(GFP\), 2 \(mCherry\).*--channel"):
+    with pytest.raises(InputError, match=r"2 channels: 1 \(GFP\), 2 \(mCherry\).*`channel`"):
         read_movie(path)
     projected = read_movie(path, channel="mcherry")
     assert np.array_equal(projected.frames[:], HYPERSTACK[:, :, 1].max(axis=1))
@@ -94,7 +94,7 @@ def test_options_choose_the_channel_and_the_z_plane(tmp_path):
     for wrong in ({"channel": 0}, {"channel": "DAPI"}, {"z": 4}, {"z": "time"}, {"position": 2}):
         with pytest.raises(InputError, match=r"m\.ome\.tif"):
             read_movie(path, **{"channel": 1} | wrong)
-    with pytest.raises(UsageError, match="--z"):
+    with pytest.raises(UsageError, match="`z`"):
         read_movie(path, z="deep")
 
 
@@ -102,7 +102,7 @@ def test_positions_are_listed_and_each_has_its_own_calibration(tmp_path):
     with tifffile.TiffWriter(tmp_path / "m.ome.tif") as file:
         for name, movie, size in (("left", MOVIE, 0.1), ("right", MOVIE[:5, :9], 0.3)):
             file.write(movie, metadata={"axes": "TYX", "Name": name, "PhysicalSizeX": size})
-    with pytest.raises(InputError, match=r"2 positions: 1 \(left\), 2 \(right\).*--position"):
+    with pytest.raises(InputError, match=r"2 positions: 1 \(left\), 2 \(right\).*`position`"):
         read_movie(tmp_path / "m.ome.tif")
     right = read_movie(tmp_path / "m.ome.tif", position="right")
     assert np.array_equal(right.frames[:], MOVIE[:5, :9])

@@ -6,10 +6,10 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from faintly.core.mapped import strips
 from faintly.model.arrays import AnyArray, FloatArray
 
 _TILE_PX = 256
+_STRIP_BYTES = 2**20  # so that what was just read from a file is still in the cache
 
 
 @lru_cache(maxsize=8)
@@ -23,10 +23,14 @@ def frequencies(shape: tuple[int, int]) -> FloatArray:
 def sum_blocks(pixels: AnyArray, block: int) -> FloatArray:
     """Sum squares of `block` pixels in one pass. Rows and columns left over at the far end go."""
     height, width = pixels.shape[0] // block, pixels.shape[1] // block
-    bands = np.asarray(pixels)[: height * block, : width * block].reshape(height, block, -1)
+    rows = block * max(1, _STRIP_BYTES // (block * pixels.shape[1] * pixels.dtype.itemsize))
+    sums = np.empty((height, width), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):  # NaN and infinity pass through
-        parts = [_summed_bands(strip, width) for strip in strips(bands)]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        for top in range(0, height * block, rows):
+            strip = np.asarray(pixels[top : min(top + rows, height * block), : width * block])
+            bands = strip.reshape(len(strip) // block, block, width * block)
+            sums[top // block : (top + rows) // block] = _summed_bands(bands, width)
+    return sums
 
 
 def _summed_bands(bands: AnyArray, width: int) -> FloatArray:

@@ -1,6 +1,7 @@
 """What every reader shares: finding the file, and saying in one line why it cannot be read."""
 
 import importlib
+import os
 import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ PICTURE = (".png", ".jpg", ".jpeg")
 SPIDER = (".spi", ".spider", ".xmp")
 DM = (".dm3", ".dm4")
 MICROSCOPE = (".nd2", ".czi", ".lif", ".zarr")
-IMAGE = (*TIFF, *MRC, *PICTURE, *SPIDER, *DM, *MICROSCOPE)
+VIDEO = (".avi", ".mp4", ".mov")
+IMAGE = (*TIFF, *MRC, *PICTURE, *SPIDER, *DM, *MICROSCOPE, *VIDEO)
 
 
 def suffix(path: Path) -> str:
@@ -45,6 +47,14 @@ def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     return sorted(wanted, key=lambda path: (natural_key(path.name), path.name))
 
 
+def subfolders(folder: Path) -> list[Path]:
+    """List the folders in a folder in natural order, without hidden ones and faintly's runs."""
+    with os.scandir(folder) as entries:
+        inner = [folder / e.name for e in entries if e.is_dir() and not e.name.startswith(".")]
+    readable = (path for path in inner if os.access(path, os.R_OK | os.X_OK))
+    return sorted((path for path in readable if not (path / "run.json").exists()), key=natural_key)
+
+
 def check_file(path: Path, *, allow_empty: bool = False) -> int:
     """Return a file's size in bytes, or say why it is not a file to read."""
     if not path.is_file():
@@ -61,7 +71,7 @@ def check_new(path: Path, inputs: Container[Path], *, overwrite: bool) -> None:
     if path.exists() and path.resolve() in inputs:
         raise UsageError(f"{path} is an input, so it is not replaced. Give another name.")
     if (path.exists() or path.is_symlink()) and not overwrite:
-        raise UsageError(f"{path} exists. Give another name, or add --overwrite.")
+        raise UsageError(f"{path} exists. Give another name, or add `overwrite=True`.")
 
 
 @contextmanager
@@ -82,15 +92,14 @@ def reading(path: Path, kind: str) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     """Read a file that a person may have saved from an editor or a spreadsheet."""
-    from charset_normalizer import from_bytes
+    from ftfy import guess_bytes
 
     limits.check_count(path, check_file(path, allow_empty=True), limits.MAX_TABLE_BYTES, "bytes")
     with reading(path, "text"):
-        encodings = ["ascii", "utf_8", "utf_16", "cp1252"]
-        text = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=100).best()
-    if text is None or "\0" in str(text):
+        text, _ = guess_bytes(path.read_bytes())
+    if "\0" in text:
         raise InputError(f"{path}: is not plain text. Save it as text or CSV, in UTF-8.")
-    return str(text).replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def import_extra(module: str, extra: str, path: Path) -> ModuleType:

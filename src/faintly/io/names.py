@@ -15,34 +15,56 @@ _EXTENSION = re.compile(
 _CRYOSPARC_ID = re.compile(r"^\d{21}_")
 
 
-def match_names(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+def match_names(
+    names: Iterable[str], known: Iterable[str], *, strict: bool = False
+) -> dict[str, str]:
     """Map each name to the known one with the same stem that shares most of its folders.
 
     Letter case, the extension and the kind of slash matter only to break a tie. Names that match
-    nothing are left out.
+    nothing are left out, as are those whose folders contradict. A folder may go by another name
+    on the other side, as labels and moved images do, unless one side has folders of both names.
+    With `strict`, it may not: `mutant/m` is never `control/m`.
     """
-    by_stem, best = defaultdict(list), {}
-    for other in dict.fromkeys(known):
-        by_stem[_parts(other)[0]].append(other)
-    for name in dict.fromkeys(names):
-        likeness = {other: _likeness(name, other) for other in by_stem.get(_parts(name)[0], [])}
-        closest = [other for other in likeness if likeness[other] == max(likeness.values())]
+    ours, theirs = ({name: _parts(name) for name in side} for side in (names, known))
+    by_ending = defaultdict(list)
+    for other, parts in theirs.items():
+        for length in range(1, len(parts) + 1):
+            by_ending[parts[:length]].append(other)
+    in_use = [
+        {p[:n][1:] for p in side.values() for n in range(2, len(p) + 1)} for side in (ours, theirs)
+    ]
+
+    def contradict(one: tuple[str, ...], other: tuple[str, ...], shared: int) -> bool:
+        if shared == min(len(one), len(other)) or ".." in (one[shared], other[shared]):
+            return False
+        siblings = other[1 : shared + 1] in in_use[0] or one[1 : shared + 1] in in_use[1]
+        return siblings or (strict and shared == 1)
+
+    claims = defaultdict(list)
+    for name, parts in ours.items():
+        shared = next((n for n in range(len(parts), 0, -1) if parts[:n] in by_ending), 0)
+        alike = (
+            o for o in by_ending.get(parts[:shared], ()) if not contradict(parts, theirs[o], shared)
+        )
+        closest = _closest(name, list(alike))
         if len(closest) > 1:
             raise _ambiguous(name, closest)
         if closest:
-            best[name] = closest[0]
-    claims = defaultdict(list)
-    for name, other in best.items():
-        claims[other].append(name)
+            claims[closest[0]].append(name)
     return {name: other for other in claims for name in _rightful(claims[other], other)}
+
+
+def _closest(name: str, others: list[str]) -> list[str]:
+    if len(others) < 2:
+        return others
+    likeness = [_likeness(name, other) for other in others]
+    most = max(likeness)
+    return [other for other, own in zip(others, likeness, strict=True) if own == most]
 
 
 def _rightful(claims: list[str], other: str) -> list[str]:
     """Of several names for one image, keep the closest and any shorter spellings of it."""
-    if len(claims) == 1:
-        return claims
-    most = max(_likeness(name, other) for name in claims)
-    closest = [name for name in claims if _likeness(name, other) == most]
+    closest = _closest(other, claims)
     if len({_parts(name) for name in closest}) > 1:
         raise _ambiguous(other, closest)
     return [name for name in claims if name in closest or _is_short_for(name, closest[0])]

@@ -26,10 +26,15 @@ class MovieSource:
 
 @dataclass(frozen=True, eq=False)
 class Movie:
-    """Frames and their calibration. `times_s` is set only where the file's own times are sound."""
+    """Frames and their calibration. `times_s` is set only where an interval would not tell them.
+
+    Where frames are missing, `frame_numbers` has each one's place from 0 among those that were
+    planned: its time is that number times any interval that is given later.
+    """
 
     frames: Frames
     pixel_size_um: float | None = None
     interval_s: float | None = None
     times_s: FloatArray | None = None
     notes: tuple[str, ...] = ()
+    frame_numbers: FloatArray | None = None

@@ -16,8 +16,8 @@ import numpy as np
 from faintly.errors import InputError
 from faintly.io import files
 from faintly.io.images import units
-from faintly.io.images.pictures import without_alpha
-from faintly.io.images.stack import Stack, sizes_of
+from faintly.io.images.colours import without_alpha
+from faintly.io.images.stack import Stack, numbers_with_gaps, sizes_of
 from faintly.model.arrays import AnyArray, FloatArray
 
 
@@ -57,7 +57,10 @@ def _stack(file: Any, path: Path, position: int) -> Stack:
     def times(channel: int) -> FloatArray | None:
         with files.reading(path, "CZI"):
             stamps = _timestamps(file)
-        return None if stamps is None or len(stamps) < len(frames) else stamps[: len(frames)]
+        if stamps is None or len(stamps) < len(frames):
+            return None
+        places = np.subtract(frames, frames[0])
+        return stamps[places] if len(stamps) > places[-1] else stamps[: len(frames)]
 
     root = ET.fromstring(file.metadata())
     sizes = (root.findtext(f".//Scaling/Items/Distance[@Id='{axis}']/Value") for axis in "XY")
@@ -71,6 +74,7 @@ def _stack(file: Any, path: Path, position: int) -> Stack:
         pixel_um=(width, height),
         interval_s=units.interval_s(step, "s") if len(frames) > 1 else None,
         times=times,
+        frame_numbers=numbers_with_gaps(frames),
         channels=tuple(channel.get("Name", "") for channel in names),
     )
 

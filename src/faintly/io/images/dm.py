@@ -13,8 +13,7 @@ import numpy as np
 from faintly.errors import InputError
 from faintly.io import files, limits
 from faintly.io.images import units
-from faintly.io.images.mrc import known_size
-from faintly.model.arrays import AnyArray
+from faintly.io.images.file_arrays import FileArray
 
 _GROUP, _DATA = 20, 21
 _STRUCT, _STRING, _ARRAY = 15, 18, 20
@@ -29,8 +28,8 @@ class _Span(NamedTuple):
     size: int
 
 
-def read_dm(path: Path) -> tuple[AnyArray, float | None]:
-    """Return the image as a memory map of (n, y, x), and its pixel size in ångströms."""
+def open_dm(path: Path) -> tuple[FileArray, float | None]:
+    """Return the image as (n, y, x), and its pixel size in ångströms."""
     size = files.check_file(path)
     with files.reading(path, "DM3 or DM4"), path.open("rb") as stream:
         tags = _Tags(stream, size)
@@ -46,10 +45,10 @@ def read_dm(path: Path) -> tuple[AnyArray, float | None]:
         dtype = np.dtype(tags.order + _PIXELS[image["DataType"]])
         if math.prod(shape) * dtype.itemsize != image["Data"].size:
             raise ValueError("its dimensions do not fit its data")
-        pixels = np.memmap(path, dtype, "r", image["Data"].offset, tuple(shape))
+        pixels = FileArray(path, dtype, (math.prod(shape[:-2]), *shape[-2:]), image["Data"].offset)
         axis = image.get("Calibrations", {}).get("Dimension", {}).get(0, {})
         size_um = units.pixel_size_um(axis.get("Scale"), tags.text(axis.get("Units")))
-    return np.asarray(pixels).reshape(-1, *shape[-2:]), size_um and known_size(size_um * 1e4)
+    return pixels, size_um and units.known_size(size_um * 1e4)
 
 
 class _Tags:

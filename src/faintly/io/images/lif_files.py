@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,19 +41,28 @@ def open_lif(path: Path, position: int) -> Iterator[Stack]:
 def _stack(image: Any, tile: int, names: tuple[str, ...], path: Path) -> Stack:
     sizes = dict(image.sizes)
     spectral = [axis for axis in _LIKE_CHANNELS if axis in sizes]
-    if len(spectral) > 1 or sizes.keys() - {*"MTZYXS", *spectral}:
+    inner = "".join(axis for axis in sizes if axis != "S")[-2:]
+    if len(spectral) > 1 or inner not in ("YX", "ZX") or sizes.keys() - {*"MTZYXS", *spectral}:
         raise InputError(f"{path}: {image.name} has the axes {', '.join(sizes)}. Export a movie.")
     channel_axis = spectral[0] if spectral else "C"
     frames = sizes.get("T", 1)
     limits.check_count(path, max(sizes.values()), limits.MAX_FRAMES, "steps along one axis")
 
-    def read(time: int, channel: int, z: int) -> AnyArray:
-        place = {"M": tile, "T": time, channel_axis: channel, "Z": z}
+    def frame(**place: int) -> AnyArray:
         with files.reading(path, "LIF"):
             return image.frame(**{axis: index for axis, index in place.items() if axis in sizes})
 
+    @lru_cache(maxsize=1)
+    def sections(**place: int) -> AnyArray:
+        """An xzy scan stores an x-z section for each y."""
+        return np.stack([frame(Y=y, **place) for y in range(sizes["Y"])], axis=1)
+
+    def read(time: int, channel: int, z: int) -> AnyArray:
+        place = {"M": tile, "T": time, channel_axis: channel}
+        return frame(Z=z, **place) if inner == "YX" else sections(**place)[z]
+
     def times(channel: int) -> FloatArray | None:
-        outer = [axis for axis in sizes if axis not in "YXS"]
+        outer = [axis for axis in sizes if axis not in f"{inner}S"]
         with files.reading(path, "LIF"):
             stamps = image.timestamps
         if frames == 1 or stamps is None or len(stamps) != np.prod([sizes[axis] for axis in outer]):

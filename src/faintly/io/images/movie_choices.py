@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from faintly.errors import InputError, UsageError
+from faintly.io.images import colours
 from faintly.io.images.stack import Stack
 from faintly.model.arrays import AnyArray
 from faintly.model.words import counted
@@ -30,8 +31,11 @@ def choose(choice: Choice, count: int, names: tuple[str, ...], option: str, titl
     listed = [f"{n} ({name})" if name else str(n) for n, name in enumerate(names[:_MOST_LISTED], 1)]
     offer = f"{counted(count, option)}: {', '.join(listed)}{', …' * (count > _MOST_LISTED)}"
     if choice is None:
-        raise InputError(f"{title}: has {offer}. Choose one with --{option}.")
-    raise InputError(f"{title}: --{option} {choice} is not one of its {offer}.")
+        rainbow = " If they are one picture in rainbow colours, export it in grey." * (
+            names == _COLOURS
+        )
+        raise InputError(f"{title}: has {offer}. Choose one with `{option}`.{rainbow}")
+    raise InputError(f"{title}: `{option}={choice!r}` is not one of its {offer}.")
 
 
 def without_z(stack: Stack, z: Choice, title: str) -> Stack:
@@ -39,16 +43,16 @@ def without_z(stack: Stack, z: Choice, title: str) -> Stack:
     depth, frames = stack.sizes["Z"], stack.sizes["T"]
     typed = None if z is None else str(z).strip().casefold()
     if typed not in (None, "time", *_PROJECTIONS) and not str(typed).isdecimal():
-        raise UsageError(f"--z takes a plane's number from 1, max, mean or time, not '{z}'.")
+        raise UsageError(f"`z` takes a plane's number from 1, max, mean or time, not '{z}'.")
     if depth == 1 and typed in (None, "1"):
         return stack
     if depth == 1 or (typed == "time" and frames > 1):
         raise InputError(
-            f"{title}: has {frames} frames of {depth} z planes, so --z {z} does not apply."
+            f"{title}: has {frames} frames of {depth} z planes, so `z={z!r}` does not apply."
         )
     is_movie = frames == 1 and (stack.interval_s is not None or not stack.z_is_depth)
     if typed == "time" or (typed is None and is_movie):
-        note = f"Read its {depth} z planes as frames. If they are depths, give --z max."
+        note = f"Read its {depth} z planes as frames. If they are depths, give `z='max'`."
         return _changed(stack, note, lambda t, c, _: stack.read(0, c, t), {"T": depth, "Z": 1})
     if typed is not None and typed.isdecimal():
         if not 0 <= (plane := int(typed) - 1) < depth:
@@ -64,20 +68,16 @@ def colours_as_channels(stack: Stack, channel: Choice) -> Stack:
     if (first := stack.read(0, 0, 0)).ndim == 2:
         return stack
     frames = stack.sizes["T"]
-    sample = [first, *(stack.read(time, 0, 0) for time in {frames // 2, frames - 1} - {0})]
-    colours = np.concatenate([frame[::2, ::2].reshape(-1, 3) for frame in sample]).T
-    if (colours == colours[0]).all():
+    later = (stack.read(time, 0, 0) for time in sorted({frames // 2, frames - 1} - {0}))
+    sample = colours.sample_of([first, *later])
+    if colours.is_grey(sample):
         return replace(stack, read=lambda t, c, z: stack.read(t, c, z)[..., 0])
-    lit = colours[np.ptp(colours, axis=1) > 0]
-    if stack.sizes["C"] > 1 or (
-        channel is None and (len(lit) < 2 or np.corrcoef(lit).min() > 0.95)
-    ):
-        return _changed(
-            stack,
-            "Read the mean of its colours.",
-            lambda t, c, z: stack.read(t, c, z).mean(axis=-1, dtype=np.float32),
-            {},
-        )
+    if stack.sizes["C"] > 1 or (channel is None and colours.is_tinted(sample)):
+        note = "Read the mean of its colours."
+        return _changed(stack, note, lambda t, c, z: colours.mean(stack.read(t, c, z)), {})
+    if channel is None and colours.is_false_colour(sample):
+        note = "Read its false colours by their brightness, which is not in proportion to light."
+        return _changed(stack, note, lambda t, c, z: colours.luma(stack.read(t, c, z)), {})
     sizes = stack.sizes | {"C": len(_COLOURS)}
     return replace(
         stack,

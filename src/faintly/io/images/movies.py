@@ -1,4 +1,4 @@
-"""One reader for movies in every format, and calibrated TIFFs that Fiji opens."""
+"""One reader for movies and kymographs in every format, and calibrated TIFFs that Fiji opens."""
 
 import math
 import threading
@@ -29,7 +29,7 @@ class LazyFrames:
 
     def __init__(self, read: Callable[[int], AnyArray], count: int, title: str) -> None:
         first = read(0)
-        self._read, self._title, self._lock = read, title, threading.Lock()
+        self._read, self.title, self._lock = read, title, threading.Lock()
         self.shape = (count, *first.shape)
         self.dtype = np.dtype(first.dtype.char)
 
@@ -46,7 +46,7 @@ class LazyFrames:
             with self._lock:  # the readers share one position in the file
                 plane = self._read(int(number))
             if plane.shape != frame.shape or not np.can_cast(plane.dtype, self.dtype):
-                raise InputError(f"{self._title}: frame {number} differs in type from the first.")
+                raise InputError(f"{self.title}: frame {number} differs in type from the first.")
             frame[:] = plane
         return frames[(slice(None) if times.ndim else 0, *within)]
 
@@ -63,29 +63,78 @@ def read_movie(
     pixel_size_um: float | None = None,
     interval_s: float | None = None,
 ) -> Movie:
-    """Open TIFF, ND2, CZI, LIF, LSM, OME-Zarr, a single image or a folder of numbered frames.
+    """Open TIFF, ND2, CZI, LIF, LSM, OME-Zarr, AVI, MP4, one image or a folder of numbered frames.
 
-    `channel` and `position` are names, or numbers from 1; one is needed where there are several.
-    `z` is a plane's number, "max" (the default), "mean", or "time" for planes that are frames.
-    A pixel size or an interval given here overrides the file's. `notes` says what was assumed.
+    Parameters
+    ----------
+    source
+        The file or the folder.
+    channel, position
+        A name, or a number from 1. One is needed where the file has several.
+    z
+        A plane's number from 1, "max" (the default), "mean", or "time" for planes that are frames.
+    pixel_size_um, interval_s
+        The width of a pixel in µm and the seconds between frames, in place of the file's.
 
-    Frames are read when they are sliced; `np.asarray(movie.frames)` reads them all.
+    Returns
+    -------
+    Movie
+        `frames` is (t, y, x) in the stored type, and is read as it is sliced; `np.asarray` reads
+        it all. `pixel_size_um` and `interval_s` are None where unknown. `times_s` has each frame's
+        time from 0, where there are timestamps or missing frames. `notes` says what was assumed.
+
+    Examples
+    --------
+    >>> import tifffile
+    >>> tifffile.imwrite("m.ome.tif", np.zeros((6, 2, 20, 30), "u2"), metadata={"axes": "TCYX"})
+    >>> movie = faintly.read_movie("m.ome.tif", channel=2, interval_s=0.5)
+    >>> movie.frames.shape, movie.pixel_size_um, movie.interval_s
+    ((6, 20, 30), None, 0.5)
     """
-    if not all(value is None or 0 < value < math.inf for value in (pixel_size_um, interval_s)):
-        raise UsageError("The pixel size and the interval must be above zero.")
-    source = source if isinstance(source, MovieSource) else _only_movie(Path(source))
-    with ExitStack() as open_files:
-        stack, counts = stack_of_files(source) if source.paths[1:] else (None, None)
-        stack = _at_position(stack, source, position, open_files)
-        stack = without_z(colours_as_channels(stack, channel), z, source.name)
-        chosen = choose(channel, stack.sizes["C"], stack.channels, "channel", source.name)
-        frames = LazyFrames(lambda time: stack.read(time, chosen, 0), stack.sizes["T"], source.name)
-        interval_s, times_s, notes = timing(stack, chosen, interval_s, counts)
-        weakref.finalize(frames, open_files.pop_all().close)
+    for name, value in (("pixel_size_um", pixel_size_um), ("interval_s", interval_s)):
+        if value is not None and not 0 < value < math.inf:
+            raise UsageError(f"`{name}` must be above zero, not {value}.")
+    stack, chosen, frames = _opened(source, channel, position, z)
+    interval_s, times_s, notes = timing(stack, chosen, interval_s)
+    if (numbers := stack.frame_numbers) is not None:
+        notes.insert(
+            0, f"{numbers[-1] + 1 - len(numbers):.0f} frames are missing among the others."
+        )
     if pixel_size_um is None and stack.pixel_size_um is None and all(stack.pixel_um):
         notes.append("Its pixels are not square, so their size is taken as unknown.")
     size_um = pixel_size_um or stack.pixel_size_um
-    return Movie(frames, size_um, interval_s, times_s, (*stack.notes, *notes))
+    return Movie(frames, size_um, interval_s, times_s, (*stack.notes, *notes), numbers)
+
+
+def read_kymograph(
+    source: Path | str | MovieSource,
+    *,
+    channel: Choice = None,
+    position: Choice = None,
+    z: Choice = None,
+) -> Movie:
+    """Read one image with time down as a movie of (time, 1, distance) frames.
+
+    The interval is known only where ImageJ's unit for y is one of time.
+    """
+    stack, _, frames = _opened(source, channel, position, z)
+    if len(frames) > 1:
+        raise InputError(f"{frames.title}: has {len(frames)} frames, but a kymograph is one image.")
+    return Movie(frames[0][:, None], stack.pixel_um[0], stack.row_interval_s, notes=stack.notes)
+
+
+def _opened(
+    source: Path | str | MovieSource, channel: Choice, position: Choice, z: Choice
+) -> tuple[Stack, int, LazyFrames]:
+    """Return the stack, the channel's index and its frames, which keep the files open."""
+    source = source if isinstance(source, MovieSource) else _only_movie(Path(source))
+    with ExitStack() as open_files:
+        stack = _at_position(source, position, open_files)
+        stack = without_z(colours_as_channels(stack, channel), z, source.name)
+        chosen = choose(channel, stack.sizes["C"], stack.channels, "channel", source.name)
+        frames = LazyFrames(lambda time: stack.read(time, chosen, 0), stack.sizes["T"], source.name)
+        weakref.finalize(frames, open_files.pop_all().close)
+    return stack, chosen, frames
 
 
 def _only_movie(path: Path) -> MovieSource:
@@ -100,10 +149,13 @@ def _only_movie(path: Path) -> MovieSource:
     return first
 
 
-def _at_position(
-    stack: Stack | None, source: MovieSource, position: Choice, open_files: ExitStack
-) -> Stack:
-    stack = stack or open_files.enter_context(open_stack(source.paths[0]))
+def _at_position(source: MovieSource, position: Choice, open_files: ExitStack) -> Stack:
+    one_file = len(source.paths) == 1
+    stack = (
+        open_files.enter_context(open_stack(source.paths[0]))
+        if one_file
+        else stack_of_files(source)
+    )
     index = choose(position, stack.sizes["P"], stack.positions, "position", source.name)
     return open_files.enter_context(open_stack(source.paths[0], index)) if index else stack
 
@@ -125,6 +177,7 @@ def write_imagej(
     planes = np.asarray(frames)[None] if len(shape) == 2 else frames
     tags = {"finterval": interval_s, "unit": pixel_size_um and "um"}
     per_um = 1 / (pixel_size_um or 1)
+    shape = (math.prod(shape[:-2]), 1, *shape[-2:])
     _write(path, (np.asarray(p, stored) for p in planes), shape, stored, (per_um, per_um), tags)
 
 
@@ -135,12 +188,21 @@ def write_kymograph_tiff(
     pixel_size_um: float | None,
     interval_s: float | None,
 ) -> None:
-    """Write a (time, distance) image, whose two axes Fiji shows in their own units."""
-    tags = {"unit": "um" if pixel_size_um else "pixel", "yunit": "sec" if interval_s else "frame"}
+    """Write a (time, distance) image, whose two axes Fiji shows in their own units.
+
+    One of (time, distance, 2) opens as a composite of two channels, in green and magenta.
+    """
+    tags: dict[str, Any] = {
+        "unit": "um" if pixel_size_um else "pixel",
+        "yunit": "sec" if interval_s else "frame",
+    }
+    planes = np.moveaxis(np.atleast_3d(kymograph).astype(np.float32), -1, 0)
+    if len(planes) == 2:
+        ramp = np.arange(256, dtype=np.uint8)
+        tables = [np.outer(hue, ramp).astype(np.uint8) for hue in ((0, 1, 0), (1, 0, 1))]
+        tags |= {"mode": "composite", "LUTs": tables}
     resolution = (1 / (pixel_size_um or 1), 1 / (interval_s or 1))
-    _write(
-        path, iter([kymograph.astype(np.float32)]), kymograph.shape, np.float32, resolution, tags
-    )
+    _write(path, iter(planes), (1, *planes.shape), np.float32, resolution, tags)
 
 
 def _write(
@@ -151,12 +213,13 @@ def _write(
     resolution: tuple[float, float],
     tags: dict[str, Any],
 ) -> None:
+    """Write planes that make up a (time, channel, y, x) `shape`."""
     import tifffile
 
     tifffile.imwrite(
         path,
         data,
-        shape=(math.prod(shape[:-2]), 1, 1, *shape[-2:], 1),  # ImageJ's t, z, c, y, x and samples
+        shape=(shape[0], 1, *shape[1:], 1),  # ImageJ's t, z, c, y, x and samples
         dtype=dtype,
         imagej=True,
         resolution=resolution,

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
@@ -15,8 +16,12 @@ from mrcfile.utils import dtype_from_mode
 
 from faintly.errors import InputError
 from faintly.io import files, limits
+from faintly.io.images import spider
+from faintly.io.images.file_arrays import FileArray, first_of
+from faintly.io.images.units import known_size
 from faintly.model.arrays import AnyArray, FloatArray
 
+_MOST_PACKING = 1032  # what deflate can reach
 _REAL_MODES = (0, 1, 2, 6, 12)
 _OTHER_MODES = {
     3: "complex numbers (a Fourier transform)",
@@ -42,13 +47,12 @@ def read_header(path: Path) -> Header:
     size = files.check_file(path)
     with files.reading(path, "MRC"), _open(path) as stream:
         raw = stream.read(HEADER_DTYPE.itemsize)
-        compressed = isinstance(stream, gzip.GzipFile | bz2.BZ2File)
     if len(raw) < HEADER_DTYPE.itemsize:
         raise InputError(f"{path}: is cut short: {len(raw)} bytes, less than an MRC header.")
     header = _parse(raw, path)
     limits.check_image(path, *header.shape[1:])
     needed = header.offset + math.prod(header.shape) * header.dtype.itemsize
-    if size < needed and not compressed:
+    if size < needed and path.suffix.lower() not in files.COMPRESSED:
         raise InputError(
             f"{path}: is cut short or still being written: the header promises "
             f"{needed:,} bytes, and the file has {size:,}."
@@ -56,36 +60,38 @@ def read_header(path: Path) -> Header:
     return header
 
 
-def read_sections(path: Path, header: Header) -> AnyArray:
-    """Return the data in its stored type: a read-only memory map, unless it is compressed."""
-    with files.reading(path, "MRC"), _open(path) as stream:
-        if isinstance(stream, gzip.GzipFile | bz2.BZ2File):
-            limits.check_count(path, math.prod(header.shape), limits.MAX_MAP_VOXELS, "pixels")
-            data = _unpack(stream, header)
-        else:
-            data = np.asarray(np.memmap(stream, header.dtype, "r", header.offset, header.shape))
-    return _signed_or_not(data) if data.dtype == np.int8 else data
+def open_sections(path: Path) -> tuple[AnyArray | FileArray, float | None]:
+    """Return the (n, y, x) images of an MRC or SPIDER file, and the pixel size in ångströms.
+
+    They keep their stored type, and are read as they are indexed unless the file is compressed.
+    """
+    if spider.is_spider(path):
+        return spider.open_spider(path)
+    header = read_header(path)
+    if path.suffix.lower() in files.COMPRESSED:
+        data = _unpacked(path, header)
+        return data.view(_true_type(data)), header.pixel_size_a
+    sections = FileArray(path, header.dtype, header.shape, header.offset)
+    if (dtype := _true_type(sections)) != header.dtype:
+        sections = FileArray(path, dtype, header.shape, header.offset)
+    return sections, header.pixel_size_a
 
 
 def read_stack(path: Path | str) -> tuple[AnyArray, float | None]:
-    """Return (n, y, x) images in their stored type, and the pixel size in ångströms."""
-    path = Path(path)
-    if _is_spider(path):
-        from faintly.io.images.spider import read_spider
-
-        return read_spider(path)
-    header = read_header(path)
-    return read_sections(path, header), header.pixel_size_a
+    """Return all (n, y, x) images in their stored type, and the pixel size in ångströms."""
+    sections, pixel_size_a = open_sections(Path(path))
+    return sections[:], pixel_size_a
 
 
 def read_map(path: Path | str) -> tuple[FloatArray, float | None]:
     """Return a float32 (z, y, x) volume from MRC or SPIDER, and its voxel size in ångströms."""
     path = Path(path)
-    volume, voxel_size_a = read_stack(path)
-    if len(volume) == 1:
+    sections, voxel_size_a = open_sections(path)
+    if len(sections) == 1:
         raise InputError(f"{path}: is a single image, not a 3D map.")
-    limits.check_count(path, volume.size, limits.MAX_MAP_VOXELS, "voxels")
-    if not _is_spider(path):
+    limits.check_count(path, sections.size, limits.MAX_MAP_VOXELS, "voxels")
+    volume = sections[:]
+    if not spider.is_spider(path):
         header = read_header(path)
         if not header.is_cubic:
             raise InputError(f"{path}: its voxels are not cubes. Resample it on a cubic grid.")
@@ -105,13 +111,6 @@ def write_mrc(
         file.header.label[0] = "faintly".ljust(80)  # in place of a date, so that reruns are equal
 
 
-def _is_spider(path: Path) -> bool:
-    from faintly.io.images.spider import is_spider
-
-    kind = files.suffix(path)
-    return kind in files.SPIDER or (kind not in files.MRC and is_spider(path))
-
-
 def _open(path: Path) -> BufferedIOBase:
     match path.suffix.lower():
         case ".gz":
@@ -121,16 +120,33 @@ def _open(path: Path) -> BufferedIOBase:
     return path.open("rb")
 
 
-def _unpack(stream: BufferedIOBase, header: Header) -> AnyArray:
-    """Decompress in pieces, so that memory follows what the file holds and not what it claims."""
-    stream.seek(header.offset)
-    needed, data = math.prod(header.shape) * header.dtype.itemsize, bytearray()
-    while piece := stream.read(min(needed - len(data), 2**24)):
-        data += piece
-    if len(data) < needed:
-        raise EOFError(f"the header promises {needed:,} bytes of data, and there are {len(data):,}")
-    stream.read(1)  # reaching the end is what checks the checksum
-    return np.frombuffer(data, header.dtype).reshape(header.shape)
+def _unpacked(path: Path, header: Header) -> AnyArray:
+    count = math.prod(header.shape)
+    limits.check_count(path, count, limits.MAX_MAP_VOXELS, "pixels")
+    needed = header.offset + count * header.dtype.itemsize
+    with files.reading(path, "MRC"):
+        data = _inflated(path, needed)
+        if len(data) < needed:
+            raise EOFError(f"the header promises {needed:,} bytes, and there are {len(data):,}")
+    return np.frombuffer(data, header.dtype, count, header.offset).reshape(header.shape)
+
+
+def _inflated(path: Path, needed: int) -> Any:
+    """Decompress so that memory follows what the file holds, and not what it claims."""
+    if path.suffix.lower() == ".gz" and needed < _MOST_PACKING * path.stat().st_size:
+        from imagecodecs import DeflateError, gzip_decode
+
+        # Twice as fast, but only for a file in one piece with nothing after the pixels.
+        with suppress(DeflateError):
+            whole = gzip_decode(path.read_bytes(), out=np.empty(needed, np.uint8).data)
+            if len(whole) == needed:
+                return whole
+    with _open(path) as stream:
+        data = bytearray()
+        while piece := stream.read(min(needed - len(data), 2**24)):
+            data += piece
+        stream.read(1)  # reaching the end is what checks the checksum
+    return data
 
 
 def _parse(raw: bytes, path: Path) -> Header:
@@ -160,21 +176,18 @@ def _parse(raw: bytes, path: Path) -> Header:
     )
 
 
-def known_size(size_a: float) -> float | None:
-    """Programs that do not know the pixel size write 0 or exactly 1."""
-    size_a = float(f"{size_a:.7g}")
-    return size_a if 1e-3 < size_a < 1e6 and size_a != 1 else None
-
-
-def _signed_or_not(data: AnyArray) -> AnyArray:
+def _true_type(sections: AnyArray | FileArray) -> np.dtype[Any]:
     """Mode 0 is signed, but many programs store 0 to 255 in it, and say so nowhere.
 
     Under the wrong reading, values wrap around, which makes neighbouring pixels differ more.
     """
-    rows = data[len(data) // 2, :: max(1, data.shape[1] // 32)]
+    if sections.dtype != np.int8:
+        return sections.dtype
+    every = slice(None, None, max(1, sections.shape[1] // 32))
+    rows = sections[len(sections) // 2, every] if len(sections) > 1 else first_of(sections)[every]
     signed, unsigned = (
         np.abs(np.diff(rows.view(kind).astype(np.int16))).sum() for kind in (np.int8, np.uint8)
     )
     if signed == unsigned:  # nothing wraps in these rows: keep the values far from where it would
-        return data.view(np.uint8) if np.abs(rows.astype(np.int16)).mean() > 64 else data
-    return data.view(np.uint8) if unsigned < signed else data
+        return np.dtype(np.uint8 if np.abs(rows.astype(np.int16)).mean() > 64 else np.int8)
+    return np.dtype(np.uint8 if unsigned < signed else np.int8)

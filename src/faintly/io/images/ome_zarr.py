@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from faintly.errors import InputError
 from faintly.io import files, limits
 from faintly.io.images import units
-from faintly.io.images.stack import Stack, sizes_of
+from faintly.io.images.stack import Stack, sizes_of, stopped_early
 from faintly.model.arrays import AnyArray
 
 _MARKERS = ("zarr.json", ".zattrs", ".zgroup", ".zarray")
@@ -68,27 +69,45 @@ def _stack(image: Any, names: tuple[str, ...], path: Path) -> Stack:
         with files.reading(path, "OME-Zarr"):
             return array[tuple(map(place.get, letters[:-2]))].reshape(-1, sizes["Y"], sizes["X"])
 
+    # A chunk that was never written reads as blank, so a stopped acquisition ends in blank frames.
+    planned = frames = sizes.get("T", 1)
+    limits.check_count(path, planned, limits.MAX_FRAMES, "frames")
+    while frames > 1 and not _is_written(array, letters.index("T"), frames - 1, path):
+        frames -= 1
     steps = _steps(pyramid, axes, letters)
     labels = _metadata(image).get("omero", {}).get("channels", [])
     return Stack(
-        sizes=sizes_of(P=len(names), **sizes),
+        sizes=sizes_of(P=len(names), **sizes | {"T": frames}),
         shape=(sizes["Y"], sizes["X"]),
         read=lambda time, channel, z: block(time - time % span, channel, z)[time % span],
         pixel_um=(units.pixel_size_um(*steps["X"]), units.pixel_size_um(*steps["Y"])),
         interval_s=units.interval_s(*steps["T"]) if sizes.get("T", 1) > 1 else None,
         channels=tuple(label.get("label", "") for label in labels),
         positions=names,
+        notes=stopped_early(frames, planned),
     )
+
+
+def _is_written(array: Any, axis: int, time: int, path: Path) -> bool:
+    chunks = array.shards or array.chunks
+    grid = [range(-(-size // chunk)) for size, chunk in zip(array.shape, chunks, strict=True)]
+    grid[axis] = grid[axis][time // chunks[axis] :][:1]
+    keys = map(array.metadata.encode_chunk_key, product(*grid))
+    return any((path / array.path / key).exists() for key in keys)
 
 
 def _steps(
     pyramid: dict[str, Any], axes: list[dict[str, str]], letters: list[str]
 ) -> dict[str, tuple[float, str | None]]:
-    """Return each axis's step and unit. A scale of the whole pyramid multiplies its level's."""
+    """Return each axis's step and unit. A scale of the whole pyramid multiplies its level's.
+
+    The specification has 1.0 for a step that is not known, whatever unit stands beside it.
+    """
     owners = (pyramid["datasets"][0], pyramid)
     transforms = (t for owner in owners for t in owner.get("coordinateTransformations", []))
     scales = [transform["scale"] for transform in transforms if "scale" in transform]
+    steps = (math.prod(scale[index] for scale in scales) for index in range(len(axes)))
     return {
-        letter: (math.prod(scale[index] for scale in scales) if scales else 0, axis.get("unit"))
-        for index, (letter, axis) in enumerate(zip(letters, axes, strict=True))
+        letter: (0 if step == 1 else step, axis.get("unit"))
+        for letter, step, axis in zip(letters, steps, axes, strict=True)
     }

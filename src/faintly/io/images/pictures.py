@@ -1,4 +1,4 @@
-"""PNG and JPEG, and grey images that are stored as colour."""
+"""PNG and JPEG."""
 
 import logging
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from faintly.io import files, limits
+from faintly.io.images.colours import without_alpha
 from faintly.model.arrays import AnyArray
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
@@ -42,19 +43,3 @@ def _opened(path: Path) -> Iterator[Any]:
         image = (PngImagePlugin.PngImageFile if is_png else JpegImagePlugin.JpegImageFile)(stream)
         limits.check_image(path, image.height, image.width)
         yield image
-
-
-def without_alpha(pixels: AnyArray) -> AnyArray:
-    if pixels.ndim == 2:
-        return pixels
-    return pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
-
-
-def to_grey(pixels: AnyArray) -> AnyArray:
-    """Return grey that was stored as colour unchanged, and the mean of real colours."""
-    if pixels.ndim == 2:
-        return pixels
-    red, green, blue = np.moveaxis(pixels, -1, 0)
-    if np.array_equal(red, green) and np.array_equal(red, blue):
-        return np.ascontiguousarray(red)
-    return (red.astype(np.float32) + green + blue) / 3

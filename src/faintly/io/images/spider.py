@@ -6,7 +6,8 @@ import numpy as np
 
 from faintly.errors import InputError
 from faintly.io import files, limits
-from faintly.io.images.mrc import known_size
+from faintly.io.images.file_arrays import FileArray
+from faintly.io.images.units import known_size
 from faintly.model.arrays import AnyArray
 
 # Places in the header, which is all floats, counted from 0.
@@ -16,12 +17,13 @@ _WORDS = 38
 
 
 def is_spider(path: Path) -> bool:
-    """SPIDER files take any extension that their owner likes, so only the header tells."""
-    return _header(path) is not None
+    """SPIDER files take any extension that their owner likes, so the header has to tell."""
+    kind = files.suffix(path)
+    return kind in files.SPIDER or (kind not in files.MRC and _header(path) is not None)
 
 
-def read_spider(path: Path) -> tuple[AnyArray, float | None]:
-    """Return (n, y, x) images or sections as a memory map, and the pixel size in ångströms."""
+def open_spider(path: Path) -> tuple[FileArray, float | None]:
+    """Return (n, y, x) images or sections, and the pixel size in ångströms."""
     words = _header(path)
     if words is None:
         raise InputError(f"{path}: is not a SPIDER image. If it holds coordinates, see `convert`.")
@@ -31,11 +33,12 @@ def read_spider(path: Path) -> tuple[AnyArray, float | None]:
         raise InputError(
             f"{path}: is a SPIDER transform, or an indexed or 3D stack. Give an image."
         )
-    with files.reading(path, "SPIDER"):
-        # In a stack, each image repeats the header.
-        count, gap = (int(words[_IMAGES]), skip // 4) if words[_STACK] > 0 else (nz, 0)
-        data = np.memmap(path, words.dtype, "r", skip, (count, gap + ny * nx))
-    return np.asarray(data)[:, gap:].reshape(count, ny, nx), known_size(float(words[_PIXEL_SIZE]))
+    # In a stack, each image repeats the header.
+    count, gap = (words[_IMAGES], skip) if words[_STACK] > 0 else (nz, 0)
+    if not 1 <= count <= limits.MAX_PLANES:
+        raise InputError(f"{path}: its header is damaged: it lists {count:g} images.")
+    images = FileArray(path, words.dtype, (int(count), ny, nx), skip, gap)
+    return images, known_size(float(words[_PIXEL_SIZE]))
 
 
 def _header(path: Path) -> AnyArray | None:

@@ -1,9 +1,11 @@
 """An open image file of any format, seen as planes along position, time, channel and z."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from faintly.model.arrays import AnyArray, FloatArray
 
@@ -22,6 +24,10 @@ class Stack:
     interval_s: float | None = None
     times: Callable[[int], FloatArray | None] = lambda channel: None
     """Return a channel's timestamps in seconds, sound or not, with NaN where one is missing."""
+    frame_numbers: FloatArray | None = None
+    """Each frame's place from 0 among those that were planned, where some are missing."""
+    row_interval_s: float | None = None
+    """The time from one row to the next, in a kymograph."""
     z_is_depth: bool = True
     """False where the file gives no reason to think that its z planes are not frames."""
     channels: tuple[str, ...] = ()
@@ -39,6 +45,20 @@ class Stack:
         """None also where pixels are not square, since no single size would then be right."""
         width, height = self.pixel_um
         return width if width and math.isclose(width, height or width, rel_tol=0.02) else None
+
+
+def numbers_with_gaps(numbers: Sequence[int]) -> FloatArray | None:
+    """Count rising numbers from 0 in their usual step. None unless some are missing."""
+    steps = np.diff(np.array(numbers, float))
+    if len(steps) < 2 or steps.max() == steps.min():
+        return None
+    regular = np.percentile(steps, 50, method="lower") == steps.min()
+    whole = regular and not (steps % steps.min()).any()
+    return np.r_[0, np.cumsum(steps)] / steps.min() if whole else None
+
+
+def stopped_early(frames: int, planned: int) -> tuple[str, ...]:
+    return (f"The acquisition stopped after {frames} of {planned} frames.",) * (frames < planned)
 
 
 def sizes_of(**lengths: int) -> dict[str, int]:

@@ -17,11 +17,18 @@ from faintly.io.images import (
     pictures,
     spider,
     units,
+    video_files,
 )
+from faintly.io.images.file_arrays import FileArray
 from faintly.io.images.stack import Stack, sizes_of
 from faintly.model.arrays import AnyArray
 
-_MICROSCOPES = {".nd2": nd2_files.open_nd2, ".czi": czi_files.open_czi, ".lif": lif_files.open_lif}
+_OPENERS = {
+    ".nd2": nd2_files.open_nd2,
+    ".czi": czi_files.open_czi,
+    ".lif": lif_files.open_lif,
+    **dict.fromkeys(files.VIDEO, video_files.open_video),
+}
 
 
 @contextmanager
@@ -41,25 +48,28 @@ def _open(path: Path, position: int) -> AbstractContextManager[Stack]:
     if ome_zarr.is_zarr(path):
         return ome_zarr.open_zarr(path, position)
     files.check_file(path)
-    if kind in _MICROSCOPES:
-        return _MICROSCOPES[kind](path, position)
+    if kind in _OPENERS:
+        return _OPENERS[kind](path, position)
     if kind in files.PICTURE:
         pixels = cache(lambda: pictures.read_picture(path))
         return nullcontext(Stack(sizes_of(), pictures.picture_shape(path), lambda *_: pixels()))
     if kind in files.DM:
-        return _of_array(*dm.read_dm(path))
-    if kind in files.MRC or kind in files.SPIDER or spider.is_spider(path):
-        return _of_array(*mrc.read_stack(path))
+        return _of_array(*dm.open_dm(path))
+    if kind in files.MRC or spider.is_spider(path):
+        return _of_array(*mrc.open_sections(path))
     if kind in files.TIFF:
         from faintly.io.images.tiff import open_tiff
 
         return open_tiff(path, position)
     raise InputError(
-        f"{path}: is not a movie. Give TIFF, ND2, CZI, LIF, LSM, OME-Zarr or a folder of frames."
+        f"{path}: is not a movie. "
+        "Give TIFF, ND2, CZI, LIF, LSM, OME-Zarr, AVI, MP4 or a folder of frames."
     )
 
 
-def _of_array(frames: AnyArray, pixel_size_a: float | None) -> AbstractContextManager[Stack]:
+def _of_array(
+    frames: AnyArray | FileArray, pixel_size_a: float | None
+) -> AbstractContextManager[Stack]:
     stack = Stack(
         sizes=sizes_of(T=len(frames)),
         shape=(frames.shape[1], frames.shape[2]),

@@ -2,11 +2,13 @@
 
 import logging
 import math
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from html import unescape
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,9 @@ import tifffile
 from faintly.errors import InputError
 from faintly.io import files, limits
 from faintly.io.images import tiff_metadata
-from faintly.io.images.pictures import without_alpha
-from faintly.io.images.stack import Stack, sizes_of
+from faintly.io.images.colours import without_alpha
+from faintly.io.images.file_arrays import FileArray
+from faintly.io.images.stack import Stack, sizes_of, stopped_early
 from faintly.model.arrays import AnyArray
 
 # Without a handler, Python prints each warning about an odd tag: one a frame, for MetaMorph.
@@ -24,6 +27,7 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 _AXES = dict(zip("TIQZCERPM", "TTTZCCPPP", strict=True))
 _DESCRIPTION = 270
+_COMPANION = r"""BinaryOnly\s[^>]*MetadataFile=(["'])(.*?)\1"""
 
 
 @dataclass(frozen=True)
@@ -58,11 +62,27 @@ def open_tiff(path: Path, position: int = 0) -> Iterator[Stack]:
     files.check_file(path)
     with files.reading(path, "TIFF"):
         file = tifffile.TiffFile(path)
+        if companion := re.search(_COMPANION, file.ome_metadata or ""):
+            file.close()
+            file = tifffile.TiffFile(path, omexml=_companion_xml(path, unescape(companion[2])))
     with file:
         with files.reading(path, "TIFF"):
             _check_header(file, path)
             stack = _stack(file, path, position)
         yield stack
+
+
+def _companion_xml(path: Path, name: str) -> str:
+    """Return the description of an OME set that keeps it in one of its files, or in XML."""
+    companion = path.with_name(PureWindowsPath(name).name)
+    if not companion.is_file():
+        raise InputError(
+            f"{path}: its channels and times are described in {companion.name}, which is not "
+            "beside it. Copy that file too."
+        )
+    if files.suffix(companion) not in files.TIFF:
+        return files.read_text(companion)
+    return str(tifffile.tiffcomment(companion))
 
 
 def _stack(file: tifffile.TiffFile, path: Path, position: int) -> Stack:
@@ -111,7 +131,7 @@ def _position(layout: _Layout, position: int, path: Path) -> Stack:
         and layout.page(T=frames - 1, **last) is None
     ):
         frames -= 1
-    notes = (f"The acquisition stopped after {frames} of {planned} frames.",) * (frames < planned)
+    notes = stopped_early(frames, planned)
     return Stack(sizes | {"T": frames}, (first.imagelength, first.imagewidth), read, notes=notes)
 
 
@@ -163,9 +183,7 @@ def _read_plane(layout: _Layout, path: Path, **place: int) -> AnyArray:
         if layout.series.dataoffset is not None:  # large ImageJ and STK files list only one page
             dtype = first.parent.byteorder + first.dtype.char
             offset = layout.series.dataoffset + layout.index(**place) * first.nbytes
-            pixels = np.asarray(
-                np.memmap(first.parent.filehandle.path, dtype, "r", offset, first.shape)
-            )
+            pixels = FileArray(Path(first.parent.filehandle.path), dtype, first.shape, offset)[:]
         else:
             pixels = _decode(layout.page(**place), path)
     pixels = pixels.view(np.uint8) if pixels.dtype == bool else pixels
@@ -189,7 +207,11 @@ def _decode(page: Any, path: Path) -> AnyArray:
 
 def _starts_in(file: tifffile.TiffFile, layout: _Layout, position: int) -> bool:
     page = layout.page(P=position)
-    return layout.series.dataoffset is not None or (page is not None and page.parent is file)
+    return layout.series.dataoffset is not None or (page is not None and _is_in(page, file))
+
+
+def _is_in(page: Any, file: tifffile.TiffFile) -> bool:
+    return page.parent.filehandle.path == file.filehandle.path
 
 
 def _parts(
@@ -200,7 +222,7 @@ def _parts(
         if layout.series.is_multifile:
             for time, channel, z in np.ndindex(*(layout.sizes[axis] for axis in "TCZ")):
                 page = layout.page(P=position, T=time, C=channel, Z=z)
-                if page is not None and page.parent is not file:
+                if page is not None and not _is_in(page, file):
                     paths.add(page.parent.filehandle.path)
     return frozenset(Path(path).resolve() for path in paths)
 

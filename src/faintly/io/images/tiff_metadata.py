@@ -23,6 +23,7 @@ _Sizes = tuple[float | None, float | None]
 # A resolution tag with no other word is usually meant for a printer. These are finer than any.
 _FINEST_PRINT_UM = {"CENTIMETER": (1e4, 20.0), "INCH": (25_400.0, 1.0)}
 _METASERIES_TIME = re.compile(r"(\d{4})(\d\d)(\d\d) (\d+):(\d+):(\d+)(?:\.(\d{1,3}))?")
+_UNSET_UM = 1.0  # what acquisition programs write for an objective with no calibration
 _DM_UNIT_TAGS, _DM_SCALE_TAGS = (65003, 65004), (65009, 65010)
 
 
@@ -94,6 +95,7 @@ def _imagej(stack: Stack, file: tifffile.TiffFile) -> Stack:
             units.pixel_size_um(height, tags.get("yunit", unit)),
         ),
         interval_s=units.interval_s(tags.get("finterval"), tags.get("tunit", "s")),
+        row_interval_s=units.interval_s(height, tags.get("yunit")),
         # ImageJ calls the planes of any plain stack slices, and spaces them only if they are.
         z_is_depth=tags.get("spacing", 1) != 1,
     )
@@ -128,7 +130,7 @@ def _stamped_pages(stack: Stack, file: tifffile.TiffFile, page: _PageAt, path: P
         sizes = _sizes(tags.get("PixelSizeUm", summary.get("PixelSize_um")), None, "um")
     return replace(
         stack,
-        pixel_um=sizes,
+        pixel_um=(None, None) if sizes[0] == _UNSET_UM else sizes,
         interval_s=units.interval_s(summary.get("Interval_ms"), "ms")
         if stack.sizes["T"] > 1
         else None,
@@ -170,7 +172,7 @@ def _lsm(stack: Stack, tags: dict[str, Any]) -> Stack:
 
 def _ome(stack: Stack, root: ET.Element, image: int) -> Stack:
     images = root.findall("{*}Image")
-    if not images:  # the metadata is in a companion file
+    if not images:
         return stack
     pixels = images[min(image, len(images) - 1)].findall("{*}Pixels")[0]
     width, height = (
@@ -190,7 +192,7 @@ def _ome(stack: Stack, root: ET.Element, image: int) -> Stack:
     z_is_depth = stack.z_is_depth or float(pixels.get("PhysicalSizeZ", 1)) != 1
     return replace(
         stack,
-        pixel_um=(width, height) if width else stack.pixel_um,
+        pixel_um=(width, height) if width not in (None, _UNSET_UM) else stack.pixel_um,
         interval_s=None if z_is_depth and stack.sizes["T"] == 1 else step_s or stack.interval_s,
         times=times if stamps else stack.times,
         z_is_depth=z_is_depth,

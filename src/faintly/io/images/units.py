@@ -25,12 +25,23 @@ _LARGEST_PIXEL_UM = 80.0
 
 def pixel_size_um(value: object, unit: object) -> float | None:
     """Return None where the unit is no length ("pixel"), or the value cannot be a pixel size."""
-    size_um = _positive(value, _factor(_MICROMETRES, unit))
+    size_um = _positive(value, micrometres_in(unit))
     return size_um if size_um and size_um < _LARGEST_PIXEL_UM else None
+
+
+def known_size(size_a: float) -> float | None:
+    """Return a pixel size in ångströms. Programs that do not know it write 0 or exactly 1."""
+    size_a = float(f"{size_a:.7g}")
+    return size_a if 1e-3 < size_a < 1e6 and size_a != 1 else None
 
 
 def interval_s(value: object, unit: object) -> float | None:
     return _positive(value, seconds_in(unit))
+
+
+def micrometres_in(unit: object) -> float:
+    """Return NaN where the unit is no length ("pixel")."""
+    return _factor(_MICROMETRES, unit)
 
 
 def seconds_in(unit: object) -> float:

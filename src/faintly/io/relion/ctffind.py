@@ -8,7 +8,7 @@ from pathlib import Path
 
 from faintly.errors import InputError
 from faintly.io import files
-from faintly.io.images.mrc import known_size
+from faintly.io.images.units import known_size
 from faintly.io.names import match_names
 from faintly.io.relion.micrograph_lists import project_root
 from faintly.model.micrograph import Ctf, MicrographSource

@@ -1,6 +1,8 @@
 """Lists of micrographs from RELION 3.0 to 5, with their pixel sizes and CTF fits."""
 
 import math
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from faintly.errors import InputError
@@ -31,12 +33,23 @@ def read_micrographs_star(path: Path) -> list[MicrographSource]:
     block = star.with_optics(blocks, _micrographs(blocks, path), path)
     wanted = [name for name in (*CTF_COLUMNS.values(), *_OTHER_COLUMNS) if name in block]
     columns = {name: star.numbers(block, name, path).tolist() for name in wanted}
-    names = block["rlnMicrographName"]
-    root = project_root(path, names[0]) if names else Path()
     return [
-        _source(name, root / name, {column: values[row] for column, values in columns.items()})
-        for row, name in enumerate(names)
+        _source(name, file, {column: values[row] for column, values in columns.items()})
+        for row, (name, file) in enumerate(listed_files(path, block["rlnMicrographName"]))
     ]
+
+
+def listed_files(listing: Path, names: Sequence[str]) -> list[tuple[str, Path]]:
+    """Return each name in a list or a STAR file as the disk spells it, with the path to it."""
+    root = project_root(listing, names[0]) if names else Path()
+    spelt = (name if name.isascii() else _as_on_disk(root, name) for name in names)
+    return [(name, root / name) for name in spelt]
+
+
+def _as_on_disk(root: Path, name: str) -> str:
+    """RELION copies a name's bytes, and an old disk's names may be in Latin-1."""
+    older = os.fsdecode(name.encode("cp1252", "replace"))
+    return older if not os.path.lexists(root / name) and os.path.lexists(root / older) else name
 
 
 def project_root(listing: Path, name: str) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from faintly.errors import InputError
-from faintly.io import files, limits
+from faintly.io import files
 from faintly.io.tables.rows import Columns, format_rows
 from faintly.model.arrays import FloatArray
 
@@ -27,10 +27,8 @@ _NEEDS_QUOTES = re.compile(r"""^$|\s|#|'|"|^[_;$]|^(data|loop|save|stop|global)_
 def read_star(path: Path | str) -> dict[str, Block]:
     """Return each block by its name. A block of single values has columns of length one."""
     path = Path(path)
-    limits.check_count(path, files.check_file(path), limits.MAX_TABLE_BYTES, "bytes")
-    with files.reading(path, "STAR"):
-        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
-    _, *parts = _BLOCK_START.split(f"\n{text}\n")
+    files.check_file(path)
+    _, *parts = _BLOCK_START.split(f"\n{files.read_text(path)}\n")
     if not parts:
         raise InputError(f"{path}: is not a STAR file: no line begins with data_.")
     names = parts[::2]
