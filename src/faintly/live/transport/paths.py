@@ -92,7 +92,12 @@ def fit_paths(placed: Placed, timeline: Timeline, definitions: Definitions) -> P
 
     path, time, weight = labels_of(bounds), frame_time[at.frame], _weights(at)
     clock, shortest = run_clock(placed, at.frame, definitions)
-    fit = fit_pieces(time, at.outward_px, weight, bounds, clock=clock, shortest=shortest)
+    stride = 1
+    if definitions.min_duration and (interval_s := placed.recording.interval_s):
+        stride = max(round(definitions.min_duration / interval_s / Definitions.min_frames), 1)
+    fit = fit_pieces(
+        time, at.outward_px, weight, bounds, clock=clock, shortest=shortest, stride=stride
+    )
     in_turn = time + path * (np.ptp(frame_time) + 1)
     fitted_px = np.interp(in_turn, in_turn[fit.rows], fit.distance_px) if len(rows) else time
 

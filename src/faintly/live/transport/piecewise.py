@@ -36,12 +36,14 @@ def fit_pieces(
     *,
     clock: FloatArray,
     shortest: float,
+    stride: int = 1,
 ) -> Fit:
     """Fit each track k, in rows `bounds[k] : bounds[k + 1]`. Inner pieces last `shortest`.
 
-    `clock` is each row's time in the unit of `shortest`.
+    `clock` is each row's time in the unit of `shortest`. With a `stride`, the fit sees as much
+    detail as it would in a movie of every `stride`-th frame.
     """
-    track, noise_px = labels_of(bounds), noise_levels_px(time, distance_px, weight, bounds)
+    track, noise_px = labels_of(bounds), noise_levels_px(time, distance_px, weight, bounds, stride)
     # A position that leaps out and back in one frame is more likely a neighbour's than real.
     rows = _inner_rows(track, weight)
     before, here, after = (distance_px[rows + shift] for shift in (-1, 0, 1))
@@ -50,7 +52,8 @@ def fit_pieces(
     weight[rows] /= 1 + (spike_px / (_SPIKE_NOISE * noise_px[track[rows]])) ** 4
     weight = weight.clip(1e-4)
 
-    penalty = _PENALTY_PER_LOG_COUNT * np.log(np.diff(bounds).clip(10)) * noise_px**2
+    counts = np.diff(bounds) / stride
+    penalty = _PENALTY_PER_LOG_COUNT * np.log(counts.clip(10)) * noise_px**2 * stride
     # The search keeps one fit for each knot, so what it finds depends on the end that it starts
     # from. The better of the two does not.
     knots, cost = _fit_all(clock, time, distance_px, weight, bounds, penalty, shortest)
@@ -63,25 +66,28 @@ def fit_pieces(
 
 
 def noise_levels_px(
-    time: FloatArray, distance_px: FloatArray, weight: FloatArray, bounds: IntArray
+    time: FloatArray, distance_px: FloatArray, weight: FloatArray, bounds: IntArray, stride: int = 1
 ) -> FloatArray:
     """Return each track's noise, from how far positions lie off the line between neighbours."""
     track = labels_of(bounds)
-    rows = _inner_rows(track, weight)
-    before, here, after = (distance_px[rows + shift] for shift in (-1, 0, 1))
-    share = (time[rows] - time[rows - 1]) / (time[rows + 1] - time[rows - 1])
+    rows = _inner_rows(track, weight, stride)
+    before, here, after = (distance_px[rows + shift] for shift in (-stride, 0, stride))
+    share = (time[rows] - time[rows - stride]) / (time[rows + stride] - time[rows - stride])
     # Such a miss has 1.5 times a position's variance, and its median is 1 / 1.4826 deviations.
     miss = np.abs(here - before - share * (after - before)) * 1.4826 / np.sqrt(1.5)
     counts = np.bincount(track[rows], minlength=len(bounds) - 1)
     ordered = np.append(miss[np.lexsort((miss, track[rows]))], 0)
     own = np.where(counts > 0, ordered[np.cumsum(counts) - (counts + 1) // 2], 0)
     pooled = np.median(miss) if len(miss) else 0
-    return np.where(counts < _ENOUGH_FOR_NOISE, own.clip(pooled), own).clip(_LEAST_NOISE_PX)
+    return np.where(counts < _ENOUGH_FOR_NOISE * stride, own.clip(pooled), own).clip(
+        _LEAST_NOISE_PX
+    )
 
 
-def _inner_rows(track: IntArray, weight: FloatArray) -> IntArray:
-    """Return the rows that were seen, and have a neighbour on each side."""
-    return np.flatnonzero((track[2:] == track[:-2]) & (weight[1:-1] == 1)) + 1
+def _inner_rows(track: IntArray, weight: FloatArray, stride: int = 1) -> IntArray:
+    """Return the rows that were seen, and have `stride` neighbours on each side."""
+    inner = track[2 * stride :] == track[: -2 * stride]
+    return np.flatnonzero(inner & (weight[stride:-stride] == 1)) + stride
 
 
 @kernel
