@@ -76,9 +76,9 @@ def test_new_definitions_need_neither_detection_nor_the_movie(cli, monkeypatch):
     assert cli("measure", "run", "--motile", "2um", "-j", 1).returncode == 0
     pd.testing.assert_series_equal(table("movies").iloc[0], before)
     assert picture.stat().st_mtime_ns == drawn
-    done = cli("measure", "run", "--soma", "right", "--pixel-size", 0.4, "-j", 1)
-    assert "kymographs cannot be drawn" in done.stdout
-    assert not picture.exists()
+    pixels = tifffile.imread(picture.with_suffix(".tif"))
+    cli("measure", "run", "--soma", "right", "--pixel-size", 0.4, "-j", 1)
+    np.testing.assert_array_equal(tifffile.imread(picture.with_suffix(".tif")), pixels[:, ::-1])
     speed = table("movies").retrograde_speed_um_s[0]
     assert speed == pytest.approx(2 * before.anterograde_speed_um_s, rel=0.05)
 
@@ -119,9 +119,9 @@ def test_bad_movies_fail_alone_and_change_no_other(cli, made):
     write_imagej("blank.tif", np.zeros((8, 40, 40), np.uint16))
     write_imagej("one.tif", made.frames[:1][0])
     done = cli("track", "cut.tif", "missing.tif", "blank.tif", "one.tif", "a.tif", *QUIET)
-    assert (done.returncode, len(done.stderr.splitlines())) == (1, 2)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 3)
     movies = table("movies")
-    assert movies.status.str[:6].tolist() == ["failed", "failed", "ok", "ok", "ok"]
+    assert movies.status.str[:6].tolist() == ["failed", "failed", "ok", "failed", "ok"]
     assert movies.tracks[2] == 0
     after = table("tracks").query("movie == 'a.tif'").reset_index(drop=True)
     cli("track", "a.tif", "--overwrite", *QUIET)

@@ -32,7 +32,7 @@ Axons = Annotated[
     option(
         "ROIS",
         "ImageJ lines (.roi or .zip), or a folder of them named after the movies. "
-        "Default: axons are found.",
+        "Default, or with 'none': axons are found.",
     ),
 ]
 Samples = Annotated[
@@ -41,6 +41,18 @@ Samples = Annotated[
 ]
 
 Channel = Annotated[str | None, option("NAME", "A name, or a number counted from 1.", _READING)]
+Channels = Annotated[
+    str | None,
+    option("NAME", "A name, or a number from 1. Give two, as 1,2, for both together.", _READING),
+]
+Kymograph = Annotated[
+    bool,
+    typer.Option(
+        "--kymograph",
+        help="Take each image as a kymograph, with time running down.",
+        rich_help_panel=_READING,
+    ),
+]
 Position = Annotated[
     int | None, option("N", "The stage position, counted from 1.", _READING, min=1)
 ]

@@ -1,7 +1,7 @@
-"""`faintly detect`, `track`, `measure` and `compare`."""
+"""`faintly detect`, `track` and `measure`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_THRESHOLDS = ("motile", "pause", "reversal", "min_frames", "reach")
-
 
 @app.command()
 def detect(
@@ -27,7 +25,7 @@ def detect(
     output: Output,
     pixel_size: option.PixelSize = None,
     interval: option.Interval = None,
-    channel: option.Channel = None,
+    channel: option.Channels = None,
     position: option.Position = None,
     z: option.Plane = None,
     separate: option.Separate = False,
@@ -53,7 +51,8 @@ def track(
     soma: option.Soma = None,
     axons: option.Axons = None,
     samples: option.Samples = None,
-    channel: option.Channel = None,
+    kymograph: option.Kymograph = False,
+    channel: option.Channels = None,
     position: option.Position = None,
     z: option.Plane = None,
     separate: option.Separate = False,
@@ -61,7 +60,10 @@ def track(
     pause: option.Pause = None,
     reversal: option.Reversal = None,
     min_frames: option.MinFrames = None,
+    min_duration: option.MinDuration = None,
     reach: option.Reach = None,
+    phases: option.Phases = None,
+    distance_bin: option.DistanceBin = None,
     method: option.Method = "auto",
     size: option.Size = None,
     threshold: option.Threshold = None,
@@ -71,7 +73,7 @@ def track(
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
 ) -> None:
-    """Track the objects in each movie, draw kymographs and measure transport.
+    """Track the objects in each movie or kymograph, draw kymographs and measure transport.
 
     In place of movies, give tracks made elsewhere (TrackMate or ISBI XML, or CSV) to measure them.
     """
@@ -91,7 +93,10 @@ def measure(
     pause: option.Pause = None,
     reversal: option.Reversal = None,
     min_frames: option.MinFrames = None,
+    min_duration: option.MinDuration = None,
     reach: option.Reach = None,
+    phases: option.Phases = None,
+    distance_bin: option.DistanceBin = None,
     jobs: Jobs = None,
 ) -> None:
     """Measure a run's stored tracks again, changing only what is given here."""
@@ -100,59 +105,6 @@ def measure(
 
         table = measure_run(run, _measuring(context.params), workers=workers, progress=progress)
         progress.note(_summary(table, run, link=True))
-
-
-@app.command()
-def compare(
-    context: typer.Context,
-    run: option.TrackRun,
-    samples: Annotated[
-        Path,
-        typer.Option(
-            metavar="SHEET",
-            help="CSV or xlsx: movie, condition, animal; perhaps soma, pixel_size_um, interval_s.",
-        ),
-    ],
-    control: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Compare the others with this. Default: every pair."),
-    ] = None,
-    primary: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="MEASURE",
-            help="A measure that the study set out to test; repeat it for more. "
-            "Default: motile_fraction and the speed in each direction.",
-        ),
-    ] = None,
-    name: Annotated[
-        str, typer.Option(metavar="FOLDER", help="The folder in the run for the results.")
-    ] = "comparison",
-    pixel_size: option.PixelSize = None,
-    interval: option.Interval = None,
-    soma: option.Soma = None,
-    motile: option.Motile = None,
-    pause: option.Pause = None,
-    reversal: option.Reversal = None,
-    min_frames: option.MinFrames = None,
-    reach: option.Reach = None,
-) -> None:
-    """Compare conditions, with the animal as the unit: statistics, a figure and its methods."""
-    with show_progress() as progress:
-        from faintly.workflows.compare.run import compare_run
-
-        compare_run(
-            run,
-            samples,
-            name=name,
-            control=control,
-            primary=primary,
-            soma=soma,
-            pixel_size_um=pixel_size,
-            interval_s=interval,
-            progress=progress,
-            **{threshold: context.params[threshold] for threshold in _THRESHOLDS},
-        )
 
 
 def _run(typed: dict[str, Any], *, link: bool) -> None:
@@ -164,6 +116,7 @@ def _run(typed: dict[str, Any], *, link: bool) -> None:
         typed["method"], size, typed["threshold"], max_step, correct_drift=not typed["no_drift"]
     )
     with start_workers(typed["jobs"], typed["scheduler"]) as workers, show_progress() as progress:
+        from faintly.store.movie_run import Reading
         from faintly.workflows.track.run import movie_run
 
         table = movie_run(
@@ -171,7 +124,7 @@ def _run(typed: dict[str, Any], *, link: bool) -> None:
             Path(typed["output"]),
             link=link,
             settings=settings,
-            reading={name: typed[name] for name in ("channel", "position", "z")},
+            reading=Reading(**{name: typed[name] for name in vars(Reading()) if name in typed}),
             options=_measuring(typed),
             separate=typed["separate"],
             overwrite=typed["overwrite"],
@@ -182,26 +135,40 @@ def _run(typed: dict[str, Any], *, link: bool) -> None:
 
 
 def _measuring(typed: dict[str, Any]) -> "MeasuringOptions":
+    from faintly.model.transport import Definitions, parse_soma
+    from faintly.store.movie_run import Given
     from faintly.workflows.track.measuring_options import MeasuringOptions
-    from faintly.workflows.track.stored_movies import Given
 
-    soma = typed.get("soma")
     axons, samples = (Path(typed[n]) if typed.get(n) else None for n in ("axons", "samples"))
-    given = Given(soma and soma.lower(), typed["pixel_size"], typed["interval"])
-    return MeasuringOptions(given, {name: typed.get(name) for name in _THRESHOLDS}, axons, samples)
+    given = Given(parse_soma(typed.get("soma")), typed["pixel_size"], typed["interval"])
+    thresholds = {name: typed.get(name) for name in Definitions.OPTIONS}
+    return MeasuringOptions(given, thresholds, axons, samples)
 
 
 def _summary(table: Any, folder: Path, *, link: bool) -> str:
+    """Give the doubts, then what was found in each channel."""
+    from faintly.report.movies import by_channel, doubts
+
     done = table[table["status"] == "ok"]
-    movies = f"{len(done)} of " * (len(done) < len(table)) + counted(len(table), "movie")
+    finished, given = done["movie"].nunique(), table["movie"].nunique()
+    movies = f"{finished} of " * (finished < given) + counted(given, "movie")
     if done.empty:
         return f"{movies} done."
-    found = counted(int(done["spots"].sum()), "spot")
-    if link:
-        tracks, axons = (int(done[column].sum()) for column in ("tracks", "axons"))
-        found = f"{counted(tracks, 'track')} on {counted(axons, 'axon')}"
-        if done["motile_fraction"].notna().any():
-            found += f", {done['motile_fraction'].mean():.0%} motile"
-        if left_out := int(done["tracks_left_out"].sum()):
-            found += f"; {left_out:,} more, on no axon, left out of the measures"
-    return f"{movies}: {found}. The results are in {folder}."
+    lines = [f"Doubt: {doubt}" for doubt in doubts(done)]
+    for channel, rows in by_channel(done).items():
+        found = _tracked(rows) if link else counted(int(rows["spots"].sum()), "spot")
+        lines.append(f"{movies}{channel and f', channel {channel}'}: {found}.")
+    return "\n".join(lines) + f" The results are in {folder}."
+
+
+def _tracked(rows: Any) -> str:
+    tracks, axons = (int(rows[column].sum()) for column in ("tracks", "axons"))
+    found = f"{counted(tracks, 'track')} on {counted(axons, 'axon')}"
+    if rows["motile_fraction"].notna().any():
+        found += f", {rows['motile_fraction'].mean():.0%} motile"
+    if "cotransport_fraction" in rows and rows["cotransport_fraction"].notna().any():
+        share, chance = rows[["cotransport_fraction", "cotransport_chance"]].mean()
+        found += f", {share:.0%} of those with the other channel ({chance:.0%} by chance)"
+    if left_out := int(rows["tracks_left_out"].sum()):
+        found += f"; {left_out:,} more, on no axon, left out of the measures"
+    return found

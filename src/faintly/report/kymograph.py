@@ -3,59 +3,64 @@
 A study has hundreds of these, so they are drawn with Pillow, many times faster than a figure.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 from functools import cache
 from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from matplotlib import get_data_path
+import pandas as pd
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 from scipy import ndimage
 
 from faintly.core.noise import level_and_spread
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.transport import Recording
 from faintly.report.style import COLOURS
 
+GREEN, MAGENTA = "#2fd648", "#f05cf0"
 _TRACK_COLOURS = COLOURS[:6]
+_DASH_PX = 5
 # The palette is a ramp of greys from black, then the colours.
 _WHITE = 127
 _GLOW_PX = 101
 _WIDTH, _LEAST_HEIGHT, _MOST_HEIGHT = 1200, 240, 900
-_LEFT, _TOP, _GAP, _RIGHT, _BOTTOM = 16, 44, 16, 150, 64
+_LEFT, _TOP, _GAP, _RIGHT, _BOTTOM = 16, 44, 40, 150, 64
 
 
 def kymograph_png(
     kymograph: FloatArray,
-    tracks: Iterable[tuple[FloatArray, FloatArray]],
+    tracks: Mapping[str, pd.DataFrame],
     recording: Recording,
     *,
     title: str,
     directed: bool,
 ) -> bytes:
-    """Draw a (time, distance) image, dark on light, and tracks given as (distance_px, frame)."""
-    frames, length = kymograph.shape
+    """Draw a (time, distance) image dark on light, or two channels in green and magenta.
+
+    Below it, each channel is drawn again with its `tracks`: rows of positions, by channel's name.
+    """
+    frames, length = kymograph.shape[:2]
     across = min(max(round(_WIDTH / length), 1), 8)
     down = min(max(across, -(-_LEAST_HEIGHT // frames)), 8, _MOST_HEIGHT / frames)
     down = int(down) or down
     size = (length * across, round(frames * down))
-    plain = Image.fromarray(_greys(_less_glow(kymograph))).resize(size, Image.Resampling.BOX)
-    marked = plain.point([(grey + _WHITE) // 2 for grey in range(256)])
-    pen = ImageDraw.Draw(marked)
-    # Neighbours take different colours, so that a swap at a crossing shows.
-    in_order = sorted((track for track in tracks if len(track[0])), key=lambda t: t[0].mean())
-    for index, (distance_px, frame) in enumerate(in_order):
-        line = np.column_stack([(distance_px + 0.5) * across, (frame + 0.5) * down])
-        pen.line(line.ravel().tolist(), _WHITE + 1 + index % len(_TRACK_COLOURS), width=2)
+    greys = [_greys(_less_glow(image)) for image in np.moveaxis(np.atleast_3d(kymograph), 2, 0)]
+    plain = [Image.fromarray(grey).resize(size, Image.Resampling.BOX) for grey in greys]
 
-    right, bottom = _LEFT + size[0], _TOP + 2 * size[1] + _GAP
+    tops = [_TOP + panel * (size[1] + _GAP) for panel in range(1 + len(plain))]
+    right, bottom = _LEFT + size[0], tops[-1] + size[1]
     page = Image.new("L", (max(right, 640) + _RIGHT, bottom + _BOTTOM), _WHITE)
-    pen = ImageDraw.Draw(page)
-    for panel, top in ((plain, _TOP), (marked, _TOP + size[1] + _GAP)):
-        page.paste(panel, (_LEFT, top))
+    page.paste(plain[0], (_LEFT, _TOP))
+    pen, room_px = ImageDraw.Draw(page), page.width - 2 * _LEFT
+    for top, image, (name, rows) in zip(tops[1:], plain, tracks.items(), strict=True):
+        page.paste(_marked(image, rows, across, down), (_LEFT, top))
+        pen.text((_LEFT, top - 8), _shortened(_caption(name, rows), room_px), 0, _font(), "ls")
+    for top in tops:
         pen.rectangle((_LEFT - 1, top - 1, right, top + size[1]), outline=0)
-    pen.text((_LEFT, _TOP - 10), _shortened(title, page.width - 2 * _LEFT), 0, _font(), "ls")
+    title += ": {} in green, {} in magenta".format(*tracks) if plain[1:] else ""
+    pen.text((_LEFT, _TOP - 10), _shortened(title, room_px), 0, _font(), "ls")
     way = "← cell body     anterograde →" if directed else "direction unknown"
     pen.text((max(right, 640), bottom + 14), way, 0, _font(), "rt")
 
@@ -65,12 +70,66 @@ def kymograph_png(
     bar_frames, label = _bar(2 * frames, recording.interval_s, "s", "frames")
     pen.rectangle((right + 14, _TOP, right + 19, _TOP + max(bar_frames * down - 1, 0)), 0)
     pen.text((right + 26, _TOP), f"{label}\ntime ↓", 0, _font())
-    return _encoded(page)
+
+    ramp = np.linspace(0, 255, _WHITE + 1).round().repeat(3).astype(int).tolist()
+    page.putpalette(ramp + [part for c in _TRACK_COLOURS for part in ImageColor.getrgb(c)])
+    if plain[1:]:
+        page = page.convert("RGB")
+        merged = in_colour(*(2 * (_WHITE - np.asarray(image)) for image in plain))
+        page.paste(Image.fromarray(merged), (_LEFT, _TOP))
+    file = BytesIO()
+    page.save(file, "png", compress_level=1, dpi=(300, 300))
+    return file.getvalue()
 
 
-def kymograph_greys(kymograph: FloatArray) -> np.ndarray:
-    """Return the picture's pixels as bytes, light on dark as in the movie."""
+def kymograph_greys(kymograph: FloatArray) -> AnyArray:
+    """Return the picture's pixels as bytes, light on dark: grey, or RGB for two channels."""
+    if kymograph.ndim == 3:
+        return in_colour(*map(kymograph_greys, np.moveaxis(kymograph, 2, 0)))
     return 2 * (_WHITE - _greys(_less_glow(kymograph)))
+
+
+def in_colour(first: AnyArray, second: AnyArray) -> AnyArray:
+    """Merge two images of bytes as green and magenta, so that what they share is white."""
+    return np.stack([second, first, second], axis=-1)
+
+
+def stretches(flagged: AnyArray) -> Iterator[tuple[bool, slice]]:
+    """Cut a line's points into stretches that meet, each flagged if all its steps touch a flag."""
+    steps = np.logical_or(flagged[1:], flagged[:-1]) if len(flagged) > 1 else flagged != 0
+    cuts = [0, *(np.flatnonzero(np.diff(steps)) + 1).tolist(), len(steps)]
+    return ((bool(steps[start]), slice(start, stop + 1)) for start, stop in pairwise(cuts))
+
+
+def _caption(channel: str, rows: pd.DataFrame) -> str:
+    caption = f"Tracks of channel {channel}" if channel else "Tracks"
+    if rows["bridged"].any():
+        caption += f"; dashed where bridged, {rows['bridged'].mean():.1%}"
+    return caption + "; thick where with the other channel" * ("together" in rows)
+
+
+def _marked(plain: Image.Image, rows: pd.DataFrame, across: float, down: float) -> Image.Image:
+    marked = plain.point([(grey + _WHITE) // 2 for grey in range(256)])
+    pen = ImageDraw.Draw(marked)
+    points = (rows[["distance_px", "frame"]].to_numpy(float) + 0.5) * (across, down)
+    bridged, together = rows.reindex(columns=["bridged", "together"], fill_value=0).to_numpy().T
+    # Neighbours take different colours, so that a swap at a crossing shows.
+    in_order = sorted(rows.groupby("track").indices.values(), key=lambda own: points[own, 0].mean())
+    for index, own in enumerate(in_order):
+        colour = _WHITE + 1 + index % len(_TRACK_COLOURS)
+        for thick, part in stretches(together[own]):
+            for dashed, piece in stretches(bridged[own[part]]):
+                line = points[own[part][piece]]
+                for stroke in _dashes(line) if dashed else [line]:
+                    pen.line(stroke.ravel().tolist(), colour, width=4 if thick else 2)
+    return marked
+
+
+def _dashes(line: FloatArray) -> FloatArray:
+    """Return the two ends of each dash along a line, which begins with a gap."""
+    arc = np.append(0, np.hypot(*np.diff(line, axis=0).T).cumsum())
+    ends = np.arange(1, 2 * (arc[-1] // (2 * _DASH_PX)) + 1) * _DASH_PX
+    return np.column_stack([np.interp(ends, arc, axis) for axis in line.T]).reshape(-1, 2, 2)
 
 
 def _less_glow(kymograph: FloatArray) -> FloatArray:
@@ -111,13 +170,7 @@ def _shortened(title: str, width_px: int) -> str:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
+    from matplotlib import get_data_path
+
     path = Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
     return ImageFont.truetype(path, 20, layout_engine=ImageFont.Layout.BASIC)
-
-
-def _encoded(page: Image.Image) -> bytes:
-    greys = np.linspace(0, 255, _WHITE + 1).round().repeat(3).astype(int).tolist()
-    page.putpalette(greys + [part for c in _TRACK_COLOURS for part in ImageColor.getrgb(c)])
-    file = BytesIO()
-    page.save(file, "png", compress_level=1, dpi=(300, 300))
-    return file.getvalue()

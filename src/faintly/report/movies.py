@@ -1,57 +1,32 @@
 """The report of a detect or track run: first whether it worked, then the evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from faintly.model.arrays import AnyArray, FloatArray
-from faintly.model.comparison import UNITS
-from faintly.model.words import counted
-from faintly.report import charts, pictures
+from faintly.model.words import counted, first_of
+from faintly.report import charts, movies_charts
 from faintly.report import page as p
+from faintly.report.movies_charts import ways_known, with_unit
+from faintly.report.movies_evidence import Shown, evidence
 from faintly.report.page import Check
 
-_DISTRIBUTED = {
-    "speed": "Speed while running",
-    "run_length": "Run length",
-    "pause_duration": "Pause duration",
-    "pauses": "Pauses",
-    "reversals": "Reversals",
-    "length": "Object length",
-}
-_MOST_TRACKS, _MOST_STEPS = 1000, 30
 _MUCH_BLEACHED = 0.5
+_MOST_DOUBTS = 8
 _COMPARISONS = Markup("<!-- comparisons -->")
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    """One movie that is pictured. `spots` are those of `frame`, which `pictures` show split."""
-
-    name: str
-    why: str
-    frame: int
-    pictures: Mapping[str, FloatArray]
-    spots: pd.DataFrame
-    tracks: pd.DataFrame
-    kymographs: list[bytes]
-    kymograph_files: dict[str, str]
-    estimates: Mapping[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
 class MovieFacts:
-    """`movies` and `measures` are movies.csv and track_measures.csv; `frames` go by movie."""
+    """`movies` has the rows of movies.csv, and `tables` each movie's part of the smaller tables."""
 
     run: str
     command: str
     movies: pd.DataFrame
-    measures: pd.DataFrame
-    frames: list[AnyArray]
+    tables: Mapping[str, list[pd.DataFrame]]
     shown: list[Shown]
     checks: list[Check]
     comparisons: list[Markup]
@@ -62,18 +37,39 @@ class MovieFacts:
     def done(self) -> pd.DataFrame:
         return self.movies[self.movies["status"] == "ok"]
 
+    @property
+    def found(self) -> str:
+        return "track" if self.command == "track" else "spot"
+
 
 def movie_report(facts: MovieFacts) -> bytes:
     advice = ". To correct the tracks, run faintly review on this folder"
+    tables, several = facts.tables, facts.done["movie"].nunique() > 1
+    lines = "A thin line for each movie, and a thick one for their mean. " * several
+    phases = pd.concat(tables["phases"]) if tables["phases"] else None
+    frames = [own for table in tables["frames"] for own in by_channel(table).values()]
     return p.page(
         facts.command,
         facts.run,
         p.verdict(_headline(facts), _checks(facts), _figures(facts)),
-        *(_evidence(shown) for shown in facts.shown[:1]),
+        *map(evidence, facts.shown[:1]),
         *(_COMPARISONS, *facts.comparisons, _COMPARISONS),
-        p.section("Distributions", _counting(facts), _distributions(facts)),
-        p.section("Drift and bleaching", "One line for each movie.", _steadiness(facts.frames)),
-        *(p.section(shown.why, shown.name, _evidence(shown)) for shown in facts.shown[1:]),
+        p.section(
+            "Over time",
+            lines + "time_course.csv has the values.",
+            _each_channel(tables["time_course"], lambda own: movies_charts.over_time(own, phases)),
+            p.card(_phase_table(phases, several)),
+        ),
+        p.section(
+            "Along the axons",
+            lines + "distances.csv has the values.",
+            _each_channel(tables["distances"], movies_charts.over_distance),
+        ),
+        _distributions(facts),
+        p.section(
+            "Drift and bleaching", "A line for each movie.", movies_charts.steadiness(frames)
+        ),
+        *(p.section(shown.why, shown.name, evidence(shown)) for shown in facts.shown[1:]),
         p.section("Movies", "movies.csv has every measure.", p.card(_movie_table(facts))),
         p.section(
             "Settings",
@@ -91,16 +87,38 @@ def with_comparisons(report: bytes, comparisons: list[Markup]) -> bytes:
     return _COMPARISONS.encode().join(parts)
 
 
-def _found(facts: MovieFacts) -> str:
-    return "track" if facts.command == "track" else "spot"
+def by_channel(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Split a table by its channel, whose name is empty where it has none."""
+    return dict(list(table.groupby("channel", sort=False))) if "channel" in table else {"": table}
+
+
+def doubts(movies: pd.DataFrame) -> list[str]:
+    """Return the first few different doubts, each after the movies that it concerns."""
+    names = movies["movie"] + ((", channel " + movies["channel"]) if "channel" in movies else "")
+    grouped = names.groupby(movies["doubts"], sort=False)
+    said = [f"{first_of(list(concerned))}: {doubt}" for doubt, concerned in grouped if doubt]
+    more = len(said) - _MOST_DOUBTS
+    return said[:_MOST_DOUBTS] + [f"movies.csv has {more} more."] * (more > 0)
+
+
+def _each_channel(
+    tables: list[pd.DataFrame], draw: Callable[[list[pd.DataFrame]], Markup]
+) -> Markup:
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for table in filter(len, tables):
+        for name, own in by_channel(table).items():
+            parts.setdefault(name, []).append(own)
+    heading = Markup('<h3 style="margin-top:14px">Channel {}</h3>')
+    return p.join(heading.format(name) * bool(name) + draw(own) for name, own in parts.items())
 
 
 def _headline(facts: MovieFacts) -> str:
     if facts.done.empty:
         return "No movie could be used"
-    count = int(facts.done[_found(facts) + "s"].sum())
-    found = counted(count, _found(facts)) if count else f"No {_found(facts)}s"
-    return f"{found} in {counted(len(facts.done), 'movie')}"
+    count = int(facts.done[f"{facts.found}s"].sum())
+    found = counted(count, facts.found) if count else f"No {facts.found}s"
+    kind = "kymograph" if facts.settings.get("kymograph") else "movie"
+    return f"{found} in {counted(facts.done['movie'].nunique(), kind)}"
 
 
 def _checks(facts: MovieFacts) -> list[Check]:
@@ -108,161 +126,99 @@ def _checks(facts: MovieFacts) -> list[Check]:
     checks = [Check("good", "Every input was read")]
     if failed:
         checks = [Check("bad", f"{counted(failed, 'input')} failed: see “Movies”")]
-    if len(done) and (empty := int((done[_found(facts) + "s"] == 0).sum())):
-        checks.append(Check("warn", f"Nothing was found in {counted(empty, 'movie')}"))
-    if "tracks_off_axons" in done and done["tracks"].sum():
+    if done.empty:
+        return checks + facts.checks
+    checks += [Check("warn", doubt) for doubt in doubts(done)]
+    if empty := done["movie"][done[f"{facts.found}s"] == 0].nunique():
+        where = "a channel of " * ("channel" in done) + counted(empty, "movie")
+        checks.append(Check("warn", f"Nothing was found in {where}"))
+    if facts.command == "track" and done["tracks"].sum():
         share = 1 - done["tracks_off_axons"].sum() / done["tracks"].sum()
-        checks.append(
-            Check("good" if share > 0.8 else "warn", f"{share:.0%} of measured tracks on axons")
-        )
-    if "tracks_left_out" in done and (left_out := int(done["tracks_left_out"].sum())):
+        tone = "good" if share > 0.8 else "warn"
+        checks.append(Check(tone, f"{share:.0%} of measured tracks on axons"))
+        if bridged := done["bridged_fraction"].mean():
+            checks.append(
+                Check("note", f"{bridged:.1%} of positions bridged, where nothing was seen")
+            )
+    if facts.command == "track" and (left_out := int(done["tracks_left_out"].sum())):
         checks.append(Check("note", f"{counted(left_out, 'track')} on no axon left unmeasured"))
-    if faded := sum(bool(frames["bleaching"][-1] < _MUCH_BLEACHED) for frames in facts.frames):
+    frames = facts.tables["frames"]
+    ends = (table["bleaching"][table["frame"] == table["frame"].max()] for table in frames)
+    if faded := sum(bool(end.min() < _MUCH_BLEACHED) for end in ends):
         checks.append(Check("warn", f"{counted(faded, 'movie')} bleached by more than half"))
     return checks + facts.checks
 
 
-def _with_unit(table: pd.DataFrame, measure: str) -> tuple[str, str]:
-    """Choose a measure's calibrated column, unless that would leave some values out."""
-    (real, unit), (bare, bare_unit) = ((f"{measure}_{end}", text) for end, text in UNITS[measure])
-    whole = table[real].notna().any() and table[real].count() == table[bare].count()
-    return (real, unit) if whole else (bare, bare_unit)
-
-
 def _speeds(done: pd.DataFrame) -> dict[str, tuple[str, str]]:
-    if "speed_px_frame" not in done:
-        return {}
-    ways = ("anterograde_speed", "retrograde_speed")
-    known = [way for way in ways if done[f"{way}_px_frame"].notna().any()] or ["speed"]
-    return {way.replace("_", " ").capitalize(): _with_unit(done, way) for way in known}
+    """Return the column and unit of each speed to show, by its label."""
+    names = ways_known(done, "speed") if "speed_px_frame" in done else []
+    return {name.replace("_", " ").capitalize(): with_unit(done, name) for name in names}
 
 
 def _figures(facts: MovieFacts) -> dict[str, str]:
-    done = facts.done
-    if done.empty:
-        return {}
-    if facts.command == "detect":
-        return {
-            "Spots per frame": p.number(done["spots"].sum() / done["frames"].sum()),
-            "Frames": p.number(done["frames"].sum()),
-            "Method": facts.settings["method"],
-        }
-    of = ", mean of movies" * (len(done) > 1)
-    figures = {f"Motile{of}": f"{p.number(round(100 * done['motile_fraction'].mean(), 0))}%"}
-    for label, (column, unit) in _speeds(done).items():
-        figures[label] = f"{p.number(done[column].mean())} {unit}"
-    return figures | {name.capitalize(): p.number(done[name].sum()) for name in ("axons", "frames")}
+    figures: dict[str, str] = {}
+    for channel, done in by_channel(facts.done).items() if len(facts.done) else ():
+        if facts.command == "detect":
+            own = {"Spots per frame": p.number(done["spots"].sum() / done["frames"].sum())}
+        else:
+            own = {
+                "Motile" + ", mean of movies" * (len(done) > 1): _percent(done, "motile_fraction")
+            }
+            for label, (column, unit) in _speeds(done).items():
+                own[label] = f"{p.number(done[column].mean())} {unit}"
+        if "cotransport_fraction" in done:
+            share, chance = (_percent(done, f"cotransport_{c}") for c in ("fraction", "chance"))
+            own["With the other"] = f"{share} (chance: {chance})"
+        figures |= {f"{channel and f'Channel {channel}: '}{k}": value for k, value in own.items()}
+    movies = facts.done.drop_duplicates("movie")
+    totals = [name for name in ("axons", "frames") if name in movies]
+    return figures | {name.capitalize(): p.number(movies[name].sum()) for name in totals}
 
 
-def _evidence(shown: Shown) -> Markup:
-    """Show one frame split as robust PCA splits it, then what was followed through the movie."""
-    drawn = [p.image(pictures.data_uri(png), "kymograph") for png in shown.kymographs]
-    files = Markup(" · ").join(p.link(f, f"axon {a}") for a, f in shown.kymograph_files.items())
-    kymograph = p.titled("Kymograph of the busiest axon", p.join(drawn), files)
-    estimates = ", ".join(_estimate(*pair) for pair in shown.estimates.items())
-    caption = f"{shown.name}, frame {shown.frame}. Estimated: {estimates}."
-    split = p.card(_split(shown), p.remark(caption)) if shown.pictures else p.NOTHING
-    return split + p.columns([p.card(_tracks(shown)), p.card(kymograph)], 2)
-
-
-def _estimate(name: str, value: float) -> str:
-    label = name.removesuffix("_px")
-    return f"{label.replace('_', ' ')} {p.number(value)}{' px' * (label != name)}"
-
-
-def _split(shown: Shown) -> Markup:
-    raw, background, foreground = (shown.pictures[k] for k in ("raw", "background", "foreground"))
-    size, (low, high) = raw.shape[::-1], pictures.display_range(raw)
-    x, y = (shown.spots[axis].to_numpy() for axis in "xy")
-    strip = size[0] > 5 * size[1]
-    spots = pictures.rings(x, y, max(size) / (150 if strip else 80), "kept")
-    foreground = pictures.smoothed(foreground)
-    moving = pictures.greys(foreground, *pictures.display_range(foreground, 0.5))
-    panels = {
-        f"Raw, with {counted(len(x), 'spot')}": (_photo(raw, low, high), spots),
-        "Background": (_photo(background, low, high), ""),
-        "Foreground": (pictures.photo(moving), ""),
-    }
-    return p.columns(
-        (
-            Markup("<div>{}</div>").format(p.titled(title, pictures.overlay([uri], size, drawn)))
-            for title, (uri, drawn) in panels.items()
-        ),
-        kind="strips" if strip else "columns",
-    )
-
-
-def _photo(pixels: FloatArray, black: float, white: float) -> str:
-    """Lift the dim objects, which a linear scale loses beside the bright ones."""
-    lifted = (255 * np.linspace(0, 1, 256) ** 0.7).astype(np.uint8)
-    return pictures.photo(lifted[pictures.greys(pixels, black, white)])
-
-
-def _tracks(shown: Shown) -> Markup:
-    if shown.tracks.empty:
-        return p.NOTHING
-    points = shown.tracks[["x_corrected", "y_corrected"]].to_numpy(float)
-    labels = shown.tracks["track"].to_numpy()
-    lines = np.split(points, np.flatnonzero(labels[1:] != labels[:-1]) + 1)
-    longest = sorted(lines, key=len, reverse=True)[:_MOST_TRACKS]
-    thinned = (np.vstack([line[:: len(line) // _MOST_STEPS + 1], line[-1]]) for line in longest)
-    layers, size = [], tuple(points.max(axis=0) + 20)
-    if (mean := shown.pictures.get("mean_image")) is not None:
-        low, high = pictures.display_range(mean)
-        layers, size = [_photo(mean, low, 2 * high - low)], mean.shape[::-1]
-    picture = pictures.overlay(layers, size, pictures.paths(thinned))
-    return p.titled("Tracks", picture, "Over the movie's average." if layers else shown.name)
-
-
-def _counting(facts: MovieFacts) -> str:
-    if facts.command == "detect":
-        return "Counts of movies."
-    return "Counts of motile tracks, from every movie. Lengths count the still objects too."
+def _percent(table: pd.DataFrame, column: str) -> str:
+    return f"{table[column].mean():.0%}" if table[column].notna().any() else "–"
 
 
 def _distributions(facts: MovieFacts) -> Markup:
-    if facts.command == "detect" and len(facts.done) > 4:
-        rate = (facts.done["spots"] / facts.done["frames"]).to_numpy(float)
-        return p.columns([p.card(charts.histogram({"accent": rate}, "Spots per frame"))], 3)
-    if facts.measures.empty:
+    if facts.command == "track":
+        lead = "Counts of motile tracks, from every movie. Lengths count the still objects too."
+        tracks = facts.tables["track_measures"]
+        drawn = _each_channel(tracks, lambda own: movies_charts.distributions(pd.concat(own)))
+        return p.section("Distributions", lead, drawn)
+    if len(facts.done) <= 4:
         return p.NOTHING
-    cards = []
-    for measure, title in _DISTRIBUTED.items():
-        rows = facts.measures if measure == "length" else facts.measures.query("motile == 1")
-        column, unit = _with_unit(rows, measure)
-        ways = {"accent": "anterograde", "second": "retrograde", "muted": "no direction"}
-        way = rows["direction"].astype(object).fillna("no direction")
-        ways = {colour: name for colour, name in ways.items() if (way == name).any()}
-        series = {
-            colour: rows[column][way == name].to_numpy(float) for colour, name in ways.items()
-        }
-        if ways.keys() <= {"muted"}:
-            ways, series = {}, {"accent": rows[column].to_numpy(float)}
-        cards.append(
-            p.card(p.titled(title, charts.histogram(series, unit, start=0), p.keys(**ways)))
-        )
-    return p.columns(cards, 3)
+    rate = (facts.done["spots"] / facts.done["frames"]).to_numpy(float)
+    chart = p.card(charts.histogram({"accent": rate}, "Spots per frame"))
+    return p.section("Distributions", "Counts of movies.", p.columns([chart], 3))
 
 
-def _steadiness(frames: list[AnyArray]) -> Markup:
-    frames = [table for table in frames if len(table) > 1]
-    panels = {
-        "Drift in x (px)": ("drift_x_px", (-1, 1)),
-        "Drift in y (px)": ("drift_y_px", (-1, 1)),
-        "Signal, relative to the first frame": ("bleaching", (0, 1)),
-    }
-    lines = {c: [(table["frame"], table[c]) for table in frames] for c, _ in panels.values()}
-    return p.columns(
-        p.card(p.titled(title, charts.traces(lines[column], "Frame", including=span)))
-        for title, (column, span) in panels.items()
+def _measure_columns(table: pd.DataFrame) -> dict[str, str]:
+    names = {"Motile fraction": "motile_fraction"}
+    names |= {f"{label} ({unit})": column for label, (column, unit) in _speeds(table).items()}
+    shared = {"With the other": "cotransport_fraction", "By chance": "cotransport_chance"}
+    return {label: column for label, column in (names | shared).items() if column in table}
+
+
+def _phase_table(phases: pd.DataFrame | None, several: bool) -> Markup:
+    if phases is None:
+        return p.NOTHING
+    flux, unit = with_unit(phases, "flux")
+    names, by = (
+        _measure_columns(phases) | {f"Flux ({unit})": flux},
+        phases.filter(["channel", "phase"]),
     )
+    means = phases.groupby(list(by), sort=False)[list(names.values())].mean().reset_index()
+    table = p.table([*map(str.capitalize, by), *names], means.to_numpy(object).tolist())
+    return p.titled("Phases" + ", as means of the movies" * several, table, "From phases.csv.")
 
 
 def _movie_table(facts: MovieFacts) -> Markup:
-    names = {"Movie": "movie", "Status": "status", "Frames": "frames", "Spots": "spots"}
-    if facts.command == "track":
-        names |= {"Tracks": "tracks", "Axons": "axons", "Motile fraction": "motile_fraction"}
-        names |= {f"{k} ({unit})": column for k, (column, unit) in _speeds(facts.done).items()}
-    table = facts.movies.reindex(columns=list(names.values()))
+    movies = facts.movies.fillna({"channel": ""})
+    wanted = ["movie", "channel", "status", "frames", "spots"]
+    wanted += ["tracks", "axons"] * (facts.command == "track")
+    names = {column.capitalize(): column for column in wanted if column in movies}
+    names |= _measure_columns(facts.done) if facts.command == "track" else {}
+    names |= {"Doubts": "doubts"} if movies["doubts"].any() else {}
+    table = movies[list(names.values())]
     failed_first = table.sort_values("status", key=lambda status: status == "ok", kind="stable")
     return p.table(list(names), failed_first.to_numpy(object).tolist())

@@ -16,12 +16,14 @@ def kymographs(
     *,
     width_px: float,
     drift_px: FloatArray | None = None,
+    sign: float = 1,
     run: Map = map,
 ) -> list[FloatArray]:
     """Return a (time, distance) image for each even line, in one pass over the movie.
 
     A value is the brightest mean of three neighbouring pixels across a band of `width_px`, so
-    that an object beside the line shows as well as one on it. Outside the field it is NaN.
+    that an object beside the line shows as well as one on it. Outside the field it is NaN. A
+    `sign` of -1 samples the movie's negative, for dark objects.
     """
     if not lines:
         return []
@@ -33,6 +35,7 @@ def kymographs(
 
     def sample(frame: int, image: AnyArray) -> None:
         image = np.ascontiguousarray(image, np.float32)
+        image = image if sign > 0 else -image
         _sample(image, points + drift_px[frame], normals, int(width_px / 2), joined[frame])
 
     each_frame(sample, frames, range(count), run)

@@ -88,13 +88,16 @@ def place_tracks(
 ) -> Places:
     """Put tracks on even axons. Track k's x, y points are `points[bounds[k] : bounds[k + 1]]`.
 
-    A track on no axon is left out where axons were drawn. Otherwise a `trusted` one is measured
-    along its own main direction: movers mark out their axons, so leaving it out would favour them.
+    A track on no axon is left out where all axons were drawn, or where it lies on a line that a
+    drawn one replaces. Otherwise a `trusted` one is measured along its own main direction: movers
+    mark out their axons, so leaving it out would favour them.
     """
     owner, distance = nearest_axons(points, bounds, axons, reach_px)
     directed = np.array([*(axon.directed for axon in axons), False])[owner]
     if not axons or not all(axon.drawn for axon in axons):
-        for track in np.flatnonzero((owner == NO_AXON) & (trusted | (not axons))):
+        replaced = [Axon("", line, drawn=False) for axon in axons for line in axon.replaces]
+        on_replaced = nearest_axons(points, bounds, replaced, reach_px)[0] != NO_AXON
+        for track in np.flatnonzero((owner == NO_AXON) & ~on_replaced & (trusted | (not axons))):
             rows = slice(bounds[track], bounds[track + 1])
             distance[rows], directed[track] = _along_itself(points[rows], soma)
     return Places(owner, directed, distance)

@@ -15,7 +15,7 @@ from faintly.errors import InputError
 from faintly.live.axons.lines import evenly
 from faintly.live.transport.axon_paths import object_width_px
 from faintly.model.arrays import FloatArray
-from faintly.model.transport import Axon
+from faintly.model.transport import Axon, parse_soma
 from faintly.store.corrections import Action
 from faintly.workflows.track.measuring import TrackedMovie
 
@@ -37,9 +37,17 @@ def corrected(movie: TrackedMovie, actions: Sequence[Action]) -> TrackedMovie:
 
 def apply_action(movie: TrackedMovie, action: Action) -> TrackedMovie:
     """Return the movie after one action, or raise InputError to say why it does not fit."""
+    if action["action"] == "cell_body":
+        return replace(movie, soma=parse_soma(action["at"]) or movie.given_soma)
     if action["action"] in ("axon", "soma"):
         return replace(movie, axons=_changed_axons(movie, action))
-    tracks, labels = movie.tracks, [_track_at(movie, a) for a in action.get("tracks", ())]
+    tracks = own = movie.tracks
+    if movie.channels:
+        channel = str(action.get("channel", movie.channels[0]))
+        if channel not in movie.channels:
+            raise InputError(f"There is no channel {channel}.")
+        own = tracks[tracks["channel"] == channel]
+    labels = [_track_at(own, anchors) for anchors in action.get("tracks", ())]
     chosen = tracks["track"].isin(labels)
     match action["action"]:
         case "delete":
@@ -50,6 +58,7 @@ def apply_action(movie: TrackedMovie, action: Action) -> TrackedMovie:
             new = _joined(movie, [tracks[tracks["track"] == label] for label in set(labels)])
         case _:
             new = _drawn(movie, np.array(action["points"], float), _new_label(tracks))
+    new = new.assign(channel=channel) if movie.channels else new
     tracks = pd.concat([tracks[~chosen], new]).sort_values(["track", "frame"], ignore_index=True)
     return replace(movie, tracks=tracks)
 
@@ -78,14 +87,14 @@ def _nearest(away_px: FloatArray, reach_px: float) -> int:
     return int(np.where(near, np.fmin(away_px, reach_px).sum(axis=0), np.inf).argmin())
 
 
-def _track_at(movie: TrackedMovie, anchors: list[list[float]]) -> Any:
-    column, labels = pd.factorize(movie.tracks["track"])
-    frames, x, y = (movie.tracks[name].to_numpy() for name in ("frame", "x", "y"))
+def _track_at(tracks: pd.DataFrame, anchors: list[list[float]]) -> Any:
+    column, labels = pd.factorize(tracks["track"])
+    frames, x, y = (tracks[name].to_numpy() for name in ("frame", "x", "y"))
     away_px = np.full((len(anchors), len(labels)), np.inf)
     for row, (frame, at_x, at_y) in zip(away_px, anchors, strict=True):
         now = frames == frame
         row[column[now]] = np.hypot(x[now] - at_x, y[now] - at_y)
-    return labels[_nearest(away_px, object_width_px(movie.tracks))]
+    return labels[_nearest(away_px, object_width_px(tracks))]
 
 
 def _new_label(tracks: pd.DataFrame) -> Any:
@@ -160,13 +169,19 @@ def _changed_axons(movie: TrackedMovie, action: Action) -> list[Axon]:
     if action["action"] == "soma":
         axons[place] = _from_soma(axons[place], action["at"])
     elif action["points"]:
-        taken = {axon.name for axon in axons}
-        name = axons[place].name if place < len(axons) else _unused("{}", taken)
-        new = Axon(name, np.array(action["points"], float))
-        axons[place : place + 1] = [_from_soma(new, action["at"]) if action["at"] else new]
+        new = Axon(_unused("{}", {axon.name for axon in axons}), np.array(action["points"], float))
+        axons[place : place + 1] = [_redrawn(axons[place], new) if axons[place:] else new]
     else:
         del axons[place]
     return axons
+
+
+def _redrawn(old: Axon, new: Axon) -> Axon:
+    """Make the new line run as the old did, whichever end it was begun at."""
+    line = evenly(old.points)
+    start, end = (np.linalg.norm(line - point, axis=1).argmin() for point in new.points[[0, -1]])
+    points = new.points[:: 1 if start <= end else -1]
+    return replace(old, points=points, drawn=True, replaces=(*old.replaces, line))
 
 
 def _axon_at(movie: TrackedMovie, anchors: list[list[float]]) -> int:

@@ -12,26 +12,31 @@ import numpy as np
 
 from faintly.errors import InputError
 from faintly.io.atomic import write_bytes, write_text
-from faintly.io.coordinates.rois import line_rois
-from faintly.io.images.movies import write_kymograph_tiff
+from faintly.io.coordinates.rois import line_rois, read_lines
+from faintly.io.images.movies import read_kymograph, write_kymograph_tiff
 from faintly.live.axons.kymographs import kymographs
-from faintly.live.axons.lines import thinned
+from faintly.live.axons.lines import arc_lengths, evenly, thinned
 from faintly.live.threads import Map
 from faintly.live.transport.axon_paths import bounds_of, object_width_px, steady_points
-from faintly.model.arrays import AnyArray, FloatArray, IntArray
+from faintly.model.arrays import FloatArray
 from faintly.model.transport import Axon, Transport
-from faintly.store.run import STORE, Entry, Run
+from faintly.store.inputs import fingerprint
+from faintly.store.movie_run import summary_of
+from faintly.store.record import Entry
+from faintly.store.run import STORE, Run
 from faintly.store.stems import assign_stems, digest
-from faintly.workflows.resumable import Progress, fingerprint
+from faintly.workflows.resumable import Progress
+from faintly.workflows.track.corrections import drift_px
 from faintly.workflows.track.measuring import TrackedMovie
 from faintly.workflows.track.stored_movies import open_pixels
 
 _INDEX = f"{STORE}/kymographs.json"
+_SAME_LINE_PX = 2.0  # a saved line keeps only every fifth point
 
 
 @dataclass(eq=False)
 class Kymographs:
-    """One movie's line in the index, the files that are still to be saved, and why there are none.
+    """One movie's line in the index, the files still to be saved, and why none could be drawn.
 
     The line has the "key" of what they were drawn from, their "files", and each of the "axons"
     with the stem of its .tif and .png.
@@ -51,16 +56,86 @@ def drawn_kymographs(run: Run) -> dict[str, Any]:
 def movie_kymographs(
     run: Run, entry: Entry, movie: TrackedMovie, result: Transport, spread: Map = map
 ) -> list[FloatArray]:
-    """Sample the movie along each of `result.lines`, in a band that holds the axons' tracks."""
-    lines, aside_px = [axon.points for axon in result.lines], [np.zeros(1)]
-    points = steady_points(result.positions)
-    nearest = np.nan_to_num(result.positions["distance_px"].to_numpy()).round().astype(int)
-    for axon, own in zip(result.lines, _rows_by_axon(result), strict=True):
+    """Return a kymograph for each of `result.lines`, light on dark, or raise InputError.
+
+    It is (time, distance), or (time, distance, 2) for two channels. If the movie is gone, the
+    saved kymographs serve, as long as the lines have at most been turned.
+    """
+    try:
+        by_channel = [_sampled(run, entry, movie, result, k, spread) for k in _channels(movie)]
+    except InputError:
+        if (saved := _saved(run, entry, movie, result.lines)) is None:
+            raise
+        return saved
+    return [_merged(images) for images in zip(*by_channel, strict=True)]
+
+
+def _channels(movie: TrackedMovie) -> range:
+    return range(len(movie.channels) or 1)
+
+
+def _merged(channels: Any) -> FloatArray:
+    return np.stack(channels, axis=-1) if channels[1:] else channels[0]
+
+
+def _signs(entry: Entry) -> FloatArray:
+    """Return -1 for each channel whose objects are dark, and 1 for the others."""
+    dark = [channel.estimates.get("dark", False) for channel in summary_of(entry).channels]
+    return np.where(dark, -1, 1).astype(np.float32)
+
+
+def _sampled(
+    run: Run, entry: Entry, movie: TrackedMovie, result: Transport, channel: int, spread: Map
+) -> list[FloatArray]:
+    """Sample a channel in a band that holds the axons' tracks, moved by the channel's offset."""
+    positions, aside_px = result.positions, [np.zeros(1)]
+    points, on_axon = steady_points(positions), positions.groupby("axon").indices
+    nearest = np.nan_to_num(positions["distance_px"].to_numpy()).round().astype(int)
+    for axon in result.lines:
+        own = on_axon.get(axon.name, np.empty(0, int))
         rows = own[(nearest[own] > 0) & (nearest[own] < len(axon.points))]
         aside_px.append(np.hypot(*(points[rows] - axon.points[nearest[rows]]).T))
-    width_px = object_width_px(movie.tracks) + 2 * np.percentile(np.concatenate(aside_px), 95)
-    frames, drift_px = open_pixels(run, entry).frames, movie.recording.drift_px
-    return kymographs(frames, lines, width_px=width_px, drift_px=drift_px, run=spread)
+    offset_px = result.movie.reindex(columns=["offset_x_px", "offset_y_px"]).to_numpy(float)
+    return kymographs(
+        open_pixels(run, entry, channel).frames,
+        [axon.points for axon in result.lines],
+        width_px=object_width_px(movie.tracks) + 2 * np.percentile(np.concatenate(aside_px), 95),
+        drift_px=drift_px(movie) + np.nan_to_num(offset_px[channel]),
+        sign=_signs(entry)[channel],
+        run=spread,
+    )
+
+
+def _saved(
+    run: Run, entry: Entry, movie: TrackedMovie, axons: list[Axon]
+) -> list[FloatArray] | None:
+    stems, rois = _stems(entry, axons), _roi_file(entry)
+    if not all(_is_there(run, name) for name in (rois, *(f"{s}.tif" for s in stems.values()))):
+        return None
+    lines, images = read_lines(run.folder / rois), list[FloatArray]()
+    if lines.keys() != stems.keys():
+        return None
+    for axon in axons:
+        if not (way := _way_along(lines[axon.name], axon.points)):
+            return None
+        path = run.folder / f"{stems[axon.name]}.tif"
+        channels = [read_kymograph(path, channel=k + 1).frames[:][:, 0] for k in _channels(movie)]
+        images.append(_merged(channels)[:, ::way] * _signs(entry))
+    return images
+
+
+def _way_along(old: FloatArray, new: FloatArray) -> int:
+    """Return 1 for the same line, -1 for that line from its other end, and 0 for another."""
+    if abs(arc_lengths(old)[-1] - arc_lengths(new)[-1]) <= _SAME_LINE_PX:
+        for way in (1, -1):
+            even = evenly(old[::way])[: len(new)]
+            if np.abs(even - new[: len(even)]).max() <= _SAME_LINE_PX:
+                return way
+    return 0
+
+
+def _is_there(run: Run, name: str) -> bool:
+    return name in run.made and (run.folder / name).exists()
 
 
 def draw_kymographs(
@@ -73,28 +148,25 @@ def draw_kymographs(
 ) -> Kymographs:
     """Draw a movie's kymographs, unless those in its earlier line of the index still hold."""
     key = _key(entry, movie, result)
-    if (
-        before
-        and before.get("key") == key
-        and all((run.folder / n).exists() for n in before["files"])
-    ):
+    if before and before.get("key") == key and all(_is_there(run, n) for n in before["files"]):
         return Kymographs(before)
-    if not result.lines:
-        return Kymographs()
     try:
-        images = movie_kymographs(run, entry, movie, result, spread)
+        # Without its movie, even the kymograph of a removed axon is kept, for the sake of an undo.
+        needed = result.lines or (before and before["files"])
+        images = movie_kymographs(run, entry, movie, result, spread) if needed else []
     except InputError as error:
-        return Kymographs(excuse=f"{error} Its kymographs cannot be drawn.")
-    folder, stems = f"kymographs/{entry.stem}", _stems(result.lines)
-    stems = {name: f"{folder}/{stem}" for name, stem in stems.items()}
-    files = {f"{folder}/RoiSet.zip": line_rois({a.name: thinned(a.points) for a in result.lines})}
-    columns = [result.positions[name].to_numpy() for name in ("track", "distance_px", "frame")]
-    tracks = [_tracks(*(column[rows] for column in columns)) for rows in _rows_by_axon(result)]
-    pictures = spread(partial(_picture, movie), result.lines, images, tracks)
+        files = [name for name in run.made if name.startswith(f"{_folder(entry)}/")]
+        excuse = f"{error} Its kymographs stay as they were, and do not show the present axons."
+        return Kymographs({"files": sorted(files), "axons": {}}, excuse=excuse)
+    if not images:
+        return Kymographs()
+    stems, signs = _stems(entry, result.lines), _signs(entry)
+    unsaved = {_roi_file(entry): line_rois({a.name: thinned(a.points) for a in result.lines})}
+    pictures = spread(partial(_picture, movie, result), result.lines, images)
     for axon, image, picture in zip(result.lines, images, pictures, strict=True):
-        files[f"{stems[axon.name]}.tif"] = _tiff(image, movie)
-        files[f"{stems[axon.name]}.png"] = picture
-    return Kymographs({"key": key, "files": list(files), "axons": stems}, files)
+        unsaved[f"{stems[axon.name]}.tif"] = _tiff(image * signs, movie)
+        unsaved[f"{stems[axon.name]}.png"] = picture
+    return Kymographs({"key": key, "files": list(unsaved), "axons": stems}, unsaved)
 
 
 def save_kymographs(run: Run, drawn: Kymographs, progress: Progress) -> None:
@@ -111,28 +183,35 @@ def save_kymographs(run: Run, drawn: Kymographs, progress: Progress) -> None:
 def index_kymographs(run: Run, by_movie: Mapping[str, Kymographs]) -> None:
     """Write the index, and remove the kymographs of axons that are gone."""
     current = {name for drawn in by_movie.values() for name in drawn.index["files"]}
-    run.remove({name for name in run.made if name.startswith("kymographs/")} - current)
+    failing = {_folder(entry) for entry in run.entries if entry.name not in by_movie}
+    ours = (name for name in run.made - current if name.startswith("kymographs/"))
+    run.remove([name for name in ours if name.rpartition("/")[0] not in failing])
     index = {name: drawn.index for name, drawn in by_movie.items()}
     write_text(run.output(_INDEX), json.dumps(index))
 
 
-def _rows_by_axon(result: Transport) -> list[IntArray]:
-    rows = result.positions.groupby("axon").indices
-    return [rows.get(axon.name, np.empty(0, np.intp)) for axon in result.lines]
-
-
 def _key(entry: Entry, movie: TrackedMovie, result: Transport) -> str:
-    positions = result.positions[["frame", "distance_px"]].to_numpy()
+    positions = result.positions.filter(["frame", "distance_px", "together"]).to_numpy(float)
     starts = bounds_of(result.positions["track"].to_numpy())
     calibration = [movie.recording.pixel_size_um, movie.recording.interval_s]
     return digest(fingerprint([entry.key, result.lines, positions, starts, calibration]))
 
 
-def _stems(axons: list[Axon]) -> dict[str, str]:
+def _folder(entry: Entry) -> str:
+    return f"kymographs/{entry.stem}"
+
+
+def _roi_file(entry: Entry) -> str:
+    return f"{_folder(entry)}/RoiSet.zip"
+
+
+def _stems(entry: Entry, axons: list[Axon]) -> dict[str, str]:
     """Name files after axons, whatever their ROIs were called."""
-    labels = ["axon-" + re.sub(r"[^\w-]+", "_", a.name) + f".{k}" for k, a in enumerate(axons)]
-    stems = assign_stems(labels)
-    return {axon.name: stems[label] for axon, label in zip(axons, labels, strict=True)}
+    labels = {
+        a.name: "axon-" + re.sub(r"[^\w-]+", "_", a.name) + f".{k}" for k, a in enumerate(axons)
+    }
+    stems = assign_stems(list(labels.values()))
+    return {name: f"{_folder(entry)}/{stems[label]}" for name, label in labels.items()}
 
 
 def _tiff(image: FloatArray, movie: TrackedMovie) -> bytes:
@@ -142,15 +221,11 @@ def _tiff(image: FloatArray, movie: TrackedMovie) -> bytes:
     return file.getvalue()
 
 
-def _tracks(track: AnyArray, distance_px: FloatArray, frame: IntArray) -> list[tuple[Any, Any]]:
-    rows = np.flatnonzero(~np.isnan(distance_px))
-    return [(distance_px[r], frame[r]) for r in np.split(rows, bounds_of(track[rows])[1:-1])]
-
-
-def _picture(
-    movie: TrackedMovie, axon: Axon, image: FloatArray, tracks: list[tuple[Any, Any]]
-) -> bytes:
+def _picture(movie: TrackedMovie, result: Transport, axon: Axon, image: FloatArray) -> bytes:
     from faintly.report.kymograph import kymograph_png
 
+    rows = result.positions
+    rows = rows[(rows["axon"] == axon.name) & rows["distance_px"].notna()]
+    tracks = {name: rows[rows["channel"] == name] for name in movie.channels} or {"": rows}
     title = f"{movie.name}, axon {axon.name}"
     return kymograph_png(image, tracks, movie.recording, title=title, directed=axon.directed)

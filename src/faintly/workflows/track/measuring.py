@@ -43,6 +43,8 @@ class TrackedMovie:
     soma: str | None = None
     unmatched: int = 0
     """How many of a review's corrections fit no track or axon."""
+    given_soma: str | None = None
+    """What `soma` was before a click in the review."""
     doubts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The tracker's, by channel."""
     channels: tuple[str, ...] = ()
@@ -112,22 +114,16 @@ def stacked(tables: Mapping[str, pd.DataFrame], column: str) -> pd.DataFrame:
     return table
 
 
-def frame_times_s(
-    frames: int, given_s: float | None, own_times_s: FloatArray | None, own_s: float | None
-) -> FloatArray | None:
-    """Prefer an interval that the user gave, then the file's timestamps, then its interval."""
-    if given_s is None and own_times_s is not None:
-        return own_times_s
-    interval_s = given_s or own_s
-    return np.arange(frames) * float(interval_s) if interval_s else None
-
-
 def axons_of(tracks: pd.DataFrame, mean_image: FloatArray | None) -> list[Axon]:
     """Find the axons that sorted tracks lie on."""
     bounds = bounds_of(tracks["track"].to_numpy())
     points, width_px = steady_points(tracks), object_width_px(tracks)
     trusted = trusted_tracks(tracks, bounds)
     return find_axons(points, bounds, mean_image, width_px=width_px, trusted=trusted)
+
+
+def kymograph_axon(columns: int) -> Axon:
+    return Axon("1", np.array([[0.0, 0.0], [columns - 1.0, 0.0]]), drawn=False)
 
 
 def as_axons(axons: AxonsLike | Axon) -> list[Axon]:

@@ -9,11 +9,11 @@ from typing import Any
 from faintly.errors import UsageError
 from faintly.io.names import match_names
 from faintly.io.tables.samples import match_samples, read_samples
-from faintly.model.transport import Axon, check_calibration
+from faintly.model.transport import Axon, Definitions, check_calibration
 from faintly.model.words import first_of
+from faintly.store.movie_run import Given, Measuring
 from faintly.workflows.resumable import Progress
-from faintly.workflows.track.measuring import as_axons, check_soma
-from faintly.workflows.track.stored_movies import Given, Measuring
+from faintly.workflows.track.measuring import as_axons
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,18 @@ class MeasuringOptions:
 
 
 def resolve(
-    options: MeasuringOptions, before: Measuring, movies: list[str], progress: Progress
+    options: MeasuringOptions,
+    before: Measuring,
+    movies: list[str],
+    progress: Progress,
+    *,
+    kymograph: bool,
 ) -> Measuring:
     """Lay the options over earlier settings, reading and checking every file that they name."""
-    check_calibration(options.given.pixel_size_um, options.given.interval_s)
     definitions = before.definitions.changed(**options.thresholds)
     drawn = before.drawn if options.axons is None else _drawn(options.axons, movies, progress)
+    if kymograph and drawn:
+        raise UsageError("--axons does not apply to kymographs, each of which is one axon.")
     # An option replaces what an earlier sheet said. A sheet given with it has the last word.
     each = {name: options.given.over(given) for name, given in before.each.items()}
     if options.samples is not None:
@@ -41,13 +47,38 @@ def resolve(
         for note in notes:
             progress.note(note)
     measuring = Measuring(definitions, options.given.over(before.common), each, drawn)
+    check_calibration(options.given.pixel_size_um, options.given.interval_s)
     for name in movies:
-        check_soma(measuring.given(name).soma, drawn=name in drawn)
+        given = measuring.given(name)
+        check_calibration(given.pixel_size_um, given.interval_s)
+        if kymograph and given.soma in ("top", "bottom", "roi-start"):
+            raise UsageError(f"In a kymograph the cell body is left or right, not {given.soma}.")
+        if given.soma == "roi-start" and name not in drawn:
+            raise UsageError(
+                f"--soma roi-start needs lines drawn from the cell body, and {name} has none. "
+                "Give them with --axons, or give a side."
+            )
     return measuring
+
+
+def kept_settings(options: MeasuringOptions, before: Measuring) -> list[str]:
+    """Name the earlier settings that these options leave in force."""
+    typed = {**vars(options.given), **options.thresholds}
+    earlier = vars(before.common) | before.definitions.as_typed()
+    default = Definitions().as_typed()
+    kept = [
+        f"`{name}` {value}"
+        for name, value in earlier.items()
+        if value != default.get(name) and typed.get(name) is None
+    ]
+    files = {"`axons`": (before.drawn, options.axons), "`samples`": (before.each, options.samples)}
+    return kept + [name for name, (held, new) in files.items() if held and new is None]
 
 
 def _drawn(path: Path, movies: list[str], progress: Progress) -> dict[str, list[Axon]]:
     """Read one ROI file for all the movies, or a folder with a file named after each."""
+    if str(path).casefold() == "none":
+        return {}
     if not path.is_dir():
         if len(movies) > 1:
             progress.note(f"All {len(movies)} movies take their axons from {path}.")

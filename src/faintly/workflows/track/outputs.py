@@ -1,6 +1,6 @@
-"""Make a detect or track run's tables and kymographs from what it has stored."""
+"""Make a detect or track run's tables, kymographs and report from what it has stored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -8,12 +8,23 @@ import numpy as np
 import pandas as pd
 
 from faintly.batch import Workers
+from faintly.errors import as_flags
 from faintly.io.atomic import atomic_path, write_text
 from faintly.io.tables.writing import csv_text
 from faintly.live.axons.lines import thinned
 from faintly.live.threads import threads
 from faintly.model.transport import Transport
-from faintly.store.run import Entry, Run
+from faintly.store.movie_run import (
+    MEASURED,
+    Measured,
+    Measuring,
+    load_measuring,
+    load_recording,
+    load_table,
+    summary_of,
+)
+from faintly.store.record import Entry
+from faintly.store.run import Run
 from faintly.workflows.resumable import Progress
 from faintly.workflows.track.kymographs import (
     Kymographs,
@@ -23,48 +34,46 @@ from faintly.workflows.track.kymographs import (
     save_kymographs,
 )
 from faintly.workflows.track.measuring import measure
-from faintly.workflows.track.report import write_movie_report
-from faintly.workflows.track.stored_movies import (
-    Measuring,
-    has_pixels,
-    load_measuring,
-    load_movie,
-    load_recording,
-    load_table,
-)
+from faintly.workflows.track.report import PLOTTED, write_movie_report
+from faintly.workflows.track.stored_movies import load_movie
 
-_FIRST_COLUMNS = {
-    "spots": ["frame", "x", "y", "score"],
-    "frames": ["frame"],
+# Each table, with the columns that follow `movie` and any `channel`.
+_DETECTED = {"spots": ["frame", "x", "y", "score"], "frames": ["frame"]}
+_TRACKED = _DETECTED | {
     "tracks": ["track", "frame", "x", "y", "bridged"],
     "segments": ["track"],
     "track_measures": ["track"],
     "axons": ["axon"],
     "axon_lines": ["axon", "x", "y"],
+    "time_course": [],
 }
+_ON_REQUEST = ("phases", "distances")
 _HEADLINE = ["tracks", "motile_fraction", "anterograde_speed_um_s", "retrograde_speed_um_s"]
-_DECIMALS = dict.fromkeys(("x", "y", "x_corrected", "y_corrected", "distance_px", "fitted_px"), 3)
-_DECIMALS |= dict.fromkeys(("score", "length_px", "width_px", "distance_um"), 3) | {
-    "orientation_deg": 1
+_DECIMALS = {
+    **dict.fromkeys(("x", "y", "x_corrected", "y_corrected", "distance_px", "fitted_px"), 3),
+    **dict.fromkeys(("score", "length_px", "width_px", "distance_um"), 3),
+    **dict.fromkeys(("soma_distance_px", "soma_distance_um", "together_by_chance"), 3),
+    "orientation_deg": 1,
 }
 _ROWS_AT_ONCE = 50_000
 
 
 @dataclass(eq=False)
 class MovieOutputs:
-    """One movie's part of each table as CSV, its row of movies.csv, and its kymographs' names."""
+    """One movie's part of each table as CSV, and its `rows` of movies.csv, one for each channel."""
 
-    tables: dict[str, str]
-    row: dict[str, Any]
-    used: dict[str, Any] = field(default_factory=lambda: {"thresholds": None})
-    """What run.json says of how the movie was measured."""
+    csv: dict[str, str]
+    plotted: dict[str, pd.DataFrame]
+    """The small tables that the report draws."""
+    rows: list[dict[str, Any]]
+    how: Measured
     kymographs: Kymographs = field(default_factory=Kymographs)
 
 
 def write_outputs(
     run: Run, *, workers: Workers, progress: Progress, known: dict[str, MovieOutputs] | None = None
 ) -> pd.DataFrame:
-    """Write every table and kymograph of a locked run, and return movies.csv.
+    """Write every table and kymograph of a locked run, and its report. Return movies.csv.
 
     A caller that writes again and again may keep `known`, and delete the movies that changed.
     """
@@ -73,57 +82,76 @@ def write_outputs(
     statuses = {entry.name: entry.status for entry in run.entries}
     progress.begin("Measuring", len(waiting))
     each = workers.threads_each(len(waiting))
-    work = partial(movie_outputs, run, load_measuring(run), drawn_kymographs(run), each)
+    work = partial(_movie_outputs, run, load_measuring(run), drawn_kymographs(run), each)
     for outcome in workers.map(work, waiting):
         name = waiting[outcome.index].name
         if outcome.value is None:
-            statuses[name] = f"failed: {outcome.error}"
+            statuses[name] = f"failed: {as_flags(str(outcome.error))}"
             progress.failed(name, str(outcome.error))
         else:
             known[name] = outcome.value
             save_kymographs(run, outcome.value.kymographs, progress)
         progress.advance()
     done = {entry.name: known[entry.name] for entry in run.done if entry.name in known}
-    for table in _FIRST_COLUMNS if _tracked(run) else ("spots", "frames"):
-        parts = [outputs.tables[table] for outputs in done.values() if table in outputs.tables]
-        _write_table(run, table, parts)
+    always = _TRACKED if run.record.command == "track" else _DETECTED
+    for table in [*always, *_ON_REQUEST]:
+        parts = [outputs.csv[table] for outputs in done.values() if table in outputs.csv]
+        if parts or table in always:
+            _write_table(run, table, parts or [",".join(["movie", *always[table]]) + "\n"])
+        else:
+            run.remove([f"{table}.csv"])
     movies = _movie_table(statuses, done)
     write_text(run.output("movies.csv"), csv_text(movies))
     index_kymographs(run, {name: outputs.kymographs for name, outputs in done.items()})
-    run.describe(movies={e.name: _described(e, done[e.name]) for e in run.done if e.name in done})
-    write_movie_report(run)
+    run.write(MEASURED, {name: outputs.how for name, outputs in done.items()})
+    write_movie_report(run, movies, {name: outputs.plotted for name, outputs in done.items()})
     return movies
 
 
-def movie_outputs(
+def _movie_outputs(
     run: Run, measuring: Measuring, drawn: dict[str, Any], thread_count: int, entry: Entry
 ) -> MovieOutputs:
     """Measure one stored movie. Its kymographs are drawn again only if they would change."""
-    stored = ("spots", "frames") if has_pixels(entry) else ()
-    tables = {name: load_table(run, entry, name) for name in stored}
-    recording = load_recording(run, entry, measuring.given(entry.name))
-    if stored:
-        tables["frames"]["time_s"] = np.nan if recording.times_s is None else recording.times_s
-    outputs = MovieOutputs({}, {"spots": len(tables["spots"]) if stored else None})
-    if _tracked(run):
+    summary, recording = summary_of(entry), load_recording(run, entry, measuring.given(entry.name))
+    calibration = {
+        "frames": recording.frames,
+        "pixel_size_um": recording.pixel_size_um,
+        "interval_s": recording.interval_s,
+    }
+    found = (summary.shape, summary.channels[0].estimates, summary.notes)
+    how = Measured(recording.frames, recording.pixel_size_um, recording.interval_s, *found)
+    rows: list[dict[str, Any]] = [{"spots": None} for _ in summary.channels]
+    tables, kymographs = {}, Kymographs()
+    if summary.shape:
+        tables = {name: load_table(run, entry, name) for name in _DETECTED}
+        times_s, spots = recording.times_s, tables["spots"]
+        tables["frames"]["time_s"] = (
+            np.nan if times_s is None else times_s[tables["frames"]["frame"]]
+        )
+        for row, channel in zip(rows, summary.channels, strict=True):
+            row["spots"] = (spots["channel"] == channel.name).sum() if channel.name else len(spots)
+            row["doubts"] = " ".join(channel.doubts)
+            row |= {"channel": channel.name} if channel.name else {}
+    if run.record.command == "track":
         movie = load_movie(run, entry, measuring)
         result = measure(movie, measuring.definitions)
         tables |= _transport_tables(result)
-        outputs.row |= result.movie.iloc[0].to_dict()
-        outputs.used = {
-            "thresholds": str(measuring.definitions.for_recording(recording)),
-            "soma": movie.soma,
-            "undirected_axons": [axon.name for axon in result.lines if not axon.directed],
-            "unmatched_corrections": movie.unmatched,
-        }
-        if stored:
+        rows = [a | b for a, b in zip(rows, result.movie.to_dict("records"), strict=True)]
+        how = replace(
+            how,
+            thresholds=str(measuring.definitions.for_recording(recording)),
+            soma=movie.soma,
+            undirected_axons=tuple(axon.name for axon in result.lines if not axon.directed),
+            unmatched_corrections=movie.unmatched,
+        )
+        if summary.shape:
             with threads(thread_count) as spread:
                 before = drawn.get(entry.name)
-                outputs.kymographs = draw_kymographs(run, entry, movie, result, before, spread)
-    outputs.row |= {"frames": recording.frames, "pixel_size_um": recording.pixel_size_um}
-    outputs.row["interval_s"] = recording.interval_s
-    outputs.tables = {name: _as_csv(name, entry.name, table) for name, table in tables.items()}
-    return outputs
+                kymographs = draw_kymographs(run, entry, movie, result, before, spread)
+    csv = {name: _as_csv(name, entry.name, table) for name, table in tables.items()}
+    plotted = {name: table for name, table in tables.items() if name in PLOTTED}
+    rows = [row | calibration | {"doubts": as_flags(row["doubts"])} for row in rows]
+    return MovieOutputs(csv, plotted, rows, how, kymographs)
 
 
 def _transport_tables(result: Transport) -> dict[str, pd.DataFrame]:
@@ -136,11 +164,14 @@ def _transport_tables(result: Transport) -> dict[str, pd.DataFrame]:
         "track_measures": result.tracks,
         "axons": result.axons,
         "axon_lines": lines,
+        "time_course": result.time_course,
+        **{name: getattr(result, name) for name in _ON_REQUEST if len(getattr(result, name))},
     }
 
 
 def _as_csv(name: str, movie: str, table: pd.DataFrame) -> str:
-    columns = {c: table[c].to_numpy() for c in dict.fromkeys([*_FIRST_COLUMNS[name], *table])}
+    order = [*{"channel"}.intersection(table), *_TRACKED.get(name, ()), *table]
+    columns = {column: table[column].to_numpy() for column in dict.fromkeys(order)}
     return "".join(
         csv_text(
             {"movie": movie} | {c: v[start : start + _ROWS_AT_ONCE] for c, v in columns.items()},
@@ -153,7 +184,6 @@ def _as_csv(name: str, movie: str, table: pd.DataFrame) -> str:
 
 def _write_table(run: Run, name: str, parts: list[str]) -> None:
     """Join the movies' parts under one header."""
-    parts = parts or [",".join(["movie", *_FIRST_COLUMNS[name]]) + "\n"]
     with atomic_path(run.output(f"{name}.csv")) as path, path.open("wb") as file:
         for index, part in enumerate(parts):
             start = part.index("\n") + 1 if index else 0
@@ -161,19 +191,10 @@ def _write_table(run: Run, name: str, parts: list[str]) -> None:
 
 
 def _movie_table(statuses: dict[str, str], done: dict[str, MovieOutputs]) -> pd.DataFrame:
-    rows = [
-        {"movie": name, "status": status, **(done[name].row if name in done else {})}
+    table = pd.DataFrame(
+        {"movie": name, "status": status, "doubts": "", **row}
         for name, status in statuses.items()
-    ]
-    table = pd.DataFrame(rows)
-    return table.reindex(columns=list(dict.fromkeys(["movie", "status", *_HEADLINE, *table])))
-
-
-def _described(entry: Entry, outputs: MovieOutputs) -> dict[str, Any]:
-    calibration = {name: outputs.row[name] for name in ("frames", "pixel_size_um", "interval_s")}
-    found = {name: entry.summary[name] for name in ("shape", "estimates", "notes")}
-    return calibration | found | outputs.used
-
-
-def _tracked(run: Run) -> bool:
-    return run.description["command"] == "track"
+        for row in (done[name].rows if name in done else [{}])
+    )
+    first = ["movie", *{"channel"}.intersection(table), "status", *_HEADLINE, "doubts"]
+    return table.reindex(columns=list(dict.fromkeys([*first, *table])))

@@ -1,7 +1,7 @@
-"""Gather what a detect or track run's report shows, from its tables and a few of its movies."""
+"""Gather what a detect or track run's report shows."""
 
 import hashlib
-from typing import Any
+from collections.abc import Mapping
 
 import pandas as pd
 from markupsafe import Markup
@@ -9,47 +9,48 @@ from markupsafe import Markup
 from faintly.io.atomic import write_bytes
 from faintly.model.words import counted
 from faintly.report import page
-from faintly.report.movies import MovieFacts, Shown, movie_report, with_comparisons
+from faintly.report.movies import MovieFacts, movie_report, with_comparisons
+from faintly.report.movies_evidence import Shown
 from faintly.report.page import REPORT, Check
 from faintly.report.pictures import data_uri
-from faintly.store.corrections import read_log
-from faintly.store.run import Entry, Run
-from faintly.workflows.track.kymographs import drawn_kymographs
-from faintly.workflows.track.stored_movies import (
+from faintly.store.corrections import in_view, read_log
+from faintly.store.movie_run import (
+    COMPARISONS,
+    MEASURED,
     PICTURES,
-    has_pixels,
+    Measured,
     load_measuring,
-    load_movie,
     load_picture,
     load_table,
+    summary_of,
 )
+from faintly.store.record import Entry
+from faintly.store.run import Run
+from faintly.workflows.track.kymographs import drawn_kymographs
+from faintly.workflows.track.measuring import measure
+from faintly.workflows.track.stored_movies import load_movie
 
-_MOST_TRACED, _MOST_NOTES = 100, 6
-_MEASURED = ("speed_", "run_length_", "pause", "reversals_", "length_", "motile", "direction")
-_TABLES = ("movies", "spots", "frames", "tracks", "track_measures", "segments", "axons")
+PLOTTED = ("frames", "track_measures", "time_course", "phases", "distances")
+_MOST_NOTES = 6
 
 
-def write_movie_report(run: Run) -> None:
-    """Write report.html for a locked run whose tables are up to date."""
-    command, movies = run.description["command"], _read(run, "movies.csv")
-    movies["movie"] = [entry.name for entry in run.entries]
-    done = [run.journal[name] for name in movies["movie"][movies["status"] == "ok"]]
-    measures = pd.DataFrame()
-    if command == "track":
-        measures = _read(run, "track_measures.csv", usecols=lambda c: c.startswith(_MEASURED))
-    traced = [entry for entry in done if has_pixels(entry)][:_MOST_TRACED]
-    thresholds = {described["thresholds"] for described in run.description["movies"].values()}
+def write_movie_report(
+    run: Run, movies: pd.DataFrame, plotted: Mapping[str, Mapping[str, pd.DataFrame]]
+) -> None:
+    """Write report.html, from the table of movies and each one's `PLOTTED` tables."""
+    command, measured = run.record.command, run.read(MEASURED) or {}
+    thresholds = sorted({how.thresholds for how in measured.values() if how.thresholds})
+    tables = [name for name in run.made if name.endswith(".csv") and "/" not in name]
     facts = MovieFacts(
         run=run.folder.resolve().name,
         command=command,
         movies=movies,
-        measures=measures,
-        frames=[run.arrays(entry, "frames")["frames"] for entry in traced],
+        tables={name: [own[name] for own in plotted.values() if name in own] for name in PLOTTED},
         shown=[_shown(run, run.journal[name], why) for name, why in _pictured(movies, command)],
-        checks=_checks(run),
+        checks=_checks(run, measured),
         comparisons=_comparisons(run),
-        files=[*(f"{name}.csv" for name in _TABLES if f"{name}.csv" in run.made), "run.json"],
-        settings=run.settings | {"thresholds": "\n".join(sorted(filter(None, thresholds))) or None},
+        files=[*sorted(tables, key=lambda name: (name != "movies.csv", name)), "run.json"],
+        settings=run.settings | {"thresholds": "\n".join(thresholds) or None},
     )
     write_bytes(run.output(REPORT), movie_report(facts))
 
@@ -63,12 +64,9 @@ def renew_comparisons(run: Run) -> None:
 
 def measures_state(run: Run) -> str:
     """Name the run's present measures, so that a comparison made from others can be told."""
-    path = run.folder / "movies.csv"
-    return hashlib.sha256(path.read_bytes() if path.exists() else b"").hexdigest()[:12]
-
-
-def _read(run: Run, name: str, **options: Any) -> pd.DataFrame:
-    return pd.read_csv(run.folder / name, encoding_errors="replace", low_memory=False, **options)
+    paths = (run.folder / f"{name}.csv" for name in ("movies", "phases", "distances"))
+    content = b"".join(path.read_bytes() for path in paths if path.exists())
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _pictured(movies: pd.DataFrame, command: str) -> list[tuple[str, str]]:
@@ -76,61 +74,63 @@ def _pictured(movies: pd.DataFrame, command: str) -> list[tuple[str, str]]:
     found, done = "tracks" if command == "track" else "spots", movies[movies["status"] == "ok"]
     if done.empty:
         return []
-    names, chosen = done.sort_values(found, kind="stable")["movie"].tolist(), dict[str, str]()
+    names = done.groupby("movie", sort=False)[found].sum().sort_values(kind="stable").index
+    chosen = dict[str, str]()
     for place, why in ((len(names) // 2, "median"), (0, "fewest"), (-1, "most")):
         chosen.setdefault(names[place], f"The movie with the {why} {found}")
     return list(chosen.items())
 
 
 def _shown(run: Run, entry: Entry, why: str) -> Shown:
-    frame, pixels = entry.summary.get("sample_frame", 0), has_pixels(entry)
-    spots = load_table(run, entry, "spots").query(f"frame == {frame}") if pixels else pd.DataFrame()
-    tracks, files, busiest = pd.DataFrame(), {}, []
-    if run.description["command"] == "track":
-        tracks = load_movie(run, entry, load_measuring(run)).tracks
+    summary, result, files, busiest = summary_of(entry), None, {}, None
+    pictures, spots = {}, pd.DataFrame()
+    if summary.shape and summary.shape[0] > 1:
+        pictures = {name: load_picture(run, entry, name) for name in PICTURES}
+        spots = load_table(run, entry, "spots").query(f"frame == {summary.sample_frame}")
+        if name := summary.channels[0].name:
+            spots = spots[spots["channel"] == name]
+    if run.record.command == "track":
+        measuring = load_measuring(run)
+        result = measure(load_movie(run, entry, measuring), measuring.definitions)
         stems = drawn_kymographs(run).get(entry.name, {}).get("axons", {})
         files = {axon: f"{stem}.png" for axon, stem in stems.items()}
-        busiest = [(run.folder / file).read_bytes() for file in _busiest(run, entry, files)]
-    pictures = {name: load_picture(run, entry, name) for name in PICTURES if pixels}
-    estimates = {k: v for k, v in entry.summary["estimates"].items() if isinstance(v, int | float)}
-    return Shown(entry.name, why, frame, pictures, spots, tracks, busiest, files, estimates)
+        if files:
+            axon = result.axons.groupby("axon", sort=False)["runs"].sum().idxmax()
+            busiest = (run.folder / files[axon]).read_bytes()
+    estimates, frame = summary.channels[0].estimates, summary.sample_frame
+    return Shown(entry.name, why, frame, pictures, spots, estimates, result, busiest, files)
 
 
-def _busiest(run: Run, entry: Entry, files: dict[str, str]) -> list[str]:
-    if not files:
-        return []
-    axons = _read(run, "axons.csv", usecols=["movie", "axon", "runs"], dtype={"axon": str})
-    own = axons[axons["movie"].astype(str).str.endswith(entry.name)]
-    runs = dict(zip(own["axon"], own["runs"], strict=True))
-    return [files[max(files, key=lambda axon: runs.get(axon, 0))]]
-
-
-def _checks(run: Run) -> list[Check]:
-    movies = run.description["movies"]
-    measured = [described for described in movies.values() if described["thresholds"]]
-    gaps = {
-        "Pixel size unknown in {}: give --pixel-size": lambda d: d["pixel_size_um"] is None,
-        "Interval unknown in {}: give --interval": lambda d: d["interval_s"] is None,
-        "Axons with no direction in {}: see --soma": lambda d: d["undirected_axons"],
-        "Corrections that fit no track or axon in {}": lambda d: d.get("unmatched_corrections"),
+def _checks(run: Run, movies: dict[str, Measured]) -> list[Check]:
+    measured = [how for how in movies.values() if how.thresholds]
+    counts = {
+        "Pixel size unknown in {}: give --pixel-size": [m.pixel_size_um is None for m in measured],
+        "Interval unknown in {}: give --interval": [m.interval_s is None for m in measured],
+        "Axons with no direction in {}: see --soma": [bool(m.undirected_axons) for m in measured],
+        "Corrections that fit no track or axon in {}": [
+            m.unmatched_corrections > 0 for m in measured
+        ],
     }
-    counts = {text: sum(map(bool, map(lacks, measured))) for text, lacks in gaps.items()}
-    checks = [Check("warn", text.format(counted(n, "movie"))) for text, n in counts.items() if n]
-    if measured and (corrected := len(read_log(run).by_input().keys() & movies.keys())):
+    checks = [
+        Check("warn", t.format(counted(sum(n), "movie"))) for t, n in counts.items() if any(n)
+    ]
+    actions = read_log(run).by_input() if measured else {}
+    if corrected := sum(bool(in_view(actions.get(e.name, ()), run, e)) for e in run.done):
         checks.append(Check("note", f"{counted(corrected, 'movie')} corrected in review"))
-    notes = dict.fromkeys(note for described in movies.values() for note in described["notes"])
+    notes = dict.fromkeys(note for how in movies.values() for note in how.notes)
     return checks + [Check("note", note) for note in list(notes)[:_MOST_NOTES]]
 
 
 def _comparisons(run: Run) -> list[Markup]:
-    return [_comparison(run, name) for name in run.description.get("comparisons", {})]
+    made = run.read(COMPARISONS) or {}
+    return [_comparison(run, name, how.get("measures")) for name, how in made.items()]
 
 
-def _comparison(run: Run, name: str) -> Markup:
+def _comparison(run: Run, name: str, measures: str | None) -> Markup:
     figure = f"{name}/figure.svg"
     if figure not in run.made or not (run.folder / figure).exists():
         return page.NOTHING
-    if run.description["comparisons"][name].get("measures") != measures_state(run):
+    if measures != measures_state(run):
         stale = "The measures have changed since it was made. Run faintly compare again."
         return page.section(name.capitalize(), "Out of date.", page.card(page.remark(stale)))
     drawing = page.drawing(data_uri((run.folder / figure).read_bytes(), "svg+xml"))

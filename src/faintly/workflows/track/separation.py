@@ -19,7 +19,7 @@ from faintly.live.window import even_spans, read_frames
 from faintly.model.arrays import AnyArray
 from faintly.model.movie import Frames, Movie
 from faintly.model.tracking import Parts
-from faintly.workflows.starting import start_run
+from faintly.workflows.starting import single_run
 from faintly.workflows.track.movie_argument import MovieLike, as_movie
 
 # The work for each pixel grows with a window's length, so a long movie gets short windows.
@@ -37,10 +37,27 @@ def separate(
     channel: str | int | None = None,
     workers: int = 1,
 ) -> Parts:
-    """Split a movie into a low-rank `background` and a sparse `foreground`, both float32.
+    """Split a movie by robust PCA into what stays and what changes.
 
-    `sparsity` is λ, by default one over the root of a frame's number of pixels. A higher one
-    leaves less in the foreground. A long movie is split a window of frames at a time.
+    Parameters
+    ----------
+    movie, channel, workers
+        As in `track`, with one channel. A long movie is split a window of frames at a time.
+    sparsity
+        λ, by default one over the root of a frame's number of pixels. A higher one leaves less in
+        the foreground.
+
+    Returns
+    -------
+    The low-rank `.background` and the sparse `.foreground`, (t, y, x) float32, which add up to it.
+
+    Examples
+    --------
+    >>> movie = np.full((20, 16, 32), 100.0)
+    >>> movie[np.arange(20), 8, np.arange(20)] += 50
+    >>> parts = faintly.separate(movie)
+    >>> round(float(parts.background[3, 8, 3])), round(float(parts.foreground[3, 8, 3]))
+    (100, 50)
     """
     frames = as_movie(movie, channel).frames
     with threads(workers) as run:
@@ -68,7 +85,6 @@ def separate_to_folder(
     check_any_present({str(source): source})
     movie = read_movie(source, **choices)
     shape = movie.frames.shape
-    settings = {"movie": source, "lambda": sparsity, **choices}
     write = partial(
         write_imagej,
         pixel_size_um=movie.pixel_size_um,
@@ -81,7 +97,9 @@ def separate_to_folder(
     with threads(workers) as spread:
         windows = split_windows(movie.frames, sparsity, spread)
         with (
-            start_run(folder, "separate", settings, overwrite=overwrite, reads=[source]) as run,
+            single_run(
+                folder, "separate", {"lambda": sparsity, **choices}, [source], overwrite
+            ) as run,
             atomic_path(run.output("background.tif")) as background,
             atomic_path(run.output("foreground.tif")) as foreground,
             TemporaryFile(dir=folder) as waiting,
@@ -104,7 +122,7 @@ def split_windows(frames: Frames, sparsity: float | None, run: Map) -> Iterator[
     """Check the request at once, and return an iterator over the windows' parts."""
     count, height, width = frames.shape
     if sparsity is not None and not 0 < sparsity < math.inf:
-        raise UsageError(f"Lambda must be a number above zero, not {sparsity:g}.")
+        raise UsageError(f"`sparsity` must be a number above zero, not {sparsity:g}.")
     if count < 2:
         raise InputError(_ONE_FRAME)
     longest = _WINDOW_FRAMES if count <= _LONG_MOVIE_FRAMES else _SHORT_WINDOW_FRAMES

@@ -1,35 +1,24 @@
 """Check tables of tracks from anywhere, and prepare them for measuring."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io.coordinates.tracks import CALIBRATION, only_value
-from faintly.live.transport.axon_paths import (
-    steady_points,
-)
+from faintly.live.transport.axon_paths import steady_points
 from faintly.model.arrays import FloatArray
 from faintly.model.movie import Movie
-from faintly.model.transport import (
-    Axon,
-    Recording,
-)
-from faintly.workflows.track.measuring import TrackedMovie, axons_of, frame_times_s
-from faintly.workflows.track.movie_argument import MovieLike, as_movie
+from faintly.model.transport import Axon, Recording, parse_soma
+from faintly.store.movie_run import frame_times_s
+from faintly.workflows.track.measuring import TrackedMovie, axons_of, kymograph_axon
 
 _MOST_FRAMES = 10_000_000
 _NUMBERS = (
-    "frame",
-    "x",
-    "y",
-    "x_corrected",
-    "y_corrected",
-    "bridged",
-    "length_px",
-    "width_px",
-    "brightness",
+    *("frame", "x", "y", "x_corrected", "y_corrected"),
+    *("bridged", "length_px", "width_px", "brightness"),
 )
 
 
@@ -37,31 +26,53 @@ def from_table(
     name: str,
     tracks: pd.DataFrame,
     *,
-    movie: MovieLike | None = None,
+    movie: Movie | None = None,
     axons: list[Axon] | None = None,
     soma: str | None = None,
     pixel_size_um: float | None = None,
     interval_s: float | None = None,
 ) -> TrackedMovie:
-    """Prepare tracks from anywhere. With no movie, it lasts from frame 0 to their last frame."""
-    known = tracks.attrs
-    tracks = checked_tracks(tracks)
-    frames = int(tracks["frame"].max()) + 1 if len(tracks) else 1
-    shape = image = times_s = drift_px = None
-    if movie is not None:
-        opened = as_movie(movie)
-        if frames > opened.frames.shape[0]:
-            raise InputError(f"The tracks reach frame {frames - 1}, which the movie does not have.")
-        frames, shape = opened.frames.shape[0], (opened.frames.shape[1], opened.frames.shape[2])
-        known, times_s = vars(opened), opened.times_s
-        drift_px = _drift_px(tracks, frames)
-        image = _average(opened, drift_px) if axons is None else None
-    times_s = frame_times_s(frames, interval_s, times_s, known.get("interval_s"))
-    recording = Recording(
-        frames, shape, pixel_size_um or known.get("pixel_size_um"), times_s, drift_px
+    """Prepare tracks from anywhere. With no movie, it lasts as long as they do."""
+    known, tracks = tracks.attrs, _checked(tracks)
+    first, last = tracks["frame"].agg(["min", "max"]) if len(tracks) else (0, 0)
+    if movie is None:
+        times_s = frame_times_s(last + 1, interval_s, known.get("interval_s"))
+        size_um = pixel_size_um or known.get("pixel_size_um")
+        recording = Recording(int(last) + 1, None, size_um, times_s)
+    else:
+        frames, height, width = movie.frames.shape
+        if last >= frames:
+            raise InputError(
+                f"The tracks reach frame {last}, which the movie does not have."
+                + " If it is a kymograph, give `kymograph=True`." * (frames == 1)
+            )
+        own = (movie.interval_s, movie.times_s, movie.frame_numbers)
+        times_s, size_um = (
+            frame_times_s(frames, interval_s, *own),
+            pixel_size_um or movie.pixel_size_um,
+        )
+        recording = Recording(frames, (height, width), size_um, times_s, _drift_px(tracks, frames))
+    left_out = np.isin(np.arange(recording.frames), known.get("left_out", []))
+    left_out[: first * (movie is None)] = True
+    axons = _found_axons(tracks, movie, recording) if axons is None else axons
+    channels = tuple(dict.fromkeys(tracks.get("channel", ())))
+    return TrackedMovie(
+        name,
+        tracks,
+        axons,
+        replace(recording, left_out=left_out),
+        parse_soma(soma),
+        doubts=dict.fromkeys(channels or [""], known.get("doubts", ())),
+        channels=channels,
     )
-    axons = axons_of(tracks, image) if axons is None else axons
-    return TrackedMovie(name, tracks, axons, recording, soma)
+
+
+def _found_axons(tracks: pd.DataFrame, movie: Movie | None, recording: Recording) -> list[Axon]:
+    if movie is None or recording.drift_px is None:
+        return axons_of(tracks, None)
+    if movie.frames.shape[1] == 1:
+        return [kymograph_axon(movie.frames.shape[2])]
+    return axons_of(tracks, _average(movie, recording.drift_px))
 
 
 def _drift_px(tracks: pd.DataFrame, frames: int) -> FloatArray:
@@ -92,11 +103,12 @@ def split_by_movie(tracks: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         return
     for name, part in tracks.groupby("movie", sort=False, dropna=False):
         part = part.drop(columns="movie")
-        part.attrs = {key: only_value(part, key) or tracks.attrs.get(key) for key in CALIBRATION}
+        own = {key: value for key in CALIBRATION if (value := only_value(part, key))}
+        part.attrs = tracks.attrs | own
         yield str(name), part
 
 
-def checked_tracks(tracks: pd.DataFrame) -> pd.DataFrame:
+def _checked(tracks: pd.DataFrame) -> pd.DataFrame:
     """Return one movie's tracks in order, or say what is wrong with them."""
     if "track" not in tracks:
         tracks = tracks.rename(columns={"particle": "track"})  # as trackpy calls it
@@ -113,8 +125,20 @@ def checked_tracks(tracks: pd.DataFrame) -> pd.DataFrame:
     if not ((frame >= 0) & (frame < _MOST_FRAMES) & (frame == np.floor(frame))).all():
         raise InputError(f"The tracks' frames must be whole numbers from 0 to {_MOST_FRAMES:,}.")
     tracks = tracks.reset_index(drop=True).astype({"frame": np.int64})
+    if "channel" in tracks:
+        tracks = _with_channels(tracks)
     tracks = tracks.sort_values(["track", "frame"], ignore_index=True)
     if (twice := tracks.duplicated(["track", "frame"])).any():
         track, at = (tracks[name][twice.idxmax()] for name in ("track", "frame"))
         raise InputError(f"Track {track} has two positions in frame {at}.")
     return tracks
+
+
+def _with_channels(tracks: pd.DataFrame) -> pd.DataFrame:
+    """Name the channels in text, and keep apart the tracks that two channels number alike."""
+    if tracks["channel"].isna().any() or tracks["channel"].nunique() < 2:
+        return tracks.drop(columns="channel")
+    tracks = tracks.astype({"channel": str})
+    if tracks.groupby("track")["channel"].nunique().max() == 1:
+        return tracks
+    return tracks.assign(track=tracks["channel"] + "-" + tracks["track"].astype(str))
