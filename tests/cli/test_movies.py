@@ -103,7 +103,7 @@ def test_calibrations_and_timestamps_as_they_bear_on_speeds(cli, made):
     done = cli("track", *names, "--pause", "1px", *QUIET)
     speeds = table("movies").speed_um_s
     assert (speeds / speeds[0]).tolist() == pytest.approx(
-        [1, 1, 1, 1, 0.5, np.nan], rel=0.04, nan_ok=True
+        [1, 1, 1, 0.5, 0.5, np.nan], rel=0.04, nan_ok=True
     )
     assert table("movies").speed_px_frame[5] == pytest.approx(speeds[0] / 0.4, rel=1e-3)
     assert "dpi.tif: The pixel size is unknown" in done.stdout

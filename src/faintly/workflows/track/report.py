@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
@@ -53,6 +54,13 @@ def write_movie_report(
         settings=run.settings | {"thresholds": "\n".join(thresholds) or None},
     )
     write_bytes(run.output(REPORT), movie_report(facts))
+
+
+def record_comparison(run: Run, name: str, settings: Mapping[str, Any]) -> None:
+    """Note a comparison, with the state of the measures that it was made from, and show it."""
+    made = run.read(COMPARISONS) or {}
+    run.write(COMPARISONS, made | {name: {**settings, "measures": measures_state(run)}})
+    renew_comparisons(run)
 
 
 def renew_comparisons(run: Run) -> None:
