@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import planted
@@ -18,7 +17,6 @@ from faintly.model.picking import PickSettings
 from faintly.store.pick_run import load_candidates, load_source
 from faintly.store.run import Run
 from faintly.workflows.pick import pipeline as picking
-from faintly.workflows.pick.run import contrast_doubt
 
 
 @pytest.fixture(autouse=True)
@@ -41,7 +39,7 @@ def assert_picked(name, places=planted.PLACES):
 def test_tables_and_star_files_agree_with_the_planted_places(pick):
     names = planted.write_many(2)
     assert pick("mics").returncode == 0
-    assert list(rows("run/picks.csv")[0]) == ["micrograph", "x", "y", "score", "kept", "reason"]
+    assert ",".join(rows("run/picks.csv")[0]) == "micrograph,x,y,score,kept,reason,view"
     assert all((row["kept"] == "1") == (row["reason"] == "") for row in rows("run/picks.csv"))
     index = starfile.read("run/autopick.star", always_dict=True)["coordinate_files"]
     for name, row, listed in zip(names, rows("run/micrographs.csv"), index.values, strict=True):
@@ -230,16 +228,6 @@ def test_a_run_names_its_report_and_stands_for_its_model(pick, cli):
     done = cli("pick", "m.mrc", "--model", "run", "-o", "again")
     assert f"Using the model in {Path('run/model.json')}" in done.stdout
     assert rows("again/picks.csv") == rows("run/picks.csv")
-
-
-@pytest.mark.parametrize(
-    ("learnt", "bright", "advice"),
-    [("77px", False, "give"), ("77px", True, "leave out"), ("58px", False, None), ("99A", 0, None)],
-)
-def test_a_model_far_larger_than_asked_for_casts_doubt_on_the_contrast(learnt, bright, advice):
-    model = SimpleNamespace(diameter=Length.parse(learnt, bare_unit="A"), bright=bright)
-    doubt = contrast_doubt(model, Length(44, 44, "px"))
-    assert doubt.endswith(f"{advice} --bright.") if advice else doubt is None
 
 
 def test_a_name_that_the_output_cannot_encode_does_not_end_the_run(monkeypatch):

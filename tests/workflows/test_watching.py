@@ -1,7 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import planted
 import pytest
@@ -9,11 +8,14 @@ from planted import DOGLFC, outputs, rows, wait_for
 
 from faintly.batch import Workers
 from faintly.cli.progress import Console
+from faintly.cryo.simulation.micrographs import Specimen
+from faintly.io.images.mrc import write_mrc
 from faintly.model.length import Length
 from faintly.model.picking import PickSettings
 from faintly.workflows.pick import pipeline as picking
 from faintly.workflows.pick import watching
-from faintly.workflows.pick.request import PickRequest
+from faintly.workflows.pick.options import PickOptions
+from faintly.workflows.pick.run import PickRequest
 
 
 @pytest.fixture(autouse=True)
@@ -34,9 +36,10 @@ def watch(monkeypatch):
         return poll(arrivals)
 
     @contextmanager
-    def watching_for(given):
+    def watching_for(given, method="doglfc", diameter_px=24):
         stop.clear()
-        request = PickRequest([given], Path("run"), PickSettings("doglfc", Length(24, 24, "px")))
+        options = PickOptions(PickSettings(method, Length(diameter_px, diameter_px, "px")))
+        request = PickRequest([given], Path("run"), options)
         with ThreadPoolExecutor(1) as thread:
             ended = thread.submit(
                 watching.watch_run, request, workers=Workers(), progress=Console()
@@ -100,24 +103,28 @@ def test_a_file_that_is_filled_in_later_is_picked_again(watch):
         wait_for(lambda: abs(best_x() - 160) < 2)
 
 
-def test_empty_first_micrographs_do_not_fix_a_model_that_finds_nothing(watch, monkeypatch):
-    samples, learn = [], picking.learn
-
-    def nothing_at_first(sources, *rest):
-        samples.append(len(sources))
-        return learn(sources, *rest) if len(sources) > 2 else SimpleNamespace(found_particles=False)
-
-    monkeypatch.setattr(picking, "learn", nothing_at_first)
+def test_a_session_that_begins_with_empty_ice_learns_again_and_says_so(watch, monkeypatch, capsys):
     monkeypatch.setattr(picking, "sample_size", lambda _: 2)
-    planted.write_many(2)
-    with watch("mics"):
-        wait_for(lambda: samples)
-        assert not Path("run/model.json").exists()
-        planted.write_many(2, "later")
-        for index in range(2):
-            Path(f"later/m{index}.mrc").rename(f"mics/later{index}.mrc")
+    specimen = Specimen(shape=(384, 384), diameter_px=32, contrast=2)
+    made = [specimen.micrograph(index, empty=index in (0, 1)) for index in range(4)]
+    Path("mics").mkdir()
+
+    def arrive(*indices):
+        for index in indices:
+            write_mrc(Path("arriving.mrc"), made[index].pixels, specimen.pixel_a)
+            Path("arriving.mrc").rename(f"mics/m{index}.mrc")
+
+    arrive(0, 1)
+    with watch("mics", "auto", 32):
+        wait_for_table(2)
+        assert "Found no particles" in capsys.readouterr().out
+        arrive(2, 3)
         wait_for_table(4)
-    assert samples == [2, 4]
+    assert "learnt again" in capsys.readouterr().out
+    counts = [int(row["picks"]) for row in rows("run/micrographs.csv")]
+    assert max(counts[:2]) <= 2
+    assert min(counts[2] / len(made[2].x), counts[3] / len(made[3].x)) > 0.7
+    assert "Learnt again after 4 micrographs" in Path("run/report.html").read_text("utf-8")
 
 
 def test_an_idle_watch_ends_and_names_what_never_became_complete(cli):

@@ -48,10 +48,10 @@ def pick(
         float | None, option("ANGSTROMS", "Skip micrographs whose CTF fit is worse than this.")
     ] = None,
     method: Annotated[
-        Method, option(None, "auto learns templates from the micrographs.", _LEARN)
+        Method, option(None, "auto learns the particle's views, and masks junk.", _LEARN)
     ] = "auto",
     examples: Annotated[
-        Path | None, option("PICKS", "A few good picks, in any coordinate format.", _LEARN)
+        Path | None, option("PICKS", "Good picks to learn from, in any coordinate format.", _LEARN)
     ] = None,
     examples_complete: Annotated[
         bool,
@@ -60,7 +60,7 @@ def pick(
         ),
     ] = False,
     references: Annotated[
-        Path | None, option("STACK_OR_MAP", "2D images or a map, for --method template.", _LEARN)
+        Path | None, option("STACK_OR_MAP", "2D images, class_averages.star or a map.", _LEARN)
     ] = None,
     model: Annotated[
         Path | None, option("FILE", "Apply an earlier run, or its model.json.", _LEARN)
@@ -88,36 +88,21 @@ def pick(
     overwrite: Overwrite = False,
 ) -> None:
     """Pick particles in cryo-EM micrographs. The same command again does only what is missing."""
-    _check_positive(
-        pixel_size=pixel_size,
-        max_ctf_resolution=max_ctf_resolution,
-        max_picks=max_picks,
-        stop_after_idle=stop_after_idle,
-    )
+    if stop_after_idle is not None and not 0 < stop_after_idle < math.inf:
+        raise UsageError(f"--stop-after-idle must be above zero, not {stop_after_idle:g}.")
     if stop_after_idle is not None and not watch:
         raise UsageError("--stop-after-idle does not apply without --watch.")
     size = None if diameter is None else Length.parse(diameter, bare_unit="A")
     with start_workers(jobs, scheduler) as workers, show_progress() as progress:
         from faintly.model.picking import PickSettings
-        from faintly.store.pick_run import MODEL
-        from faintly.workflows.pick.request import PickRequest
-        from faintly.workflows.pick.run import pick_run
+        from faintly.workflows.pick.options import PickOptions
+        from faintly.workflows.pick.run import PickRequest, pick_run
 
-        request = PickRequest(
-            inputs=micrographs,
-            folder=output,
-            settings=PickSettings(
-                method, size, bright, threshold, max_picks, overlap, filter_scale
-            ),
-            pixel_size_a=pixel_size,
-            max_ctf_resolution_a=max_ctf_resolution,
-            references=references,
-            model=model / MODEL if model and model.is_dir() else model,
-            examples=examples,
-            examples_complete=examples_complete,
-            overwrite=overwrite,
-            shared_folder=context.obj == RELION_JOB,
+        settings = PickSettings(method, size, bright, threshold, max_picks, overlap, filter_scale)
+        options = PickOptions(
+            settings, pixel_size, max_ctf_resolution, references, model, examples, examples_complete
         )
+        request = PickRequest(micrographs, output, options, overwrite, context.obj == RELION_JOB)
         if watch:
             from faintly.workflows.pick.watching import watch_run
 
@@ -127,12 +112,6 @@ def pick(
                 )
         else:
             pick_run(request, workers=workers, progress=progress)
-
-
-def _check_positive(**options: float | None) -> None:
-    for name, value in options.items():
-        if value is not None and not 0 < value < math.inf:
-            raise UsageError(f"--{name.replace('_', '-')} must be above zero, not {value:g}.")
 
 
 @contextmanager

@@ -31,7 +31,7 @@ def rank(
         typer.Option("--examples-complete", help="The examples' micrographs are fully labelled."),
     ] = False,
     threshold: Annotated[
-        float | None, typer.Option(metavar="SCORE", help="The lowest score to keep. Default: 0.5.")
+        float | None, option("SCORE", "The lowest score to keep. Alone, it only moves the cutoff.")
     ] = None,
     max_picks: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The most picks to keep in a micrograph.")
@@ -55,9 +55,7 @@ def rank(
     jobs: Jobs = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Rank a run again from examples, without its micrographs, or clean another picker's picks."""
-    if complete and examples is None:
-        raise UsageError("--examples-complete does not apply without --examples.")
+    """Rank a run from examples, move its cutoff, or clean another picker's picks."""
     if undo:
         _refuse(
             "with --undo",
@@ -80,42 +78,26 @@ def rank(
             bright=bright,
             overwrite=overwrite,
         )
-        if examples is None and not undo:
-            raise UsageError("Give --examples: a file of a few good picks.")
+        if not (examples or undo or max_picks or threshold is not None):
+            raise UsageError("Give --examples: a file of a few good picks. Or give --threshold.")
     elif output is None:
         raise UsageError("Give a folder for the cleaned picks with -o.")
     size = None if diameter is None else Length.parse(diameter, bare_unit="A")
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.model.particles import check_pixel_size
         from faintly.model.picking import PickSettings
-        from faintly.workflows.rank import run as rank_run
+        from faintly.workflows.pick.options import PickOptions
+        from faintly.workflows.pick.run import PickRequest
+        from faintly.workflows.rank.run import clean_coordinates, rerank, undo_ranking
 
-        check_pixel_size(pixel_size)
         settings = PickSettings("auto", size, bright, threshold, max_picks)
+        options = PickOptions(settings, pixel_size, examples=examples, examples_complete=complete)
         if micrographs and output:
-            rank_run.clean_coordinates(
-                picks,
-                micrographs,
-                output,
-                settings=settings,
-                pixel_size_a=pixel_size,
-                examples=examples,
-                complete=complete,
-                overwrite=overwrite,
-                workers=workers,
-                progress=progress,
-            )
-        elif examples:
-            rank_run.rerank(
-                picks,
-                examples,
-                complete=complete,
-                limits=settings,
-                workers=workers,
-                progress=progress,
-            )
+            request = PickRequest(micrographs, output, options, overwrite)
+            clean_coordinates(picks, request, workers=workers, progress=progress)
+        elif undo:
+            undo_ranking(picks, progress)
         else:
-            rank_run.undo_ranking(picks, progress)
+            rerank(picks, options, workers=workers, progress=progress)
 
 
 def _refuse(where: str, **options: object) -> None:

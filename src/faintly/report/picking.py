@@ -56,6 +56,7 @@ class PickFacts:
     worst: dict[str, Shown]
     problems: list[tuple[str, str]]
     failed: int
+    doubts: dict[str, tuple[str, ...]]
     notes: list[str]
     settings: dict[str, Any]
 
@@ -104,10 +105,13 @@ def _checks(facts: PickFacts) -> list[Check]:
     if facts.failed:
         checks = [Check("bad", f"{counted(facts.failed, 'input')} failed: see “Not picked”")]
     if facts.model and not facts.model.found_particles:
-        advice = "Nothing stands out from the noise. If you see particles, check --diameter and "
-        checks.append(Check("bad", advice + "--bright"))
+        checks.append(Check("bad", "Nothing stands out from the noise"))
     elif facts.kept.any():
         checks.append(_separation(facts))
+    checks += [Check("warn", doubt) for doubt in (facts.model.doubts if facts.model else ())]
+    if facts.doubts:
+        tone = "warn" if len(facts.doubts) > len(picks) / 5 else "note"
+        checks.append(Check(tone, f"Doubts about {counted(len(facts.doubts), 'micrograph')}"))
     if picks.any() and (empty := int((picks == 0).sum())):
         tone = "warn" if empty > len(picks) / 5 else "note"
         checks.append(Check(tone, f"{counted(empty, 'micrograph')} without picks"))
@@ -167,14 +171,14 @@ def _first_screen(facts: PickFacts) -> Markup:
 def _templates(model: PickModel | None) -> Markup:
     if model is None or not len(model.templates):
         return p.NOTHING
-    shares = None if model.appearance is None else model.appearance.particle_shares
+    shares = model.view_shares
     order = range(len(model.templates)) if shares is None else np.argsort(-shares)
     tiles = []
     for k in order[:16]:
         template = model.templates[k] * (1 if model.bright else -1)
         reach = float(np.abs(template).max())
         uri = pictures.data_uri(pictures.encoded(pictures.greys(template, -reach, reach)))
-        caption = "" if shares is None else f"{shares[k]:.0%}"
+        caption = "" if shares is None else f"{k + 1}: {shares[k]:.0%}"
         tiles.append(p.figure(p.image(uri, "template"), caption))
     title = "Templates" if model.method == "template" else "Learnt templates"
     return p.titled(

@@ -3,8 +3,7 @@
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, fields, replace
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
@@ -13,16 +12,80 @@ import numpy as np
 from faintly.errors import InputError
 from faintly.io.atomic import atomic_path
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
-from faintly.model.micrograph import Ctf, MicrographSource, SmallImage
-from faintly.model.picking import Candidates, Reason
+from faintly.model.marks import Marks
+from faintly.model.micrograph import MicrographSource, SmallImage
+from faintly.model.picking import Assessment, Candidates, PickModel, Reason
+from faintly.store.inputs import places
 from faintly.store.npz import Archive, open_npz
-from faintly.store.run import STORE, Entry, Run
+from faintly.store.pick_model import read_model
+from faintly.store.record import Entry, Section
+from faintly.store.run import STORE, Run
 
 MODEL = "model.json"
 RANKING = f"{STORE}/ranking.npz"
-_ROW = np.dtype([("x", "<f4"), ("y", "<f4"), ("score", "<f4"), ("reason", "u1")])
+NO_VIEW = -1
+_ROW = np.dtype([("x", "<f4"), ("y", "<f4"), ("score", "<f4"), ("reason", "u1"), ("view", "<i2")])
 # The small image has a spread near 1, so 8 bits reach 8 deviations and add 0.03% to its variance.
 _LEVELS_PER_UNIT = 16
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The user's limits on the picks. None leaves them to the picker or the ranking."""
+
+    threshold: float | None = None
+    max_picks: int | None = None
+
+
+@dataclass(frozen=True)
+class StoredMarks:
+    good: list[list[float]]
+    bad: list[list[float]]
+    complete: bool
+
+    @classmethod
+    def of(cls, marks: Marks) -> "StoredMarks":
+        return cls(marks.good.tolist(), marks.bad.tolist(), marks.complete)
+
+    def marks(self) -> Marks:
+        return Marks(np.reshape(self.good, (-1, 2)), np.reshape(self.bad, (-1, 2)), self.complete)
+
+
+@dataclass(frozen=True)
+class StoredRanking:
+    """What a ranking found, and the `limits` and `marks` from which it can be made again."""
+
+    good: int
+    bad: int
+    complete: bool
+    defocus_edges_a: list[float]
+    affinity_share: float | None
+    threshold: float
+    limits: Limits
+    marks: dict[str, StoredMarks]
+
+
+MICROGRAPHS_STAR = Section("micrographs_star", str)  # the STAR file that lists the inputs
+SKIPPED = Section("skipped", dict[str, str])  # why, by name
+LEARNT = Section("model", dict[str, Any])  # for people: faintly reads the model's own file
+RELEARNT = Section("relearnt_at", int)  # how many micrographs a live session had by then
+RANKING_MADE = Section("ranking", StoredRanking)
+
+
+@dataclass(frozen=True)
+class PickSummary:
+    """What the journal holds of a micrograph. `shape` is its height and width."""
+
+    source: MicrographSource
+    shape: tuple[int, int]
+    step_px: int | float
+    diameter_px: float
+    junk_fraction: float
+    assessment: Assessment | None = None
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return self.assessment.doubts if self.assessment else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,54 +96,76 @@ class Picks:
     y: FloatArray
     score: FloatArray
     reason: IntArray
+    view: IntArray
+
+    @classmethod
+    def of(cls, found: Candidates) -> "Picks":
+        view = np.full(len(found.x), NO_VIEW) if found.view is None else found.view
+        return cls(found.x, found.y, found.score, found.reason, view)
 
     @property
     def kept(self) -> BoolArray:
         return self.reason == int(Reason.KEPT)
 
 
+def summary_of(entry: Entry) -> PickSummary:
+    return entry.summary_as(PickSummary)
+
+
 def pack_candidates(
     source: MicrographSource, candidates: Candidates
-) -> tuple[dict[str, AnyArray], dict[str, Any]]:
+) -> tuple[dict[str, AnyArray], PickSummary]:
     """Return the arrays to store for a micrograph, and its summary for the journal."""
-    table = _as_table(candidates)
-    levels = candidates.image.pixels * np.float32(_LEVELS_PER_UNIT)
-    np.rint(levels.clip(-127, 127, out=levels), out=levels)
-    arrays = {"table": table, "image": levels.astype(np.int8), "junk": np.packbits(candidates.junk)}
-    summary = {
-        "source": vars(source) | {"ctf": source.ctf and vars(source.ctf)},
-        "shape": candidates.image.full_shape,
-        "step_px": candidates.image.step_px,
-        "diameter_px": candidates.diameter_px,
-        "junk_fraction": round(np.count_nonzero(candidates.junk) / candidates.junk.size, 4),
-    }
-    return arrays, summary
+    summary = PickSummary(
+        MicrographSource(**{f.name: getattr(source, f.name) for f in fields(MicrographSource)}),
+        candidates.image.full_shape,
+        candidates.image.step_px,
+        candidates.diameter_px,
+        round(np.count_nonzero(candidates.junk) / candidates.junk.size, 4),
+        candidates.assessment,
+    )
+    table, junk = _as_table(Picks.of(candidates)), np.packbits(candidates.junk)
+    return {"table": table, "image": _levels(candidates.image), "junk": junk}, summary
 
 
 def load_candidates(run: Run, entry: Entry) -> Candidates:
     """Return a micrograph's candidates as they were picked, before any ranking or correction."""
-    stored, summary = run.arrays(entry), entry.summary
+    stored, summary = run.arrays(entry), summary_of(entry)
     pixels = stored["image"] * np.float32(1 / _LEVELS_PER_UNIT)
-    junk = np.unpackbits(stored["junk"], count=pixels.size).reshape(pixels.shape).view(bool)
-    image = SmallImage(pixels, summary["step_px"], tuple(summary["shape"]))
-    picks = vars(_as_picks(stored["table"]))
-    return Candidates(**picks, diameter_px=summary["diameter_px"], image=image, junk=junk)
+    return Candidates(
+        **vars(_as_picks(stored["table"])),
+        diameter_px=summary.diameter_px,
+        image=SmallImage(pixels, summary.step_px, summary.shape),
+        junk=np.unpackbits(stored["junk"], count=pixels.size).reshape(pixels.shape).view(bool),
+        assessment=summary.assessment,
+    )
+
+
+def as_stored(found: Candidates) -> Candidates:
+    """Round candidates as a run does, so that a ranking is the same with or without one."""
+    image = replace(found.image, pixels=_levels(found.image) * np.float32(1 / _LEVELS_PER_UNIT))
+    return replace(found, **vars(_as_picks(_as_table(Picks.of(found)))), image=image)
+
+
+def _levels(image: SmallImage) -> AnyArray:
+    levels = image.pixels * np.float32(_LEVELS_PER_UNIT)
+    return np.rint(levels.clip(-127, 127, out=levels), out=levels).astype(np.int8)
 
 
 def load_source(entry: Entry, run: Run | None = None) -> MicrographSource:
     """Say where a micrograph is. Given its `run`, it is found in a project that has moved too."""
-    stored = entry.summary["source"]
-    path = Path(stored["path"])
-    if run is not None and not path.exists() and (moved := project_of(run) / entry.name).exists():
-        path = moved
-    return MicrographSource(
-        **stored | {"path": path, "ctf": stored["ctf"] and Ctf(**stored["ctf"])}
-    )
+    source = summary_of(entry).source
+    found = (path for (path,) in (places(run, entry) if run else ()) if path.exists())
+    return replace(source, path=next(found, source.path))
 
 
-def project_of(run: Run) -> Path:
-    """Return the folder where the command ran, from which the paths in STAR files start."""
-    return (run.folder / run.description.get("project", Path.cwd())).resolve()
+def load_model(run: Run) -> PickModel | None:
+    return read_model(run.folder / MODEL) if (run.folder / MODEL).exists() else None
+
+
+def is_bright(run: Run) -> bool:
+    model = load_model(run)
+    return model.bright if model else run.settings["bright"]
 
 
 def ranked_picks(run: Run, entries: Iterable[Entry]) -> Iterator[tuple[Entry, Picks]]:
@@ -125,11 +210,12 @@ def _open_ranking(run: Run) -> Iterator[Archive | dict[str, AnyArray]]:
 
 
 def _as_picks(table: AnyArray) -> Picks:
-    return Picks(*(np.ascontiguousarray(table[column]) for column in _ROW.names or ()))
+    columns = {name: np.ascontiguousarray(table[name]) for name in table.dtype.names or ()}
+    return Picks(**{"view": np.full(len(table), NO_VIEW)} | columns)  # format 1 has no views
 
 
-def _as_table(candidates: Candidates | Picks) -> AnyArray:
-    table = np.empty(len(candidates.x), _ROW)
-    for column in _ROW.names or ():
-        table[column] = getattr(candidates, column)
+def _as_table(picks: Picks) -> AnyArray:
+    table = np.empty(len(picks.x), _ROW)
+    for name, column in vars(picks).items():
+        table[name] = column
     return table

@@ -6,13 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faintly.errors import UsageError
+from faintly.errors import InputError, UsageError
 from faintly.io.names import match_names
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.micrograph import MicrographSource
+from faintly.store.inputs import content_or_none
+from faintly.store.pick_run import is_bright
+from faintly.store.record import RECORD
+from faintly.store.run import Run
 from faintly.workflows.evaluate.labels import Positions, positions_table
 from faintly.workflows.maps.extraction import checked_size, windows_of
-from faintly.workflows.pick.function import Image, image_tasks, read_task
+from faintly.workflows.pick.sources import Image, held, image_sources, read_source
 from faintly.workflows.rank.pipeline import by_micrograph
 
 
@@ -24,22 +28,52 @@ def extract(
     scale_to_px: int | None = None,
     bright: bool = False,
 ) -> FloatArray:
-    """Return (n, size, size) normalised windows with white particles, one for each kept pick.
+    """Cut out the kept picks as normalised windows with white particles, as RELION makes them.
 
-    `images` is what `pick` was given, and `picks` its table, a run or a file of coordinates. For
-    one image, rows of x, y will do.
+    Parameters
+    ----------
+    images
+        What `pick` was given.
+    picks
+        The table from `pick`, a run's folder or a file of coordinates. For one image, (n, 2) rows
+        of x and y in pixels will do. Picks that were made on another micrograph are refused.
+    box_px
+        The width of each window in the micrograph's pixels. Even.
+    scale_to_px
+        Shrink each window to this width.
+    bright
+        Whether particles are lighter than the background. A run knows this itself.
+
+    Returns
+    -------
+    A float32 array of shape (picks, size, size), in the order of `picks`.
+
+    Examples
+    --------
+    >>> image = np.random.default_rng(0).normal(size=(200, 300))
+    >>> faintly.extract(image, [[120, 80], [60, 60]], box_px=64, scale_to_px=32).shape
+    (2, 32, 32)
     """
-    size_px, tasks = checked_size(box_px, scale_to_px), image_tasks(images, None)
-    owner, xy = _kept_picks(picks, [source for source, _ in tasks])
+    size_px, sources = checked_size(box_px, scale_to_px), image_sources(images)
+    if isinstance(picks, str | Path) and (Path(picks) / RECORD).is_file():
+        run = Run.open(Path(picks), "pick")
+        bright = bright or is_bright(run)
+        _check_data(run, sources)
+    owner, xy = _kept_picks(picks, sources)
     particles = np.empty((len(xy), size_px, size_px), np.float32)
     for index, rows in pd.Series(owner).groupby(owner).indices.items():
-        source, held = tasks[index]
-        name, pixels = (
-            f"image {source.name}" if held else source.name,
-            read_task(source, held).pixels,
-        )
+        source = sources[index]
+        name, pixels = "image " * bool(held(source)) + source.name, read_source(source).pixels
         particles[rows] = windows_of(name, pixels, xy[rows], box_px, size_px, bright)
     return particles
+
+
+def _check_data(run: Run, sources: Sequence[MicrographSource]) -> None:
+    paths = {source.name: source.path for source in sources if not held(source)}
+    for name, picked in match_names(paths, [entry.name for entry in run.done]).items():
+        was, now = run.journal[picked].content, content_or_none([paths[name]])
+        if was and now and was != now:
+            raise InputError(f"{name}: is not the data that {run.folder} picked. Pick it again.")
 
 
 def _kept_picks(
@@ -51,7 +85,9 @@ def _kept_picks(
     table = positions_table(picks, "the picks")
     kept = table[table["kept"]] if "kept" in table else table
     xy, names = kept[["x", "y"]].to_numpy(float), kept["micrograph"]
-    if len(sources) == 1 and names.nunique() <= 1:
+    # An array has no name to compare, on either side.
+    unnamed = held(sources[0]) or all(not name or name.isdecimal() for name in names.unique())
+    if len(sources) == 1 and names.nunique() <= 1 and unnamed:
         return np.zeros(len(xy), np.intp), xy
     if not table.attrs["named"]:
         raise UsageError("With several images, the picks need a column micrograph.")

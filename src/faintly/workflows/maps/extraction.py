@@ -1,7 +1,7 @@
 """Cut the picked particles out of their micrographs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,35 +19,46 @@ from faintly.io.relion.particle_writing import Extracted, listed_optics, particl
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.micrograph import MicrographSource
 from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
-from faintly.store.pick_model import read_model
-from faintly.store.pick_run import MODEL, load_source, project_of
+from faintly.store.inputs import locate
+from faintly.store.pick_run import MICROGRAPHS_STAR, is_bright, summary_of
+from faintly.store.record import Section
 from faintly.store.run import Run
 from faintly.workflows.pick.outputs import final_picks
 from faintly.workflows.resumable import Progress, Result, Slot, process
 from faintly.workflows.starting import start_run
 
 PARTICLES = "particles.star"
+_PICK_RUN = Section("picks", Path)
 
 
 @dataclass(frozen=True, eq=False)
-class _Picked:
-    """A micrograph, with rows of x, y and score as RELION sees them."""
+class Picked:
+    """A micrograph, with rows of x, y and score as RELION sees them, or why it cannot be used."""
 
     name: str
     source: MicrographSource
     shape: tuple[int, ...]
     picks: FloatArray
+    fault: str = ""
+
+
+@dataclass(frozen=True)
+class _Stack:
+    particles: int
+    pixel_size_a: float | None
 
 
 def checked_size(box_px: int, scale_to_px: int | None) -> int:
     size_px = box_px if scale_to_px is None else scale_to_px
-    for option, value in (("--box", box_px), ("--scale-to", size_px)):
-        if value < SMALLEST_BOX_PX or value % 2:
+    for name, value in (("box_px", box_px), ("scale_to_px", size_px)):
+        if not isinstance(value, int | np.integer) or value < SMALLEST_BOX_PX or value % 2:
             raise UsageError(
-                f"{option} {value} must be even, as RELION needs, and {SMALLEST_BOX_PX} or more."
+                f"`{name}` {value!r} must be even, as RELION needs, and {SMALLEST_BOX_PX} or more."
             )
     if size_px > box_px:
-        raise UsageError(f"--scale-to {size_px} is more than --box {box_px}. It can only shrink.")
+        raise UsageError(
+            f"`scale_to_px` {size_px} is more than `box_px` {box_px}. It can only shrink."
+        )
     return size_px
 
 
@@ -79,19 +90,19 @@ def extract_run(
     picks = Run.open(picked, "pick")
     if folder.resolve() == picked.resolve():
         raise UsageError(f"{folder} is the pick run itself. Give another folder with -o.")
-    sources = list(_picked(picks))
+    sources = list(picked_micrographs(picks))
     if not sources:
         raise UsageError(f"{picked} has no kept picks to extract.")
-    model = picks.folder / MODEL
-    bright = read_model(model).bright if model.exists() else picks.settings["bright"]
+    if all(source.fault for source in sources):
+        raise UsageError(sources[0].fault)
     settings: dict[str, Any] = {
         "box_px": box_px,
         "size_px": size_px,
         "pixel_size_a": pixel_size_a,
-        "bright": bright,
+        "bright": is_bright(picks),
     }
     with start_run(folder, "extract", settings, overwrite=overwrite) as run:
-        run.describe(picks=picked)
+        run.write(_PICK_RUN, picked)
         work = partial(_extract, **settings)
         process(run, sources, work, workers=workers, progress=progress, stage="Extracting")
         wanted = {source.name for source in sources}
@@ -99,19 +110,25 @@ def extract_run(
         _write_table(run, folder, {s.name: s for s in sources}, picks, progress)
 
 
-def _picked(run: Run) -> Iterator[_Picked]:
+def picked_micrographs(run: Run) -> Iterator[Picked]:
+    """Yield the micrographs that have kept picks, each from where its data is now."""
     for entry, picks in final_picks(run):
         order = np.argsort(-picks.score, kind="stable")
-        order, shape = order[picks.kept[order]], tuple(entry.summary["shape"])
+        order, summary = order[picks.kept[order]], summary_of(entry)
+        source, shape = summary.source, summary.shape
         rows = np.column_stack([picks.x, relion_y(picks.y, entry.name, shape[0]), picks.score])
         # Rounded as in the run's STAR files, so that RELION truncates to the same pixel.
         rows = np.round(rows[order].astype(np.float64) * [100, 100, 1e4]) / [100, 100, 1e4]
-        if len(rows):
-            yield _Picked(entry.name, load_source(entry, run), shape, rows)
+        if not len(rows):
+            continue
+        try:
+            yield Picked(entry.name, replace(source, path=locate(run, entry)[0]), shape, rows)
+        except InputError as error:
+            yield Picked(entry.name, source, shape, rows, str(error))
 
 
 def _extract(
-    picked: _Picked,
+    picked: Picked,
     slot: Slot,
     *,
     box_px: int,
@@ -119,6 +136,8 @@ def _extract(
     pixel_size_a: float | None,
     bright: bool,
 ) -> Result:
+    if picked.fault:
+        raise InputError(picked.fault)
     micrograph = read_micrograph(picked.source.path)
     if micrograph.pixels.shape != picked.shape:
         raise InputError(f"{picked.name}: has changed size since it was picked. Pick it again.")
@@ -127,18 +146,17 @@ def _extract(
     pixel_size_a = pixel_size_a or picked.source.pixel_size_a or micrograph.pixel_size_a
     with atomic_path(slot.folder / f"{slot.stem}.mrcs") as path:
         write_mrc(path, particles, pixel_size_a and pixel_size_a * box_px / size_px, stack=True)
-    summary = {"particles": len(particles), "pixel_size_a": pixel_size_a}
-    return Result(summary=summary, files=[f"{slot.stem}.mrcs"])
+    return Result(summary=_Stack(len(particles), pixel_size_a), files=[f"{slot.stem}.mrcs"])
 
 
 def _write_table(
-    run: Run, folder: Path, sources: Mapping[str, _Picked], picks: Run, progress: Progress
+    run: Run, folder: Path, sources: Mapping[str, Picked], picks: Run, progress: Progress
 ) -> None:
     stacks = [
         Extracted(
             sources[entry.name].source,
             (folder / f"{entry.stem}.mrcs").as_posix(),
-            entry.summary["pixel_size_a"],
+            entry.summary_as(_Stack).pixel_size_a,
             sources[entry.name].picks,
         )
         for entry in run.done
@@ -146,8 +164,8 @@ def _write_table(
     if not stacks:
         run.remove([PARTICLES])
         return
-    listing = picks.description.get("micrographs_star")
-    optics = listed_optics(project_of(picks) / listing) if listing else {}
+    listing = picks.read(MICROGRAPHS_STAR)
+    optics = listed_optics(picks.project / listing) if listing else {}
     box_px, size_px = run.settings["box_px"], run.settings["size_px"]
     with atomic_file(run.output(PARTICLES)) as file:
         for text in particles_star_parts(stacks, optics, box_px=box_px, size_px=size_px):

@@ -9,8 +9,10 @@ from faintly.errors import InputError
 from faintly.io.images.micrographs import read_micrograph
 from faintly.io.inputs import micrograph_sources
 from faintly.model.micrograph import MicrographSource
-from faintly.workflows.pick.request import PickRequest, split_by_ctf_fit
-from faintly.workflows.resumable import Progress, fingerprint
+from faintly.store.inputs import fingerprint
+from faintly.workflows.pick.options import split_by_ctf_fit
+from faintly.workflows.pick.run import PickRequest
+from faintly.workflows.resumable import Progress
 
 # How long a file may stay unreadable before it is named, and a pause last before learning begins.
 PATIENCE_S = 60.0
@@ -92,7 +94,7 @@ class Arrivals:
         request = self._request
         try:
             found = micrograph_sources(
-                request.inputs, pixel_size_a=request.pixel_size_a, allow_empty=True
+                request.inputs, pixel_size_a=request.options.pixel_size_a, allow_empty=True
             )
         except InputError as error:  # a list may be half written, or not yet begun
             if self.idle_s > 5 and self._complaint != str(error):
@@ -101,7 +103,7 @@ class Arrivals:
             return []
         # A folder that is yet to be made looks like a missing file.
         found = [s for s in found if s.path.suffix or s.name not in request.inputs]
-        sources, self.skipped = split_by_ctf_fit(found, request.max_ctf_resolution_a)
+        sources, self.skipped = split_by_ctf_fit(found, request.options.max_ctf_resolution_a)
         return sources
 
 

@@ -1,7 +1,6 @@
 """`faintly.pick`: micrographs in, a table of candidates out."""
 
 import os
-import zlib
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -11,18 +10,15 @@ import numpy as np
 import pandas as pd
 
 from faintly.batch import Workers
-from faintly.cryo.picking.shrink import sparse_sample
-from faintly.errors import InputError, UsageError
-from faintly.io.inputs import micrograph_sources
+from faintly.errors import InputError
 from faintly.model.arrays import AnyArray
-from faintly.model.length import Length
-from faintly.model.micrograph import Micrograph, MicrographSource
-from faintly.model.picking import Candidates, PickModel, PickSettings, Reason
-from faintly.store.pick_model import read_model
-from faintly.workflows.pick import pipeline as picking
-
-Image = AnyArray | Micrograph | str | os.PathLike[str]
-Task = tuple[MicrographSource, Micrograph | None]
+from faintly.model.micrograph import MicrographSource
+from faintly.model.picking import Candidates, PickSettings, Reason
+from faintly.store.pick_run import Picks, as_stored
+from faintly.workflows.evaluate.labels import Positions
+from faintly.workflows.pick import pipeline
+from faintly.workflows.pick.options import PickOptions, diameter_given
+from faintly.workflows.pick.sources import Decoded, Image, held, image_sources
 
 
 def pick(
@@ -32,7 +28,10 @@ def pick(
     diameter_a: float | tuple[float, float] | None = None,
     pixel_size_a: float | None = None,
     bright: bool = False,
+    max_ctf_resolution_a: float | None = None,
     method: str = "auto",
+    examples: Positions | None = None,
+    examples_complete: bool = False,
     references: AnyArray | str | os.PathLike[str] | None = None,
     model: str | os.PathLike[str] | None = None,
     threshold: float | None = None,
@@ -42,97 +41,109 @@ def pick(
     jobs: int = 1,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
-    """Pick particles in micrographs: 2D arrays, files, folders, globs or a STAR file.
+    """Pick particles in cryo-EM micrographs, as `faintly pick` does, and write nothing.
 
-    Returns every candidate, best first within each micrograph, with the columns of picks.csv:
-    `micrograph` (the path as given, or an array's index), `x`, `y`, `score`, `kept` and `reason`.
-    The picks are `table[table.kept]`, and `table.attrs["model"]` says what was learnt.
+    Parameters
+    ----------
+    images
+        A (y, x) array, a path, or a list of either. A path is a file, a folder, a glob, a text
+        list or a micrographs STAR file.
+    diameter_px, diameter_a
+        The particle's longest dimension in pixels or in ångströms, or a (low, high) range. With
+        neither, it is estimated.
+    pixel_size_a
+        Ångströms per pixel, in place of the STAR file's or the header's.
+    bright
+        Whether particles are lighter than the background, as in negative stain.
+    max_ctf_resolution_a
+        Leave out micrographs whose CTF fit is worse than this many ångströms.
+    method
+        "auto" learns the particle's views and masks junk. The others are "dog", "doglfc",
+        "doglfc-centred", "doglfc-template", "doglfc-affinity" and "template".
+    examples
+        Good picks: a table with `micrograph`, `x` and `y`, or a file in any coordinate format.
+        "auto" learns the particle from them, and other methods' candidates are ranked by them.
+    examples_complete
+        Whether the examples are all the wanted particles on their micrographs.
+    references
+        What the particle looks like, for "auto" or "template": (n, size, size) images, a cubic
+        map, or a file of either, RELION's class_averages.star included.
+    model
+        An earlier run's folder or its model.json. It is adapted if it does not suit these images.
+    threshold
+        The lowest score to keep. For "auto", 0 is the learnt cutoff and 1 a typical particle.
+    max_picks
+        The most picks to keep in one micrograph.
+    overlap
+        The share of the diameter by which two picks may overlap, from 0 to 1.
+    filter_scale
+        The width of the DoG methods' filter, as a share of the particle's radius.
+    jobs, executor
+        How many processes to start, or a `concurrent.futures` executor to use instead.
+
+    Returns
+    -------
+    A row for each candidate, best first within each micrograph. The picks are `table[table.kept]`.
+
+    micrograph
+        The path as given, or an array's index.
+    x, y
+        The column and row, in pixels. The centre of the first pixel is (0, 0).
+    score, kept, reason
+        How well it matches, whether it is a pick, and if not, why.
+    view
+        The learnt view that matched best, from 1. Only "auto" has views.
+
+    `table.attrs["model"]` says what was learnt, and `table.attrs["doubts"]` why it may be wrong.
+
+    Examples
+    --------
+    >>> y, x = np.indices((200, 300))
+    >>> noise = np.random.default_rng(0).normal(size=x.shape)
+    >>> image = noise - 2 * (np.hypot(x - 120, y - 80) < 10)
+    >>> table = faintly.pick(image, diameter_px=24, method="doglfc")
+    >>> table[table.kept][["x", "y"]].round().to_numpy().tolist()
+    [[120.0, 80.0]]
     """
     diameter = diameter_given(diameter_px, diameter_a)
-    settings = PickSettings(method, diameter, bright, threshold, max_picks, overlap, filter_scale)
-    picking.check_settings(settings, references=references is not None, model=model is not None)
-    tasks = image_tasks(images, pixel_size_a)
-    sources, held = [source for source, _ in tasks], dict(tasks)
-    decoded = picking.Decoded(lambda source: read_task(source, held[source]))
-    if model is None:
-        given = Path(references) if isinstance(references, str | os.PathLike) else references
-        learnt = picking.learn(sources, settings, given, decoded)
-    else:
-        learnt = read_model(Path(model))
-    limits = settings
-    if method == "doglfc-affinity":
-        from faintly.workflows.rank.pipeline import learn_ranking, picker_settings
-
-        settings = picker_settings(limits)
-    found: dict[MicrographSource, Candidates] = {}
+    options = PickOptions(
+        PickSettings(method, diameter, bright, threshold, max_picks, overlap, filter_scale),
+        pixel_size_a,
+        max_ctf_resolution_a,
+        references=None if references is None else _path_or_array(references),
+        model=None if model is None else Path(str(model)),
+        examples=examples,
+        examples_complete=examples_complete,
+    )
+    plan, decoded = pipeline.plan(image_sources(images, pixel_size_a), options), Decoded()
+    learnt, found = plan.learn(plan.sources, decoded), dict[str, Candidates]()
+    work = partial(pipeline.pick_one, model=learnt, settings=plan.settings, decoded=decoded)
     with Workers(jobs, executor) as workers:
-        read = decoded.take if workers.are_this_process else picking.read_source
-        for outcome in workers.map(partial(_pick, learnt, settings, read), tasks):
+        for outcome in workers.map(work, plan.sources):
             if outcome.value is None:
                 raise InputError(outcome.error)
-            found[sources[outcome.index]] = outcome.value
-    if method == "doglfc-affinity":
-        ranking = learn_ranking(sources, found.__getitem__, {})
-        found = {source: ranking.apply(source, found[source], limits) for source in sources}
-    table = candidate_table(tasks, [found[source] for source in sources])
-    table.attrs["model"] = learnt.summary()
+            found[plan.sources[outcome.index].name] = outcome.value
+    if plan.ranking is not None:
+        from faintly.workflows.rank.pipeline import learn_ranking
+
+        found = {name: as_stored(candidates) for name, candidates in found.items()}
+        ranking = learn_ranking(plan.sources, lambda source: found[source.name], plan.ranking)
+        found = {s.name: ranking.apply(s, found[s.name], options.settings) for s in plan.sources}
+    table = candidate_table(plan.sources, [Picks.of(found[s.name]) for s in plan.sources])
+    table.attrs = {"model": learnt.summary(), "doubts": list(learnt.doubts)}
     return table
 
 
-def diameter_given(
-    px: float | tuple[float, float] | None, angstroms: float | tuple[float, float] | None
-) -> Length | None:
-    if px is not None and angstroms is not None:
-        raise UsageError("Give diameter_px or diameter_a, not both.")
-    given = angstroms if px is None else px
-    if given is None:
-        return None
-    text = ":".join(f"{end:f}" for end in np.atleast_1d(given))
-    return Length.parse(text, bare_unit="A" if px is None else "px")
+def _path_or_array(given: AnyArray | str | os.PathLike[str]) -> Path | AnyArray:
+    return Path(given) if isinstance(given, str | os.PathLike) else np.asarray(given)
 
 
-def image_tasks(images: Image | Iterable[Image], pixel_size_a: float | None) -> list[Task]:
-    """Pair each micrograph's source with its pixels, where those were given rather than a path."""
-    if isinstance(images, np.ndarray):
-        listed = list(images) if images.ndim == 3 else [images]
-    else:
-        listed = [images] if isinstance(images, Micrograph | str | os.PathLike) else list(images)
-    tasks: list[Task] = []
-    for index, image in enumerate(listed):
-        if isinstance(image, str | os.PathLike):
-            sources = micrograph_sources([os.fspath(image)], pixel_size_a=pixel_size_a)
-            tasks += [(source, None) for source in sources]
-            continue
-        given = image if isinstance(image, Micrograph) else Micrograph(np.asarray(image))
-        if given.pixels.ndim != 2 or given.pixels.dtype.kind not in "buif":
-            raise InputError(
-                f"Image {index} must be a 2D array of numbers, not {given.pixels.shape}."
-            )
-        # The sample is drawn by name, so name arrays by content: their order then does not matter.
-        name = Path(str(zlib.crc32(sparse_sample(given.pixels).tobytes())))
-        micrograph = Micrograph(given.pixels, pixel_size_a or given.pixel_size_a)
-        tasks.append((MicrographSource(str(index), name, micrograph.pixel_size_a), micrograph))
-    if not tasks:
-        raise UsageError("No micrographs were given.")
-    return tasks
-
-
-def read_task(source: MicrographSource, held: Micrograph | None) -> Micrograph:
-    return held or picking.read_source(source)
-
-
-def _pick(model: PickModel, settings: PickSettings, read: picking.Reader, task: Task) -> Candidates:
-    source, held = task
-    return picking.pick_one(source, model, settings, lambda source: held or read(source))
-
-
-def candidate_table(tasks: Sequence[Task], found: Sequence[Candidates]) -> pd.DataFrame:
-    names = [source.name if held is None else int(source.name) for source, held in tasks]
-    columns = {
-        column: np.concatenate([getattr(candidates, column) for candidates in found])
-        for column in ("x", "y", "score", "kept", "reason")
-    }
-    columns["reason"] = np.array([reason.text for reason in Reason])[columns["reason"]]
-    table = pd.DataFrame(columns)
-    table.insert(0, "micrograph", pd.Index(names).repeat([len(c.x) for c in found]))
+def candidate_table(sources: Sequence[MicrographSource], found: Sequence[Picks]) -> pd.DataFrame:
+    """Return the rows of picks.csv."""
+    names = pd.Index([int(source.name) if held(source) else source.name for source in sources])
+    table = pd.DataFrame({"micrograph": names.repeat([len(picks.x) for picks in found])})
+    for column in ("x", "y", "score", "kept", "reason", "view"):
+        table[column] = np.concatenate([getattr(picks, column) for picks in found])
+    table["reason"] = np.array([reason.text for reason in Reason])[table["reason"]]
+    table["view"] = (table["view"].astype("Int64") + 1).mask(table["view"] < 0)
     return table

@@ -3,12 +3,12 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from faintly.errors import as_flags
 from faintly.io.atomic import atomic_file, write_text
 from faintly.io.files import natural_key
 from faintly.io.relion.axes import relion_y
@@ -16,21 +16,29 @@ from faintly.io.relion.star import star_text
 from faintly.io.tables.writing import csv_text
 from faintly.model.picking import Reason
 from faintly.store.corrections import read_log
-from faintly.store.pick_run import Picks, project_of, ranked_picks
-from faintly.store.run import STORE, Entry, Run
+from faintly.store.pick_run import (
+    MICROGRAPHS_STAR,
+    SKIPPED,
+    Picks,
+    load_model,
+    ranked_picks,
+    summary_of,
+)
+from faintly.store.record import Entry
+from faintly.store.run import STORE, Run
 from faintly.workflows.pick.corrections import Corrections
-from faintly.workflows.resumable import Named, fingerprint
+from faintly.workflows.resumable import Named
 
 PICKS = "picks.csv"
 INDEX = "autopick.star"
 SUFFIX_FILE = "coords_suffix_autopick.star"
 _SUFFIX = "_autopick.star"
 _WRITTEN = f"{STORE}/written.json"
-_HEADER = b"micrograph,x,y,score,kept,reason\n"
+_HEADER = b"micrograph,x,y,score,kept,reason,view\n"
 _REASON_TEXTS = np.array([reason.text for reason in Reason], dtype=object)
 _MICROGRAPH_COLUMNS = (
     *("micrograph", "picks", "status", "candidates", "junk_fraction", "width_px", "height_px"),
-    *("diameter_px", "pixel_size_a", "defocus_a", "ctf_resolution_a"),
+    *("diameter_px", "pixel_size_a", "defocus_a", "ctf_resolution_a", "doubts"),
 )
 _DECIMALS = {
     **dict.fromkeys(("x", "y", "rlnCoordinateX", "rlnCoordinateY"), 2),
@@ -38,12 +46,10 @@ _DECIMALS = {
 }
 
 
-class _Rows(NamedTuple):
-    """Where one micrograph's rows lie in picks.csv, and a hash of the picks that they hold."""
+class _Written(NamedTuple):
+    """A hash of the picks that a micrograph's STAR file holds, and their numbers."""
 
     state: str
-    start: int
-    size: int
     kept: int
     candidates: int
 
@@ -81,11 +87,10 @@ def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str
     corrections = Corrections.of(run, read_log(run))
     _write_micrographs(run, entries, rows, corrections)
     _write_relion_index(run, [entry for entry in entries if entry.error is None])
-    listed = set(run.description["inputs"])
+    listed = set(run.record.inputs)
     gone = (e for e in list(run.journal.values()) if e.error is not None or e.name not in listed)
     run.remove(entry.stem + _SUFFIX for entry in gone)
-    written = {"picks": fingerprint(run.folder / PICKS), "rows": rows}
-    write_text(run.output(_WRITTEN), json.dumps(written))
+    write_text(run.output(_WRITTEN), json.dumps({"rows": rows}))
     counts = {name: row.kept for name, row in rows.items()}
     write_pick_report(run, entries, counts, corrections)
     return counts
@@ -93,11 +98,15 @@ def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str
 
 def written_counts(run: Run) -> dict[str, int]:
     """Return each micrograph's number of picks, as the outputs last gave it."""
+    return {name: row.kept for name, row in _read_written(run).items()}
+
+
+def _read_written(run: Run) -> dict[str, _Written]:
     try:
         rows = json.loads((run.folder / _WRITTEN).read_bytes())["rows"]
     except (FileNotFoundError, ValueError):
         return {}
-    return {name: _Rows(*row).kept for name, row in rows.items()}
+    return {name: _Written(row[0], *row[-2:]) for name, row in rows.items()}  # longer in format 1
 
 
 def outputs_are_whole(run: Run) -> bool:
@@ -111,7 +120,7 @@ def write_coordinates(run: Run, entry: Entry, picks: Picks) -> None:
     order = order[picks.kept[order]]
     columns = {
         "rlnCoordinateX": picks.x[order],
-        "rlnCoordinateY": relion_y(picks.y[order], entry.name, entry.summary["shape"][0]),
+        "rlnCoordinateY": relion_y(picks.y[order], entry.name, summary_of(entry).shape[0]),
         "rlnAutopickFigureOfMerit": picks.score[order],
         # RELION's own placeholders, without which its files and ours cannot be joined.
         "rlnClassNumber": 0,
@@ -120,50 +129,20 @@ def write_coordinates(run: Run, entry: Entry, picks: Picks) -> None:
     write_text(run.output(entry.stem + _SUFFIX), star_text({"": columns}, decimals=_DECIMALS))
 
 
-def _write_picks(run: Run, done: Iterable[Entry]) -> dict[str, _Rows]:
-    """Write picks.csv and the STAR files. Formatting is slow, so unchanged rows are copied."""
-    path, earlier, rows = run.output(PICKS), _take_written(run), {}
-    with atomic_file(path) as new, ExitStack() as closers:
-        old = closers.enter_context(path.open("rb")) if earlier else None
-        new.write(_HEADER)
+def _write_picks(run: Run, done: Iterable[Entry]) -> dict[str, _Written]:
+    """Write picks.csv, and those of the STAR files that have changed."""
+    earlier, rows = _read_written(run), {}
+    with atomic_file(run.output(PICKS)) as table:
+        table.write(_HEADER)
         for entry, picks in final_picks(run, done):
-            state, before = _state(entry, picks), earlier.get(entry.name)
-            if old and before and before.state == state and _has_coordinates(run, entry):
-                text = _read_rows(old, before)
-            else:
+            columns = b"".join(column.tobytes() for column in vars(picks).values())
+            state = hashlib.sha256(entry.key.encode() + columns).hexdigest()[:20]
+            rows[entry.name] = row = _Written(state, int(picks.kept.sum()), len(picks.x))
+            if earlier.get(entry.name) != row or not (run.folder / (entry.stem + _SUFFIX)).exists():
+                (run.folder / _WRITTEN).unlink(missing_ok=True)  # it is untrue from here on
                 write_coordinates(run, entry, picks)
-                text = _format_rows(entry.name, picks)
-            kept = int(np.count_nonzero(picks.kept))
-            rows[entry.name] = _Rows(state, new.tell(), len(text), kept, len(picks.x))
-            new.write(text)
+            table.write(_format_rows(entry.name, picks))
     return rows
-
-
-def _take_written(run: Run) -> dict[str, _Rows]:
-    """Read and remove the record of the outputs, which is untrue once they begin to change."""
-    path = run.folder / _WRITTEN
-    try:
-        written = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-    path.unlink()
-    if written["picks"] != fingerprint(run.folder / PICKS):
-        return {}
-    return {name: _Rows(*row) for name, row in written["rows"].items()}
-
-
-def _state(entry: Entry, picks: Picks) -> str:
-    columns = b"".join(column.tobytes() for column in vars(picks).values())
-    return hashlib.sha256(entry.key.encode() + columns).hexdigest()[:20]
-
-
-def _has_coordinates(run: Run, entry: Entry) -> bool:
-    return (run.folder / (entry.stem + _SUFFIX)).exists()
-
-
-def _read_rows(table: BinaryIO, rows: _Rows) -> bytes:
-    table.seek(rows.start)
-    return table.read(rows.size)
 
 
 def _format_rows(name: str, picks: Picks) -> bytes:
@@ -175,18 +154,20 @@ def _format_rows(name: str, picks: Picks) -> bytes:
         "score": picks.score[order],
         "kept": picks.kept[order],
         "reason": _REASON_TEXTS[picks.reason[order]],
+        "view": np.where(picks.view < 0, None, picks.view + 1)[order],  # type: ignore[call-overload]
     }
     return csv_text(columns, decimals=_DECIMALS, header=False).encode(errors="surrogateescape")
 
 
 def _write_micrographs(
-    run: Run, entries: list[Entry], rows: dict[str, _Rows], corrections: Corrections
+    run: Run, entries: list[Entry], rows: dict[str, _Written], corrections: Corrections
 ) -> None:
-    records = [_micrograph_record(entry, rows.get(entry.name)) for entry in entries]
+    doubts = model.doubts if (model := load_model(run)) else ()
+    records = [_micrograph_record(entry, rows.get(entry.name), doubts) for entry in entries]
     for entry, record in zip(entries, records, strict=True):
         if entry.error is None and corrections.dropped(entry.name):
             record["status"] = "dropped in review"
-    skipped = run.description.get("skipped", {})
+    skipped = run.read(SKIPPED) or {}
     records += [{"micrograph": name, "status": f"skipped: {skipped[name]}"} for name in skipped]
     columns = {
         name: np.array([record.get(name) for record in records], object)
@@ -196,22 +177,25 @@ def _write_micrographs(
     write_text(run.output("micrographs.csv"), csv_text(columns))
 
 
-def _micrograph_record(entry: Entry, rows: _Rows | None) -> dict[str, object]:
+def _micrograph_record(
+    entry: Entry, rows: _Written | None, doubts: tuple[str, ...]
+) -> dict[str, object]:
     record: dict[str, object] = {"micrograph": entry.name, "status": entry.status}
     if rows is None:
         return record
-    summary, source = entry.summary, entry.summary["source"]
-    ctf = source["ctf"]
+    summary = summary_of(entry)
+    source = summary.source
     return record | {
         "picks": rows.kept,
         "candidates": rows.candidates,
-        "junk_fraction": summary["junk_fraction"],
-        "width_px": summary["shape"][1],
-        "height_px": summary["shape"][0],
-        "diameter_px": round(summary["diameter_px"], 2),
-        "pixel_size_a": source["pixel_size_a"],
-        "defocus_a": ctf and round((ctf["defocus_u_a"] + ctf["defocus_v_a"]) / 2),
-        "ctf_resolution_a": source["ctf_resolution_a"],
+        "junk_fraction": summary.junk_fraction,
+        "width_px": summary.shape[1],
+        "height_px": summary.shape[0],
+        "diameter_px": round(summary.diameter_px, 2),
+        "pixel_size_a": source.pixel_size_a,
+        "defocus_a": source.ctf and round(source.ctf.defocus_a),
+        "ctf_resolution_a": source.ctf_resolution_a,
+        "doubts": as_flags("; ".join(doubts + summary.doubts)),
     }
 
 
@@ -221,7 +205,7 @@ def _write_relion_index(run: Run, done: list[Entry]) -> None:
     files = [f"{folder}/{entry.stem}{_SUFFIX}" for entry in done]
     index = {"rlnMicrographName": names, "rlnMicrographCoordinates": files}
     write_text(run.output(INDEX), star_text({"coordinate_files": index}))
-    listing = run.description.get("micrographs_star")
+    listing = run.read(MICROGRAPHS_STAR)
     if listing is None:
         listing = f"{folder}/micrographs.star"
         blocks = {"micrographs": {"rlnMicrographName": names}}
@@ -230,6 +214,6 @@ def _write_relion_index(run: Run, done: list[Entry]) -> None:
 
 
 def _from_project(run: Run) -> str:
-    folder, project = run.folder.resolve(), project_of(run)
+    folder, project = run.folder.resolve(), run.project
     inside = folder.is_relative_to(project)
     return Path(folder.relative_to(project) if inside else folder).as_posix()

@@ -1,70 +1,85 @@
-"""Learn from a sample of micrographs, then pick each."""
+"""The steps that `faintly pick` and `faintly.pick` share: plan, learn from a sample, pick each."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from faintly.core.mapped import read_only_map
-from faintly.cryo.picking.modelling import learn_model
+from faintly.cryo.picking.modelling import adapt_model, learn_model
 from faintly.cryo.picking.picker import pick_micrograph
 from faintly.cryo.picking.sample import Member, Sample
-from faintly.cryo.picking.shrink import check_usable, prepare
+from faintly.cryo.picking.shrink import check_usable
 from faintly.errors import InputError, UsageError
-from faintly.io import files
-from faintly.io.images import mrc
-from faintly.io.images.micrographs import read_micrograph
-from faintly.model.arrays import AnyArray, FloatArray
-from faintly.model.micrograph import Micrograph, MicrographSource
-from faintly.model.picking import METHODS, Candidates, PickModel, PickSettings
+from faintly.model.marks import Marks
+from faintly.model.micrograph import MicrographSource
+from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
+from faintly.store.pick_model import read_model
+from faintly.store.pick_run import MODEL
+from faintly.workflows.pick.options import (
+    PickOptions,
+    before_ranking,
+    check_diameter_units,
+    split_by_ctf_fit,
+)
+from faintly.workflows.pick.sources import Decoded, marks_of, naming, read_source, with_marks
 
 if TYPE_CHECKING:
     from faintly.cryo.picking.references import References
 
-Reader = Callable[[MicrographSource], Micrograph]
-
+SELF_RANKING = "doglfc-affinity"
 _MOST_TRIED = 100
-_HELD_BYTES = 100 * 2**20  # a K3 image in float32
-_MOST_REFERENCES = 200
 
 
-def check_settings(settings: PickSettings, *, references: bool, model: bool) -> None:
-    """Refuse values out of range, and options that would have no effect."""
-    method = settings.method
-    if method not in METHODS:
-        raise UsageError(f"There is no method '{method}'. Choose from {', '.join(METHODS)}.")
-    if model:
-        fixed = {
-            "--diameter": settings.diameter is not None,
-            "--bright": settings.bright,
-            "--method": method != "auto",
-            "--filter-scale": settings.filter_scale is not None,
-            "--references": references,
-        }
-        for option in filter(fixed.get, fixed):
-            raise UsageError(f"{option} does not apply with --model, which has its own.")
-    if references != (method == "template"):
-        raise UsageError(
-            f"--references does not apply to --method {method}. Add --method template."
-            if references
-            else "--method template needs --references: 2D images or a 3D map."
-        )
-    if settings.filter_scale is not None and not method.startswith("dog"):
-        raise UsageError(f"--filter-scale does not apply to --method {method}, only to doglfc.")
-    _check_range("--filter-scale", settings.filter_scale, 0.1, 3)
-    _check_range("--overlap", settings.overlap, 0, 1)
-    _check_range("--max-picks", settings.max_picks, 1, math.inf)
-    _check_range("--threshold", settings.threshold, -math.inf, math.inf)
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A checked call, with every file that it names read but the micrographs.
+
+    `settings` are the picker's. Its candidates are then ranked from the marks in `ranking`, unless
+    that is None. `skipped` says why some micrographs are not among the `sources`.
+    """
+
+    sources: list[MicrographSource]
+    skipped: dict[str, str]
+    settings: PickSettings
+    ranking: Mapping[str, Marks] | None
+    saved: PickModel | None
+    saved_path: Path | None
+    references: "References | None"
+
+    def learn(self, sources: Sequence[MicrographSource], decoded: Decoded) -> PickModel:
+        """Return a new model, or the saved one adapted to these micrographs."""
+        if self.saved is None:
+            return learn(sources, self.settings, self.references, decoded)
+        sample = sample_of(sources, self.settings, decoded, self.saved)
+        return adapt_model(self.saved, sample, self.settings)
 
 
-def _check_range(option: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not (math.isfinite(value) and low <= value <= high):
-        raise UsageError(f"{option} must be a number from {low:g} to {high:g}, not {value:g}.")
+def plan(found: Sequence[MicrographSource], options: PickOptions) -> Plan:
+    """Check a call against its micrographs. `auto` learns from examples, and the others rank."""
+    sources, skipped = split_by_ctf_fit(found, options.max_ctf_resolution_a)
+    if found and not sources:
+        raise UsageError("Every micrograph's CTF fit is worse than `max_ctf_resolution_a`.")
+    path = options.model / MODEL if options.model and options.model.is_dir() else options.model
+    saved, marks, references = read_model(path) if path else None, {}, None
+    method = (saved or options.settings).method
+    check_diameter_units(sources, (saved or options.settings).diameter)
+    ranks = method == SELF_RANKING or (method != "auto" and options.examples is not None)
+    settings = before_ranking(options.settings) if ranks else options.settings
+    if options.examples is not None:
+        from faintly.workflows.rank.pipeline import read_examples
+
+        marks = read_examples(options.examples, sources, complete=options.examples_complete)
+    if options.references is not None:
+        from faintly.workflows.pick.references import read_references
+
+        references = read_references(options.references)
+    if not ranks:
+        sources = [with_marks(s, marks[s.name]) if s.name in marks else s for s in sources]
+    return Plan(sources, skipped, settings, marks if ranks else None, saved, path, references)
 
 
 def sample_size(settings: PickSettings) -> int:
@@ -72,147 +87,95 @@ def sample_size(settings: PickSettings) -> int:
     return 10 if settings.method == "auto" or settings.diameter is None else 4
 
 
-def read_source(source: MicrographSource) -> Micrograph:
-    micrograph = read_micrograph(source.path)
-    return Micrograph(micrograph.pixels, source.pixel_size_a or micrograph.pixel_size_a)
-
-
-class Decoded:
-    """Keeps the sample's compressed micrographs, which learning reads often and picking again."""
-
-    def __init__(self, read: Reader = read_source) -> None:
-        self._read, self._held = read, dict[MicrographSource, Micrograph]()
-
-    def read(self, source: MicrographSource) -> Micrograph:
-        micrograph = self._held.get(source) or self._read(source)
-        if micrograph.pixels.nbytes <= _HELD_BYTES and read_only_map(micrograph.pixels) is None:
-            self._held[source] = micrograph
-        return micrograph
-
-    def take(self, source: MicrographSource) -> Micrograph:
-        """Read a micrograph for the last time."""
-        return self._held.pop(source, None) or self._read(source)
-
-    def drop(self, source: MicrographSource) -> None:
-        self._held.pop(source, None)
-
-
 def learn(
     sources: Sequence[MicrographSource],
     settings: PickSettings,
-    references: Path | AnyArray | None = None,
+    references: "References | None" = None,
     decoded: Decoded | None = None,
 ) -> PickModel:
-    """Learn from a sample that depends on the files' names, and not on their order."""
-    prepared = None if references is None else _references(references)
-    decoded, members, failures = decoded or Decoded(), [], []
-    for source in sorted(sources, key=MicrographSource.lot)[:_MOST_TRIED]:
-        try:
-            members.append(_member(source, settings, decoded.read))
-        except InputError as error:
-            decoded.drop(source)
-            failures.append(error)
-        if len(members) == sample_size(settings):
+    return learn_model(sample_of(sources, settings, decoded or Decoded()), settings, references)
+
+
+def sample_of(
+    sources: Sequence[MicrographSource],
+    settings: PickSettings,
+    decoded: Decoded,
+    model: PickModel | None = None,
+) -> Sample:
+    """Take those with most examples, then others by their names and not by their order."""
+
+    def turn(source: MicrographSource) -> tuple[int, tuple[bytes, str]]:
+        marks = marks_of(source)
+        return -len(marks.good) if marks else 0, source.lot()
+
+    members, failures = list[Member](), []
+    for tried, source in enumerate(sorted(sources, key=turn)):
+        if len(members) == sample_size(settings) or (members and tried >= _MOST_TRIED):
             break
+        try:
+            members.append(member(source, model or settings, decoded))
+        except InputError as error:
+            if marks_of(source):
+                raise UsageError(str(error)) from None
+            failures.append(error)
     if not members:
-        raise failures[0]
-    return learn_model(Sample(members, settings.bright), settings, prepared)
+        raise NothingToLearnFrom(failures[0])
+    return Sample(members, (model or settings).bright)
 
 
-def check_source(source: MicrographSource, settings: PickSettings) -> None:
-    """Raise the InputError, if any, that keeps a micrograph from being learnt from."""
-    _member(source, settings, read_source)
+class NothingToLearnFrom(InputError):
+    """No micrograph can be used. The message is the first one's reason."""
 
 
-def _member(source: MicrographSource, settings: PickSettings, read: Reader) -> Member:
-    micrograph = read(source)
-    with _naming(source.name):
-        given = settings.diameter
-        check_usable(micrograph.pixels, given.middle_px(micrograph.pixel_size_a) if given else None)
-    return Member(
-        partial(read, source), micrograph.pixels.shape, micrograph.pixel_size_a, source.ctf
-    )
+def member(source: MicrographSource, sized: PickSettings | PickModel, decoded: Decoded) -> Member:
+    """Return a micrograph as part of a sample, or raise the InputError that keeps it out."""
+    micrograph, marks = decoded.read(source), marks_of(source)
+    try:
+        with naming(source.name):
+            size, pixel_size_a = sized.diameter, micrograph.pixel_size_a
+            check_usable(micrograph.pixels, size.middle_px(pixel_size_a) if size else None)
+        if marks:
+            check_inside(source.name, marks.good, micrograph.pixels.shape)
+    except InputError:
+        decoded.take(source)
+        raise
+    read = partial(decoded.read, source)
+    return Member(read, micrograph.pixels.shape, micrograph.pixel_size_a, source.ctf, marks)
 
 
-def _references(given: Path | AnyArray) -> "References":
-    """Take a cube as a map, unless its name says that it is a stack."""
-    from faintly.cryo.picking.references import from_images, from_map
-
-    is_stack, pixel_size_a = False, None
-    if not isinstance(given, Path):
-        images = given[None] if given.ndim == 2 else given
-    elif files.suffix(given) in (".png", ".jpg", ".jpeg", ".tif", ".tiff"):
-        from faintly.io.images.movies import read_movie
-
-        images, is_stack = read_movie(given, z="time").frames[:], True
-    else:
-        images, pixel_size_a = mrc.read_stack(given)
-        is_stack = files.suffix(given) in (".mrcs", ".stk")
-    is_map = not is_stack and len(set(images.shape)) == 1
-    if is_map and isinstance(given, Path):
-        images = mrc.read_map(given)[0]
-    with _naming(str(given) if isinstance(given, Path) else "references"):
-        if is_map:
-            return from_map(images.astype(np.float32), pixel_size_a)
-        if len(images) > _MOST_REFERENCES:
-            raise InputError(f"Holds {len(images)} images, and the limit is {_MOST_REFERENCES}.")
-        return from_images(np.asarray(images, np.float32), pixel_size_a)
-
-
-def describe(model: PickModel) -> str:
-    """Say what was learnt."""
-    contrast = "bright" if model.bright else "dark"
-    if not model.found_particles:
-        return (
-            f"Found no particles: nothing {contrast} in the sample stands out from the noise. "
-            "If you can see some, check --diameter and --bright."
+def check_inside(name: str, points: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Refuse rows of x and y that cannot be in this micrograph's pixels."""
+    for x, y in points[((points < -1) | (points > shape[::-1])).any(axis=1)][:1]:
+        raise InputError(
+            f"{name}: the position {x:g}, {y:g} is outside its {shape[1]} x {shape[0]} px. "
+            "If the coordinates are on another scale, use faintly convert --scale."
         )
-    if model.appearance is None:
-        templates = f", {len(model.templates)} templates" if len(model.templates) else ""
-        return (
-            f"{model.method}: diameter {model.diameter}{templates}, cutoff {model.threshold:.3g}."
-        )
-    shares = ", ".join(f"{share:.0%}" for share in np.sort(model.appearance.particle_shares)[::-1])
-    return (
-        f"Learnt {counted(len(model.templates), 'view')} ({shares}) of a "
-        f"{contrast} particle, at a working diameter of {model.diameter}. A typical one stands "
-        f"{math.sqrt(2 * model.appearance.typical_log_ratio):.1f} deviations above the noise."
-    )
 
 
 def pick_one(
-    source: MicrographSource, model: PickModel, settings: PickSettings, read: Reader = read_source
-) -> Candidates:
-    micrograph = read(source)
-    with _naming(source.name):
-        return pick_micrograph(micrograph, model, settings, source.ctf)
-
-
-def candidates_at(
     source: MicrographSource,
-    x: FloatArray,
-    y: FloatArray,
-    score: FloatArray,
+    model: PickModel,
     settings: PickSettings,
-    read: Reader = read_source,
+    decoded: Decoded | None = None,
 ) -> Candidates:
-    """Take another picker's coordinates as one micrograph's candidates, all of them kept."""
-    if settings.diameter is None:
-        raise UsageError("Ranking another picker's coordinates needs --diameter.")
-    micrograph = read(source)
-    with _naming(source.name):
-        diameter_px = settings.diameter.middle_px(micrograph.pixel_size_a)
-        prepared = prepare(micrograph.pixels, diameter_px=diameter_px, bright=settings.bright)
-    order = np.argsort(-score, kind="stable")
-    kept = np.zeros(len(x), np.uint8)
-    return Candidates(
-        x[order], y[order], score[order], kept, diameter_px, prepared.image, prepared.blank
-    )
+    micrograph = decoded.take(source) if decoded else read_source(source)
+    with naming(source.name):
+        return pick_micrograph(micrograph, model, settings, source.ctf, marks_of(source))
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+def describe(model: PickModel) -> list[str]:
+    """Say what was learnt, and why that may be wrong."""
+    if not model.found_particles:
+        said = "Found no particles."
+    elif model.view_shares is None:
+        count = f", {len(model.templates)} templates" if len(model.templates) else ""
+        said = f"{model.method}: diameter {model.diameter}{count}, cutoff {model.threshold:.3g}."
+    else:
+        shares = ", ".join(f"{share:.0%}" for share in np.sort(model.view_shares)[::-1])
+        said = (
+            f"Learnt {counted(len(model.templates), 'view')} ({shares}) of a "
+            f"{'bright' if model.bright else 'dark'} particle, at a working diameter of "
+            f"{model.diameter}. A typical one stands {model.signal_sigmas:.1f} deviations above "
+            "the noise."
+        )
+    return [said, *(f"Doubt: {doubt}" for doubt in model.doubts)]

@@ -9,9 +9,17 @@ from faintly.io.atomic import write_bytes
 from faintly.model.words import counted
 from faintly.report.page import REPORT
 from faintly.report.picking import PickFacts, Shown, Tally, pick_report
-from faintly.store.pick_model import read_model
-from faintly.store.pick_run import MODEL, load_candidates, ranked_picks
-from faintly.store.run import Entry, Run
+from faintly.store.pick_run import (
+    RANKING_MADE,
+    RELEARNT,
+    SKIPPED,
+    load_candidates,
+    load_model,
+    ranked_picks,
+    summary_of,
+)
+from faintly.store.record import Entry
+from faintly.store.run import Run
 from faintly.workflows.pick.corrections import Corrections, computed_cutoff
 
 _SAMPLED = 48
@@ -22,11 +30,12 @@ def write_pick_report(
 ) -> None:
     """Write report.html, given every input in the tables' order and each one's number of picks."""
     done = [e for e in entries if e.error is None and not corrections.dropped(e.name)]
-    model = read_model(run.folder / MODEL) if (run.folder / MODEL).exists() else None
+    model, summaries = load_model(run), list(map(summary_of, done))
+    ctfs = [summary.source.ctf for summary in summaries]
     tally = Tally(
         np.array([counts[entry.name] for entry in done], int),
-        np.array([entry.summary["junk_fraction"] for entry in done], float),
-        np.array([_defocus_um(entry) for entry in done], float),
+        np.array([summary.junk_fraction for summary in summaries], float),
+        np.array([ctf.defocus_a / 1e4 if ctf else np.nan for ctf in ctfs], float),
     )
     typical, worst = _pictured(tally)
     sample, pictured = evenly_spread(done, _SAMPLED), [done[k] for k in (*typical, *worst.values())]
@@ -38,9 +47,7 @@ def write_pick_report(
 
     failed = [(entry.name, entry.error) for entry in entries if entry.error is not None]
     dropped = [(e.name, "dropped in review") for e in entries if corrections.dropped(e.name)]
-    skipped = [
-        (name, f"skipped: {why}") for name, why in run.description.get("skipped", {}).items()
-    ]
+    skipped = [(name, f"skipped: {why}") for name, why in (run.read(SKIPPED) or {}).items()]
     facts = PickFacts(
         run=run.folder.resolve().name,
         model=model,
@@ -53,6 +60,7 @@ def write_pick_report(
         worst={why: shown(done[k]) for why, k in worst.items()},
         problems=failed + dropped + skipped,
         failed=len(failed),
+        doubts={e.name: s.doubts for e, s in zip(done, summaries, strict=True) if s.doubts},
         notes=_notes(run, corrections, len(skipped)),
         settings=run.settings | (model.summary() if model else {}),
     )
@@ -83,19 +91,16 @@ def _pictured(tally: Tally) -> tuple[list[int], dict[str, int]]:
     return typical, worst
 
 
-def _defocus_um(entry: Entry) -> float:
-    ctf = entry.summary["source"]["ctf"]
-    return (ctf["defocus_u_a"] + ctf["defocus_v_a"]) / 2e4 if ctf else np.nan
-
-
 def _notes(run: Run, corrections: Corrections, skipped: int) -> list[str]:
     notes = [f"{counted(skipped, 'micrograph')} skipped for a poor CTF fit"] if skipped else []
-    if ranking := run.description.get("ranking"):
-        marks = ranking["good"] + ranking["bad"]
+    if ranking := run.read(RANKING_MADE):
+        marks = ranking.good + ranking.bad
         notes.append(f"Ranked from {counted(marks, 'example')}" if marks else "Ranked by affinity")
+    if count := run.read(RELEARNT):
+        notes.append(f"Learnt again after {counted(count, 'micrograph')}, which were picked anew")
     unused = len(corrections.unused())
     if corrected := len(corrections.by_name) - unused:
         notes.append(f"{counted(corrected, 'micrograph')} corrected in review")
     if unused:
-        notes.append(f"Marks unused on {counted(unused, 'micrograph')} now absent or resized")
-    return notes + ["Cutoff set in review"] * (corrections.cutoff is not None)
+        notes.append(f"Marks unused on {counted(unused, 'micrograph')} now absent or changed")
+    return notes + ["Cutoff set by hand"] * (corrections.cutoff is not None)

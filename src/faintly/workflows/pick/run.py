@@ -1,128 +1,143 @@
-"""A pick run: learn once, pick what is missing, rank if asked, and write the outputs."""
+"""A pick run: the pipeline, with each result stored, and only what is missing done."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from faintly.batch import Workers
-from faintly.errors import InputError, UsageError
+from faintly.errors import InputError
+from faintly.io import files
 from faintly.io.atomic import atomic_path
 from faintly.io.inputs import check_any_present, micrograph_sources
-from faintly.model.length import Length
 from faintly.model.micrograph import MicrographSource
-from faintly.model.picking import HALO_DIAMETERS, Candidates, PickModel, PickSettings
+from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
 from faintly.report.page import REPORT
 from faintly.store.pick_model import read_model, write_model
-from faintly.store.pick_run import MODEL, pack_candidates, unranked
-from faintly.store.run import DESCRIPTION, Run
-from faintly.workflows.pick import pipeline as picking
-from faintly.workflows.pick.outputs import PICKS, table_order, write_outputs
-from faintly.workflows.pick.request import (
-    PickRequest,
-    check_diameter_units,
-    check_request,
-    file_identity,
-    split_by_ctf_fit,
-    start_pick_run,
+from faintly.store.pick_run import (
+    LEARNT,
+    MICROGRAPHS_STAR,
+    MODEL,
+    RANKING_MADE,
+    SKIPPED,
+    load_model,
+    pack_candidates,
+    summary_of,
+    unranked,
 )
-from faintly.workflows.resumable import Progress, Result, Slot, in_order, set_inputs
+from faintly.store.run import PROJECT, Run
+from faintly.workflows.pick import pipeline
+from faintly.workflows.pick.options import PickOptions
+from faintly.workflows.pick.outputs import PICKS, table_order, write_outputs
+from faintly.workflows.pick.sources import Decoded
+from faintly.workflows.resumable import Progress, Result, Slot, in_order
+from faintly.workflows.starting import start_run
 
-if TYPE_CHECKING:
-    from faintly.model.marks import Marks
-
-SELF_RANKING = "doglfc-affinity"
 _MICROGRAPHS_TO_REPAY_A_WORKER = 16
+
+
+@dataclass(frozen=True)
+class PickRequest:
+    """What `faintly pick` is asked for, but how to spread the work."""
+
+    inputs: Sequence[str]
+    folder: Path
+    options: PickOptions
+    overwrite: bool = False
+    shared_folder: bool = False
 
 
 def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> None:
     """Pick a set of micrographs into a run folder, or finish doing so."""
-    given_model = check_request(request)
-    found = micrograph_sources(request.inputs, pixel_size_a=request.pixel_size_a)
-    sources, skipped = split_by_ctf_fit(
-        sorted(found, key=table_order), request.max_ctf_resolution_a
-    )
-    if not sources:
-        raise UsageError("Every micrograph's CTF fit is worse than --max-ctf-resolution.")
-    if not (request.folder / DESCRIPTION).exists():
-        check_any_present({source.name: source.path for source in sources})
-    check_diameter_units(sources, (given_model or request.settings).diameter)
-    method = (given_model or request.settings).method
-    ranks = request.examples is not None or method == SELF_RANKING
-    settings, marks = _before_ranking(request, sources) if ranks else (request.settings, {})
-    if method != "template":
-        workers.suggest(len(sources) // _MICROGRAPHS_TO_REPAY_A_WORKER)
-    with start_pick_run(request) as run:
-        set_inputs(run, sources)
-        run.describe(skipped=skipped)
-        model, decoded = stored_model(run, progress), picking.Decoded()
-        if model is None:
-            workers.warm_up(_pick, count=len(sources))
-            progress.begin("Learning")
-            model = given_model or _learn(sources, settings, request.references, decoded)
-            if given_model:
-                progress.note(f"Using the model in {request.model}, and learning nothing new.")
-            model = model and fix_model(run, model, progress)
-            if model and (doubt := contrast_doubt(model, settings.diameter)):
-                progress.note(doubt)
-        # Other processes are sent paths, not pixels.
-        decoded = decoded if workers.are_this_process else picking.Decoded()
-        work = picker(model, settings, decoded.take)
-        arriving = in_order(run, sources, work, workers=workers, progress=progress, stage="Picking")
-        if not ranks and "ranking" not in run.description:
-            summarise(run, write_outputs(run, arriving), request, progress)
+    found = micrograph_sources(request.inputs, pixel_size_a=request.options.pixel_size_a)
+    check_any_present({source.name: source.path for source in found})
+    plan, decoded = pipeline.plan(sorted(found, key=table_order), request.options), Decoded()
+    if (plan.saved or plan.settings).method != "template":
+        workers.suggest(len(plan.sources) // _MICROGRAPHS_TO_REPAY_A_WORKER)
+    with start_pick_run(request, plan) as run:
+        workers.warm_up(pick_stored, count=len(plan.sources) - len(run.last_good))
+        try:
+            model = stored_model(run, progress) or new_model(run, plan, decoded, progress)
+        except pipeline.NothingToLearnFrom:  # each then fails for its own reason
+            model = plan.saved and fix_model(run, plan.saved, progress)
+        work = partial(pick_stored, model, plan.settings, decoded)
+        arriving = in_order(
+            run, plan.sources, work, workers=workers, progress=progress, stage="Picking"
+        )
+        if plan.ranking is None and not run.read(RANKING_MADE):
+            summarise(run, write_outputs(run, arriving), request.folder, progress)
             return
         picked = [entry for entry in arriving if entry.error is None]
-        if picked and "ranking" not in run.description:
+        if picked and plan.ranking is not None and not run.read(RANKING_MADE):
             from faintly.workflows.rank.stored import rank_run
 
-            rank_run(run, marks, settings=request.settings, workers=workers, progress=progress)
-        finish(run, request, workers, progress)
+            limits = request.options.settings
+            rank_run(run, plan.ranking, settings=limits, workers=workers, progress=progress)
+        elif unranked(run):
+            from faintly.workflows.rank.stored import rank_additions
+
+            rank_additions(run, workers, progress)
+        finish(run, request.folder, progress)
 
 
-def contrast_doubt(model: PickModel, given: Length | None) -> str | None:
-    """Say so if what was learnt is far larger than the particle that was asked for."""
-    learnt = model.diameter
-    if given is None or learnt.unit != given.unit or learnt.low <= HALO_DIAMETERS * given.high:
-        return None
-    shade, remedy = ("darker", "leave out") if model.bright else ("lighter", "give")
-    return (
-        f"That is much larger than {given}: either the particle is, or this is its halo. "
-        f"If the particles are {shade} than the background, {remedy} --bright."
-    )
+@contextmanager
+def start_pick_run(
+    request: PickRequest, plan: pipeline.Plan, reads: Sequence[Path] = (), **more_settings: object
+) -> Iterator[Run]:
+    """Begin or resume, and note where the command ran and any STAR file that lists the inputs."""
+    options = vars(request.options) | {"model": plan.saved_path} | more_settings
+    named = [*reads, *(value for value in options.values() if isinstance(value, Path))]
+    settings = vars(options.pop("settings")) | {k: _identity(v) for k, v in options.items()}
+    with start_run(
+        request.folder,
+        "pick",
+        settings,
+        overwrite=request.overwrite,
+        shared_folder=request.shared_folder,
+        reads=[*map(Path, request.inputs), *named, *(source.path for source in plan.sources)],
+    ) as run:
+        first, *others = request.inputs
+        one_star = not others and files.suffix(Path(first)) == ".star"
+        run.write(PROJECT, _project(run.folder))
+        run.write(MICROGRAPHS_STAR, first if one_star else None)
+        run.write(SKIPPED, plan.skipped)
+        yield run
 
 
-def _learn(
-    sources: Sequence[MicrographSource],
-    settings: PickSettings,
-    references: Path | None,
-    decoded: picking.Decoded,
-) -> PickModel | None:
-    """Return None if no micrograph can be used, so that each still fails for its own reason."""
-    try:
-        return picking.learn(sources, settings, references, decoded)
-    except InputError:
-        usable = [source for source in sources if _is_usable(source, settings)]
-    return picking.learn(usable, settings, references, decoded) if usable else None
+def _identity(value: Any) -> Any:
+    """Name a file by its contents too, so that a changed file is a changed setting."""
+    if not (isinstance(value, Path) and value.is_file()):
+        return value.as_posix() if isinstance(value, Path) else value
+    with value.open("rb") as file:
+        return f"{value.name} (SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()[:12]})"
 
 
-def _is_usable(source: MicrographSource, settings: PickSettings) -> bool:
-    try:
-        picking.check_source(source, settings)
-    except InputError:
-        return False
-    return True
+def _project(folder: Path) -> str:
+    """Locate the working folder from a run inside it, so that the two can move together."""
+    folder, here = folder.resolve(), Path.cwd()
+    inside = folder.is_relative_to(here)
+    return ("../" * len(folder.relative_to(here).parts) or "./") if inside else here.as_posix()
 
 
 def stored_model(run: Run, progress: Progress) -> PickModel | None:
     """Return the model that a run has fixed, if it has one."""
-    if "depends_on" not in run.description or not (run.folder / MODEL).exists():
-        return None
-    model = read_model(run.folder / MODEL)
-    progress.note("Keeping the model that this run began with; --overwrite learns again.")
-    progress.note(picking.describe(model))
-    return model
+    if model := run.record.depends_on and load_model(run):
+        progress.note("Keeping the model that this run began with; --overwrite learns again.")
+        progress.note("\n".join(pipeline.describe(model)))
+    return model or None
+
+
+def new_model(run: Run, plan: pipeline.Plan, decoded: Decoded, progress: Progress) -> PickModel:
+    progress.begin("Learning")
+    model = plan.learn(plan.sources, decoded)
+    if plan.saved is not None:
+        how = "as it is" if model is plan.saved else "adapted to these micrographs"
+        progress.note(f"Using the model in {plan.saved_path}, {how}.")
+    return fix_model(run, model, progress)
 
 
 def fix_model(run: Run, model: PickModel, progress: Progress) -> PickModel:
@@ -130,28 +145,23 @@ def fix_model(run: Run, model: PickModel, progress: Progress) -> PickModel:
     path = run.output(MODEL)
     with atomic_path(path, suffix=".tmp") as unfinished:
         write_model(unfinished, model)
-    run.describe(model=model.summary(), depends_on=file_identity(path))
-    progress.note(picking.describe(model))
+    run.write(LEARNT, model.summary())
+    run.update(depends_on=_identity(path))
+    progress.note("\n".join(pipeline.describe(model)))
     return read_model(path)
 
 
-def picker(
-    model: PickModel | None, settings: PickSettings, read: picking.Reader = picking.read_source
-) -> Callable[[MicrographSource, Slot], Result]:
-    return partial(_pick, model, settings, read)
-
-
-def _pick(
+def pick_stored(
     model: PickModel | None,
     settings: PickSettings,
-    read: picking.Reader,
+    decoded: Decoded,
     source: MicrographSource,
     _: Slot,
 ) -> Result:
     if model is None:
-        picking.check_source(source, settings)
+        pipeline.member(source, settings, Decoded())
         raise InputError("It could not be read while learning. Run the command again.")
-    return stored_candidates(source, picking.pick_one(source, model, settings, read))
+    return stored_candidates(source, pipeline.pick_one(source, model, settings, decoded))
 
 
 def stored_candidates(source: MicrographSource, candidates: Candidates) -> Result:
@@ -160,34 +170,19 @@ def stored_candidates(source: MicrographSource, candidates: Candidates) -> Resul
     return Result(*pack_candidates(source, candidates))
 
 
-def finish(run: Run, request: PickRequest, workers: Workers, progress: Progress) -> None:
-    """Bring an earlier ranking up to date, write the outputs, and say what was found."""
-    if "ranking" in run.description and unranked(run):
-        from faintly.workflows.rank.stored import rank_additions
-
-        rank_additions(run, workers, progress)
+def finish(run: Run, folder: Path, progress: Progress) -> None:
     progress.begin("Writing")
-    summarise(run, write_outputs(run), request, progress)
+    summarise(run, write_outputs(run), folder, progress)
 
 
-def summarise(run: Run, counts: dict[str, int], request: PickRequest, progress: Progress) -> None:
+def summarise(run: Run, counts: dict[str, int], folder: Path, progress: Progress) -> None:
+    if not counts:
+        return
     total, failed = sum(counts.values()), len(run.entries) - len(counts)
-    others = {"failed": failed, "skipped for a poor CTF fit": len(run.description["skipped"])}
+    others = {"failed": failed, "skipped for a poor CTF fit": len(run.read(SKIPPED) or ())}
     rest = "".join(f", {count} {what}" for what, count in others.items() if count)
     found = f"{total:,} picks" if total else "No particles found"
-    micrographs = counted(len(counts), "micrograph")
-    if counts:
-        progress.note(f"{found} in {micrographs}{rest}: {request.folder / PICKS}")
-        progress.note(f"To see whether it worked, open {request.folder / REPORT}")
-
-
-def _before_ranking(
-    request: PickRequest, sources: Sequence[MicrographSource]
-) -> "tuple[PickSettings, dict[str, Marks]]":
-    """Return the settings to pick with, and the examples, read now so that a fault shows early."""
-    from faintly.workflows.rank.pipeline import picker_settings, read_examples
-
-    settings = picker_settings(request.settings)
-    if request.examples is None:
-        return settings, {}
-    return settings, read_examples(request.examples, sources, complete=request.examples_complete)
+    progress.note(f"{found} in {counted(len(counts), 'micrograph')}{rest}: {folder / PICKS}")
+    if doubted := sum(bool(summary_of(entry).doubts) for entry in run.done):
+        progress.note(f"Doubts about {counted(doubted, 'micrograph')}: see micrographs.csv.")
+    progress.note(f"To see whether it worked, open {folder / REPORT}")

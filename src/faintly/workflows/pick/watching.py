@@ -1,24 +1,38 @@
-"""Pick micrographs as they arrive."""
+"""Pick micrographs as they arrive, and learn again if later ones show the model to be wrong."""
 
 import math
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 
 from faintly.batch import Workers
-from faintly.errors import UsageError
+from faintly.cryo.picking.modelling import is_in_doubt, relearn_model
+from faintly.errors import FaintlyError, UsageError
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import PickModel
+from faintly.model.words import counted
+from faintly.store.pick_run import RANKING_MADE, RELEARNT, SKIPPED, summary_of
 from faintly.store.run import Run
-from faintly.workflows.pick import pipeline as picking
-from faintly.workflows.pick import run as pick_run
+from faintly.workflows.pick import pipeline
 from faintly.workflows.pick.arrivals import PATIENCE_S, Arrivals, opens
 from faintly.workflows.pick.outputs import final_picks, write_coordinates, write_outputs
-from faintly.workflows.pick.request import PickRequest, check_request, start_pick_run
+from faintly.workflows.pick.run import (
+    PickRequest,
+    finish,
+    fix_model,
+    pick_stored,
+    start_pick_run,
+    stored_model,
+)
+from faintly.workflows.pick.sources import Decoded
 from faintly.workflows.resumable import Progress, outdated, set_inputs, work_on
 
 _POLL_S = 0.15
+# Learning takes a second or so, so a doubt that comes to nothing is looked into ever more rarely.
+_MOST_BETWEEN_CHECKS = 80
 
 
 class _Tables:
@@ -51,41 +65,105 @@ class _Tables:
         self._not_before_s = time.monotonic() + 2 * (time.monotonic() - start_s)
 
 
+@dataclass
+class _Session:
+    """The model in use, and the micrographs that have arrived, oldest first."""
+
+    run: Run
+    plan: pipeline.Plan
+    model: PickModel
+    workers: Workers
+    progress: Progress
+    arrived: dict[str, MicrographSource] = field(default_factory=dict)
+    checked_at: int = 0
+    between_checks: int = 0
+
+    @property
+    def picked(self) -> list[MicrographSource]:
+        done = {entry.name for entry in self.run.done}
+        return [source for name, source in self.arrived.items() if name in done]
+
+    def pick(self, ready: Sequence[MicrographSource]) -> None:
+        """Write each micrograph's STAR file as soon as it is picked."""
+        self.arrived |= {source.name: source for source in ready}
+        run, work = self.run, partial(pick_stored, self.model, self.plan.settings, Decoded())
+        waiting = outdated(run, ready)
+        set_inputs(run, ready, add=True)
+        for entry in work_on(run, waiting, work, workers=self.workers, progress=self.progress):
+            if entry.error is None:
+                [(_, picks)] = final_picks(run, [entry])
+                write_coordinates(run, entry, picks)
+
+    def reconsider(self, *, ending: bool = False) -> None:
+        """Pick everything anew if the latest micrographs call for another model."""
+        size, count = pipeline.sample_size(self.plan.settings), len(self.arrived)
+        if count - self.checked_at < (1 if ending else max(size, self.between_checks)):
+            return
+        journal, latest = self.run.journal, self.picked[-size:]
+        seen = [one for s in latest if (one := summary_of(journal[s.name]).assessment)]
+        unadapted = self.model is self.plan.saved and not self.checked_at
+        if not (unadapted or (self.model.method == "auto" and is_in_doubt(self.model, seen))):
+            return
+        better, settings = None, self.plan.settings
+        with suppress(FaintlyError):  # a poor stretch of the grid must not end the session
+            if unadapted:
+                better = self.plan.learn(latest, Decoded())
+            else:
+                sample = pipeline.sample_of(latest, settings, Decoded(), self.model)
+                better = relearn_model(self.model, sample, settings)
+        self.checked_at = count
+        if better is None or better is self.model:
+            self.between_checks = min(2 * max(size, self.between_checks), _MOST_BETWEEN_CHECKS)
+            return
+        self.progress.note(
+            f"The latest micrographs show the model to be wrong, so it was learnt again from "
+            f"them. Picking all {counted(count, 'micrograph')} anew."
+        )
+        self.model, self.between_checks = fix_model(self.run, better, self.progress), 0
+        self.run.write(RELEARNT, count)
+        self.pick(self.picked[::-1])
+
+
 def watch_run(
     request: PickRequest, *, workers: Workers, progress: Progress, idle_limit_s: float | None = None
 ) -> set[str]:
     """Follow the inputs until interrupted or idle, and return those that never became usable."""
-    given_model = check_request(request)
-    method = (given_model or request.settings).method
-    if request.examples is not None or method == pick_run.SELF_RANKING:
-        raise UsageError(
-            "--examples and --method doglfc-affinity rank a whole set, so they do not apply with "
-            "--watch. Use faintly rank afterwards."
-        )
-    with start_pick_run(request) as run:
-        if "ranking" in run.description:
+    if request.options.examples is not None:
+        raise UsageError("--examples does not apply with --watch. Give their run as --model.")
+    plan = pipeline.plan([], request.options)
+    if plan.ranking is not None:
+        raise UsageError(f"{pipeline.SELF_RANKING} ranks a whole set, so it cannot --watch.")
+    with start_pick_run(request, plan) as run:
+        if run.read(RANKING_MADE):
             raise UsageError(
                 f"{request.folder} is ranked, so new micrographs' scores would not match. "
                 "Leave out --watch, or first use faintly rank --undo."
             )
         arrivals = Arrivals(request, progress, run.last_good)
         progress.note("Watching for micrographs. Ctrl-C stops.")
-        model, first = pick_run.stored_model(run, progress), list[MicrographSource]()
-        if model is None:
-            if given_model is None:
-                given_model, first = _learn(arrivals, request, progress, idle_limit_s)
-            model = pick_run.fix_model(run, given_model, progress)
+        model, first = stored_model(run, progress), list[MicrographSource]()
+        if model is None and plan.saved is not None:
+            fix_model(run, model := plan.saved, progress)
+        elif model is None:
+            first = _first_sample(arrivals, plan, progress, idle_limit_s)
+            progress.begin("Learning")
+            model = fix_model(run, plan.learn(first, Decoded()), progress)
+        session = _Session(run, plan, model, workers, progress, checked_at=len(first))
         with suppress(KeyboardInterrupt), ThreadPoolExecutor(1) as thread:
             tables = _Tables(run, thread, progress)
             progress.begin("Picking")
             for ready in _batches(arrivals, first, idle_limit_s):
-                tables.stale |= _pick(run, ready, model, request, workers, progress)
-                if arrivals.skipped != run.description.get("skipped"):
-                    run.describe(skipped=arrivals.skipped)
+                if ready:
+                    session.pick(ready)
+                    session.reconsider()
+                if ready or arrivals.skipped != run.read(SKIPPED):
+                    run.write(SKIPPED, arrivals.skipped)
                     tables.stale = True
                 tables.refresh()
-        run.describe(skipped=arrivals.skipped)
-        pick_run.finish(run, request, workers, progress)
+        # Ctrl-C may have come in the midst of picking anew, and two models' picks must not mix.
+        session.pick(session.picked)
+        session.reconsider(ending=True)
+        finish(run, request.folder, progress)
         return {entry.name for entry in run.entries if entry.error is not None}
 
 
@@ -100,46 +178,18 @@ def _batches(
     yield arrivals.incomplete
 
 
-def _learn(
-    arrivals: Arrivals, request: PickRequest, progress: Progress, idle_limit_s: float | None
-) -> tuple[PickModel, list[MicrographSource]]:
-    """Learn from the first micrographs, and from more while those show no particles."""
-    wanted, tried = max(1, picking.sample_size(request.settings)), 0
-    arrived: dict[str, MicrographSource] = {}
-    sample: dict[str, MicrographSource] = {}
+def _first_sample(
+    arrivals: Arrivals, plan: pipeline.Plan, progress: Progress, idle_limit_s: float | None
+) -> list[MicrographSource]:
+    """Wait until enough micrographs have arrived to learn from."""
+    wanted = pipeline.sample_size(plan.settings)
+    arrived, readable = dict[str, MicrographSource](), set[str]()
     progress.note(f"Learning begins at {wanted} micrographs, or after a minute with no new one.")
     for ready in _batches(arrivals, [], idle_limit_s):
         arrived |= {source.name: source for source in ready}
-        sample |= {source.name: source for source in ready if opens(source)}
-        paused = len(sample) > tried and arrivals.idle_s > PATIENCE_S
-        if len(sample) >= wanted or paused:
-            progress.begin("Learning")
-            model = picking.learn(list(sample.values()), request.settings, request.references)
-            if model.found_particles:
-                return model, list(arrived.values())
-            tried, wanted = len(sample), len(sample) + picking.sample_size(request.settings)
-            progress.note(f"No particles in the first {tried} micrographs. Waiting for more.")
+        readable |= {source.name for source in ready if opens(source)}
+        if len(readable) >= wanted or (readable and arrivals.idle_s > PATIENCE_S):
+            break
     if not arrived:
         raise UsageError("No micrographs arrived.")
-    sources = list(arrived.values())
-    return picking.learn(sources, request.settings, request.references), sources
-
-
-def _pick(
-    run: Run,
-    ready: Sequence[MicrographSource],
-    model: PickModel,
-    request: PickRequest,
-    workers: Workers,
-    progress: Progress,
-) -> bool:
-    """Pick what has arrived, write each STAR file at once, and tell whether anything changed."""
-    if not ready:
-        return False
-    set_inputs(run, ready, add=True)
-    work = pick_run.picker(model, request.settings)
-    for entry in work_on(run, outdated(run, ready), work, workers=workers, progress=progress):
-        if entry.error is None:
-            [(_, picks)] = final_picks(run, [entry])
-            write_coordinates(run, entry, picks)
-    return True
+    return list(arrived.values())

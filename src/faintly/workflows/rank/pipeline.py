@@ -1,20 +1,23 @@
 """Learn a ranking from a bounded sample of micrographs, then apply it to one at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from faintly.cryo.picking.second_opinion import judged
 from faintly.cryo.ranking.fit import fit_ranker
 from faintly.cryo.ranking.pool import GOOD, Pool, joined, pool_of
 from faintly.cryo.ranking.ranker import CUTOFF, Ranker, rank_candidates
-from faintly.errors import InputError, UsageError
+from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray
 from faintly.model.marks import Marks
 from faintly.model.micrograph import MicrographSource
-from faintly.model.picking import Candidates, PickSettings
+from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
+from faintly.workflows.pick.pipeline import check_inside, pick_one
+from faintly.workflows.pick.sources import Decoded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +46,6 @@ class Ranking:
         self, source: MicrographSource, candidates: Candidates, settings: PickSettings
     ) -> Candidates:
         """Return one micrograph's candidates, best first, with new scores and reasons."""
-        picker_settings(settings)
         if self.ranker is None:
             return candidates
         ranked = rank_candidates(
@@ -54,9 +56,7 @@ class Ranking:
             threshold=self.threshold if settings.threshold is None else settings.threshold,
             max_picks=settings.max_picks,
         )
-        order = np.argsort(-ranked.score, kind="stable")
-        columns = {name: getattr(ranked, name)[order] for name in ("x", "y", "score", "reason")}
-        return replace(ranked, **columns)
+        return ranked.take(np.argsort(-ranked.score, kind="stable"))
 
     def summary(self) -> dict[str, Any]:
         marks = self.marks.values()
@@ -80,17 +80,6 @@ class Ranking:
         kind = "fully labelled " if summary["complete"] else ""
         where = counted(count, f"{kind}micrograph")
         return f"Ranking from {summary['good']} examples{bad} on {where}{groups}."
-
-
-def picker_settings(settings: PickSettings) -> PickSettings:
-    """Return the settings for picking that is to be ranked: the limits are for the final scores."""
-    if settings.threshold is not None and not 0 <= settings.threshold <= 1:
-        raise UsageError(
-            f"Ranked scores run from 0 to 1, so --threshold cannot be {settings.threshold:g}."
-        )
-    if settings.max_picks is not None and settings.max_picks < 1:
-        raise UsageError(f"--max-picks must be above zero, not {settings.max_picks}.")
-    return replace(settings, threshold=None, max_picks=None)
 
 
 def learn_ranking(
@@ -137,13 +126,28 @@ def by_micrograph(
     return {str(name): rows for name, rows in table.groupby("micrograph") if name in names}
 
 
-def check_inside(name: str, points: FloatArray, shape: tuple[int, int]) -> None:
-    """Refuse rows of x and y that cannot be in this micrograph's pixels."""
-    for x, y in points[((points < -1) | (points > shape[::-1])).any(axis=1)][:1]:
-        raise InputError(
-            f"{name}: the position {x:g}, {y:g} is outside its {shape[1]} x {shape[0]} px. "
-            "If the coordinates are on another scale, use faintly convert --scale."
-        )
+@dataclass(frozen=True, eq=False)
+class Listed:
+    """A micrograph, and another picker's rows of x and y on it."""
+
+    name: str
+    source: MicrographSource
+    points: FloatArray
+
+
+def listed_on(coordinates: "Positions", sources: Sequence[MicrographSource]) -> list[Listed]:
+    rows = by_micrograph(coordinates, sources)
+    on = [source for source in sources if source.name in rows]
+    return [Listed(s.name, s, rows[s.name][["x", "y"]].to_numpy(float)) for s in on]
+
+
+def judge(
+    listed: Listed, model: PickModel, settings: PickSettings, decoded: Decoded | None = None
+) -> Candidates:
+    """Give another picker's coordinates the scores of our own candidates."""
+    ours = pick_one(listed.source, model, settings, decoded)
+    check_inside(listed.name, listed.points, ours.image.full_shape)
+    return judged(listed.points, ours)
 
 
 def _defocus_edges(sources: Sequence[MicrographSource]) -> FloatArray:

@@ -3,22 +3,24 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-import numpy as np
-
 from faintly.batch import Workers
 from faintly.errors import InputError, UsageError
 from faintly.model.marks import Marks
 from faintly.model.picking import PickSettings
 from faintly.store.pick_run import (
     RANKING,
+    RANKING_MADE,
+    Limits,
     Picks,
+    StoredMarks,
+    StoredRanking,
     load_candidates,
     load_source,
     store_ranking,
     unranked,
 )
-from faintly.store.record import Section
-from faintly.store.run import Entry, Run
+from faintly.store.record import Entry
+from faintly.store.run import Run
 from faintly.workflows.rank.pipeline import Ranking, learn_ranking
 from faintly.workflows.resumable import Progress
 
@@ -38,20 +40,20 @@ def rank_run(
 
     With `keep_earlier`, micrographs that already have a ranking keep it.
     """
-    sources = {entry.name: load_source(entry, run) for entry in sorted(run.done, key=_name)}
+    sources = [load_source(entry) for entry in run.done]
     progress.begin("Learning the ranking")
     ranking = learn_ranking(
-        list(sources.values()), lambda source: load_candidates(run, run.journal[source.name]), marks
+        sources, lambda source: load_candidates(run, run.journal[source.name]), marks
     )
     progress.note(ranking.describe())
     entries = unranked(run) if keep_earlier else run.done
 
     work = partial(_rank_batch, run.without_journal(), ranking, settings)
     store_ranking(run, _ranked(entries, work, workers, progress), keep_earlier=keep_earlier)
-    if not keep_earlier or "ranking" not in run.description:
-        limits = {"threshold": settings.threshold, "max_picks": settings.max_picks}
-        examples = {name: vars(marked) for name, marked in marks.items()}
-        run.describe(ranking={**ranking.summary(), "limits": limits, "marks": examples})
+    if not keep_earlier:
+        limits = Limits(settings.threshold, settings.max_picks)
+        kept = {name: StoredMarks.of(marked) for name, marked in marks.items()}
+        run.write(RANKING_MADE, StoredRanking(**ranking.summary(), limits=limits, marks=kept))
 
 
 def _ranked(
@@ -76,34 +78,29 @@ def _rank_batch(
     run: Run, ranking: Ranking, settings: PickSettings, entries: list[Entry]
 ) -> list[Picks]:
     ranked = (ranking.apply(load_source(e), load_candidates(run, e), settings) for e in entries)
-    return [Picks(found.x, found.y, found.score, found.reason) for found in ranked]
+    return list(map(Picks.of, ranked))
 
 
 def rank_additions(run: Run, workers: Workers, progress: Progress) -> None:
     """Rank micrographs that came after a run's ranking, from the marks that made it."""
-    stored = run.description["ranking"]
+    if (stored := run.read(RANKING_MADE)) is None:
+        return
     present = {entry.name for entry in run.done}
-    marks = {
-        name: as_marks(**marked) for name, marked in stored["marks"].items() if name in present
-    }
-    if stored["marks"] and not marks:
+    marks = {name: marked.marks() for name, marked in stored.marks.items() if name in present}
+    if stored.marks and not marks:
         raise UsageError(
-            f"{run.folder} was ranked from examples on {min(stored['marks'])}, so that micrograph "
+            f"{run.folder} was ranked from examples on {min(stored.marks)}, so that micrograph "
             "must stay among the inputs. Otherwise start again with --overwrite."
         )
-    settings = PickSettings(**stored["limits"])
+    settings = PickSettings(**vars(stored.limits))
     rank_run(run, marks, settings=settings, workers=workers, progress=progress, keep_earlier=True)
 
 
 def forget_ranking(run: Run) -> None:
     """Give a run back the picker's own scores. The caller then writes the outputs."""
     run.remove([RANKING])
-    run.write(Section("ranking", dict), None)
+    run.write(RANKING_MADE, None)
 
 
 def as_marks(good: list[list[float]], bad: list[list[float]], complete: bool) -> Marks:
-    return Marks(np.reshape(good, (-1, 2)), np.reshape(bad, (-1, 2)), complete)
-
-
-def _name(entry: Entry) -> str:
-    return entry.name
+    return StoredMarks(good, bad, complete).marks()

@@ -8,14 +8,13 @@ from faintly.batch import Workers
 from faintly.cryo.simulation.micrographs import Specimen
 from faintly.io.atomic import write_bytes
 from faintly.live.simulation.movies import Scene
-from faintly.model.picking import PickSettings
 from faintly.report.pick_picture import picks_png
 from faintly.store.pick_run import load_candidates
 from faintly.store.run import Run
 from faintly.workflows.compare.run import compare_run
 from faintly.workflows.evaluate.pipeline import evaluate
-from faintly.workflows.pick.request import PickRequest
-from faintly.workflows.pick.run import pick_run
+from faintly.workflows.pick.options import PickOptions
+from faintly.workflows.pick.run import PickRequest, pick_run
 from faintly.workflows.resumable import Progress
 from faintly.workflows.simulate.micrographs import simulate_micrographs
 from faintly.workflows.simulate.movies import plan_study, write_movies
@@ -51,7 +50,7 @@ def _picking(data: Path, run: Path, workers: Workers, progress: Progress) -> Non
         workers=workers,
         progress=progress,
     )
-    request = PickRequest([str(data / "micrographs.star")], run, PickSettings())
+    request = PickRequest([str(data / "micrographs.star")], run, PickOptions())
     pick_run(request, workers=workers, progress=progress)
     diameter_px = _SPECIMEN.diameter_px
     scores = evaluate(run, data / "truth.csv", within_px=diameter_px / 4, border_px=diameter_px)
