@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
+from numbers import Integral
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
@@ -22,7 +24,8 @@ Value = TypeVar("Value")
 _REMOTE_TASKS_IN_HAND = 1024
 # Sending one input costs a tenth of picking it, so a long batch goes in bundles.
 _MOST_IN_BUNDLE, _BUNDLES_A_WORKER = 8, 100
-_DIED = "Its worker died, as happens when memory runs out. Try fewer workers (-j)."
+_MOST_ON_WINDOWS = 61  # a limit of the system, which Python enforces
+_DIED = "Its worker died, as happens when memory runs out. Try fewer `jobs`."
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Workers:
     """
 
     def __init__(self, jobs: int | None = 1, executor: Executor | None = None) -> None:
+        if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+            raise UsageError(f"`jobs` must be a whole number from 1, not {jobs!r}.")
         self.jobs = jobs or usable_cores()
         self._jobs_were_given = jobs is not None
         self._executor = executor
@@ -114,7 +119,8 @@ class Workers:
 
             context = get_context("spawn")
             lifeline, our_end = context.Pipe(duplex=False)
-            self._pool = ProcessPoolExecutor(self.jobs, context, _start_worker, (lifeline,))
+            count = min(self.jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else self.jobs
+            self._pool = ProcessPoolExecutor(count, context, _start_worker, (lifeline,))
             self._pool_closers.callback(lifeline.close)
             self._pool_closers.callback(self._pool.shutdown)
             self._pool_closers.callback(our_end.close)
@@ -197,7 +203,7 @@ def _one_line(error: Exception) -> str:
     if isinstance(error, InputError | OSError):
         return text
     if isinstance(error, MemoryError):
-        return "There was not enough memory. Try fewer workers (-j)."
+        return "There was not enough memory. Try fewer `jobs`."
     if os.environ.get("FAINTLY_DEBUG"):
         raise error
     return f"Unexpected {type(error).__name__}: {text} (FAINTLY_DEBUG=1 shows where)"

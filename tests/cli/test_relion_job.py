@@ -86,7 +86,7 @@ def test_a_job_fails_only_if_no_micrograph_could_be_picked(job):
     Path("MotionCorr/job002/Movies/m1.mrc").unlink()
     assert job() == (1, "RELION_JOB_EXIT_SUCCESS")
     shutil.rmtree("MotionCorr")
-    assert job() == (1, "RELION_JOB_EXIT_FAILURE")
+    assert job() == (2, "RELION_JOB_EXIT_FAILURE")
 
 
 def test_an_aborted_job_says_so_and_continues_later(job, monkeypatch, capsys):

@@ -4,6 +4,7 @@ docs/runs.md gives the format. A journal lists what is finished and every file t
 so that a run can resume, and so that nothing else in the folder is ever replaced or removed.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -41,6 +42,8 @@ JOURNAL = f"{STORE}/journal.jsonl"
 ASIDE = ".faintly-replaced"
 LOCK = ".faintly.lock"
 PROJECT = Section("project", str)
+# Where a file system has no locks, the holder keeps renewing a lease, and a dead one's runs out.
+_NO_LOCKS, _LEASE_S = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP), 10.0
 
 
 def stored_name(key: str) -> str:
@@ -277,11 +280,18 @@ def locked(folder: Path) -> AbstractContextManager[None]:
 
 @contextmanager
 def holding(lock: Path, refusal: str) -> Iterator[None]:
-    """Take a lock, or refuse at once. The system frees it when its holder dies."""
-    from filelock import FileLock, Timeout
+    """Take a lock, or refuse. The system frees it when its holder dies."""
+    from filelock import FileLock, SoftFileLease, Timeout
 
+    held: AbstractContextManager[object]
     try:
-        held = FileLock(lock).acquire(blocking=False)
+        try:
+            held = FileLock(lock, fallback_to_soft=False).acquire(blocking=False)
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise
+            lease = SoftFileLease(lock.with_suffix(".lease"), lease_duration=_LEASE_S)
+            held = lease.acquire(timeout=1.5 * _LEASE_S)
     except Timeout:
         raise UsageError(refusal) from None
     with held:

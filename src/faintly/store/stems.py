@@ -35,7 +35,7 @@ def digest(text: str) -> str:
 
 def _plain_stem(name: str) -> str:
     path = _RELION_JOB.sub("", PureWindowsPath(name).as_posix())
-    path = re.sub(r"(?<=[^/.])\.\w+(\.gz|\.bz2)?$", "", path)
+    path = re.sub(r"(?<=[^/.])\.[^\W\d]\w*(\.gz|\.bz2)?$", "", path)
     parts = [_safe_part(part) for part in path.split("/") if part not in ("", ".")]
     return "/".join(parts) or "input"
 

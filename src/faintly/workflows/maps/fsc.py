@@ -84,7 +84,27 @@ class ShellCorrelation:
 
 
 def fsc(first: MapLike, second: MapLike, *, pixel_size_a: float | None = None) -> ShellCorrelation:
-    """Return the Fourier shell correlation of two maps, given as (z, y, x) cubes or paths."""
+    """Return the Fourier shell correlation of two maps.
+
+    Parameters
+    ----------
+    first, second
+        (z, y, x) cubes of one size, or MRC or SPIDER files.
+    pixel_size_a
+        Ångströms per voxel, in place of the headers'.
+
+    Returns
+    -------
+    A `ShellCorrelation`. Its `table` has a row for each `shell`, with `frequency_per_a`,
+    `resolution_a`, `resolution_px` and `fsc`. `resolution_a(0.143)` and `resolution_px(0.143)` say
+    where the curve first falls below a threshold.
+
+    Examples
+    --------
+    >>> volume = np.random.default_rng(0).normal(size=(32, 32, 32))
+    >>> faintly.fsc(volume, volume, pixel_size_a=2).resolution_a(0.143)
+    4.0
+    """
     check_pixel_size(pixel_size_a)
     (one, size_one), (two, size_two) = load_map(first, "first"), load_map(second, "second")
     names = f"{_name(first, 'first')} and {_name(second, 'second')}"
@@ -93,7 +113,7 @@ def fsc(first: MapLike, second: MapLike, *, pixel_size_a: float | None = None) -
     if not pixel_size_a and size_one and size_two and abs(size_one / size_two - 1) > 0.002:
         raise InputError(
             f"{names}: their voxel sizes differ, at {size_one:g} and {size_two:g} Å. "
-            "If a header is wrong, give --pixel-size."
+            "If a header is wrong, give `pixel_size_a`."
         )
     values = shell_correlation(one, two)
     return ShellCorrelation(values, len(one), pixel_size_a or size_one or size_two)

@@ -62,11 +62,36 @@ def reconstruct(
     reference_pixel_size_a: float | None = None,
     lowpass: str | float | None = None,
 ) -> Reconstruction:
-    """Make a map from a particles.star, or from an (n, box, box) array of white particles.
+    """Make a map and two half maps from particles: a check on the picks, not a refinement.
 
-    An array's poses are `angles_deg`, rows of RELION's rot, tilt and psi, and `shifts_px`, the x
-    and y that centre each particle. With a `reference` the poses are found instead, from the
-    frequencies below `lowpass` (ångströms, or text such as "6px").
+    Parameters
+    ----------
+    particles
+        A particles.star, or an (n, box, box) array of white particles.
+    angles_deg, shifts_px, ctfs
+        For an array: (n, 3) rows of RELION's rot, tilt and psi, (n, 2) rows of the x and y that
+        centre each particle, and a `faintly.model.micrograph.Ctf` for each.
+    pixel_size_a
+        Ångströms per pixel, in place of what the files say.
+    symmetry
+        The point group: "C1", "Cn", "Dn", "T", "O" or "I", as in RELION.
+    reference, reference_pixel_size_a
+        A (z, y, x) cube or a file, and its voxel size. The poses are then found by matching to it.
+    lowpass
+        The finest detail used in matching: ångströms (by default 30), or text such as "6px".
+
+    Returns
+    -------
+    A `Reconstruction`: `map`, `half1` and `half2` as (z, y, x) cubes, their `fsc`, `pixel_size_a`,
+    and the `angles_deg` and `shifts_px` that were used.
+
+    Examples
+    --------
+    >>> ball = np.exp(-((np.indices((24, 24)) - 12) ** 2).sum(axis=0) / 18)
+    >>> angles = np.random.default_rng(0).uniform(0, 360, (40, 3))
+    >>> volume = faintly.reconstruct([ball] * 40, angles_deg=angles).map
+    >>> np.argwhere(volume == volume.max()).tolist()
+    [[12, 12, 12]]
     """
     check_pixel_size(pixel_size_a)
     if not isinstance(particles, str | PathLike):
@@ -184,9 +209,9 @@ def _reference(
         raise InputError(f"{particles.name}: a box of {box_px} px is too small for a map.")
     if given is None:
         if lowpass is not None or voxel_a is not None:
-            raise UsageError("--lowpass and --reference-pixel-size apply only with --reference.")
+            raise UsageError("`lowpass` and `reference_pixel_size_a` apply only with `reference`.")
         if particles.angles_deg is None:
-            raise UsageError(f"{particles.name}: has no poses. Give --reference to find them.")
+            raise UsageError(f"{particles.name}: has no poses. Give `reference` to find them.")
         return None
     check_pixel_size(voxel_a)
     volume, header_a = load_map(given, "reference")
@@ -197,7 +222,7 @@ def _reference(
     else:
         raise UsageError(
             f"The reference's box is {len(volume)} and the particles' {box_px}, so both pixel "
-            f"sizes are needed. Give {'--reference-pixel-size' if pixel_a else '--pixel-size'}."
+            f"sizes are needed. Give `{'reference_' * bool(pixel_a)}pixel_size_a`."
         )
     if not 0.25 <= extent <= 4:
         raise UsageError(
@@ -216,7 +241,7 @@ def _last_shell(box_px: int, pixel_size_a: float | None, lowpass: str | float | 
     if length.low != length.high or not _FEWEST_SHELLS <= shell <= box_px / 2:
         scale, unit = (pixel_size_a, "A") if pixel_size_a else (1, "px")
         raise UsageError(
-            f"--lowpass must be one length from {2 * scale:.3g}{unit} to "
+            f"`lowpass` must be one length from {2 * scale:.3g}{unit} to "
             f"{box_px * scale / _FEWEST_SHELLS:.3g}{unit} for these particles, not {length}."
         )
     return shell

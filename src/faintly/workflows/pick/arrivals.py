@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from faintly.errors import InputError
-from faintly.io.images.micrographs import read_micrograph
+from faintly.io.images.micrographs import open_micrograph
 from faintly.io.inputs import micrograph_sources
 from faintly.model.micrograph import MicrographSource
 from faintly.store.inputs import fingerprint
@@ -34,6 +34,8 @@ class Arrivals:
 
     def __init__(self, request: PickRequest, progress: Progress, picked: Iterable[str]) -> None:
         self.skipped: dict[str, str] = {}
+        # Sums that were picked before their dose-weighted twin arrived to take their place.
+        self.superseded: set[str] = set()
         # Picked before a restart, so they need not all be opened to see that they are complete.
         self._picked = set(picked)
         self._request = request
@@ -103,13 +105,16 @@ class Arrivals:
             return []
         # A folder that is yet to be made looks like a missing file.
         found = [s for s in found if s.path.suffix or s.name not in request.inputs]
+        unlisted = self._files.keys() - {source.name for source in found} if found else ()
+        if not any(Path(name).is_file() for name in request.inputs):  # a list may be half written
+            self.superseded = {name for name in unlisted if self._files[name].source.path.exists()}
         sources, self.skipped = split_by_ctf_fit(found, request.options.max_ctf_resolution_a)
         return sources
 
 
 def opens(source: MicrographSource) -> bool:
     try:
-        read_micrograph(source.path)
+        open_micrograph(source.path)
     except InputError:
         return False
     return True

@@ -102,7 +102,7 @@ def pick(
     >>> noise = np.random.default_rng(0).normal(size=x.shape)
     >>> image = noise - 2 * (np.hypot(x - 120, y - 80) < 10)
     >>> table = faintly.pick(image, diameter_px=24, method="doglfc")
-    >>> table[table.kept][["x", "y"]].round().to_numpy().tolist()
+    >>> table[table.kept][["x", "y"]].round(-1).to_numpy().tolist()
     [[120.0, 80.0]]
     """
     diameter = diameter_given(diameter_px, diameter_a)

@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from faintly.errors import InputError, UsageError
-from faintly.io.images.micrographs import read_pixel_size_a
+from faintly.io.images.micrographs import check_pixel_size, open_micrograph, read_pixel_size_a
 from faintly.io.inputs import expand_glob
 from faintly.model.arrays import AnyArray
 from faintly.model.length import Length
 from faintly.model.micrograph import MicrographSource
 from faintly.model.picking import METHODS, PickSettings
-from faintly.workflows.pick.sources import held
+from faintly.workflows.pick.sources import held, naming
 
 if TYPE_CHECKING:
     from faintly.workflows.evaluate.labels import Positions
 
 _ASKED_FOR_PIXEL_SIZE = 10
+_SURELY_FINE_A = 2.0  # a smaller pixel needs no check, for which a packed file would be decoded
 _RANGES = {
     "filter_scale": (0.1, 3),
     "overlap": (0, 1),
@@ -133,17 +134,18 @@ def _poor_fit(fit_a: float) -> str:
 
 
 def check_diameter_units(sources: Sequence[MicrographSource], diameter: Length | None) -> None:
-    """Refuse a size in ångströms once, where it would fail on every micrograph in turn."""
+    """Refuse a size in ångströms once, where it would fail or mislead on every micrograph."""
     if diameter is None or diameter.unit == "px" or any(s.pixel_size_a for s in sources):
         return
-    unknown = []
+    sizes_a = {}
     for source in sources[:: len(sources) // _ASKED_FOR_PIXEL_SIZE + 1]:
         with suppress(InputError):  # an unreadable one fails later, for its own reason
-            if not held(source) and read_pixel_size_a(source.path):
-                return
-            unknown.append(source.name)
-    try:
-        if unknown:
-            diameter.middle_px(None)
-    except InputError as error:
-        raise UsageError(f"{unknown[0]}: {error}") from None
+            sizes_a[source] = None if held(source) else read_pixel_size_a(source.path)
+    for source in sorted(sizes_a, key=lambda source: sizes_a[source] or 0)[-1:]:
+        try:
+            with naming(source.name):
+                diameter.middle_px(size_a := sizes_a[source])
+                if size_a and size_a > _SURELY_FINE_A:
+                    check_pixel_size(source.name, open_micrograph(source.path))
+        except InputError as error:
+            raise UsageError(str(error)) from None

@@ -53,13 +53,16 @@ class PickRequest:
 
 def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> None:
     """Pick a set of micrographs into a run folder, or finish doing so."""
-    found = micrograph_sources(request.inputs, pixel_size_a=request.options.pixel_size_a)
+    found = micrograph_sources(
+        request.inputs, pixel_size_a=request.options.pixel_size_a, note=progress.note
+    )
     check_any_present({source.name: source.path for source in found})
     plan, decoded = pipeline.plan(sorted(found, key=table_order), request.options), Decoded()
     if (plan.saved or plan.settings).method != "template":
         workers.suggest(len(plan.sources) // _MICROGRAPHS_TO_REPAY_A_WORKER)
     with start_pick_run(request, plan) as run:
         workers.warm_up(pick_stored, count=len(plan.sources) - len(run.last_good))
+        model: PickModel | None
         try:
             model = stored_model(run, progress) or new_model(run, plan, decoded, progress)
         except pipeline.NothingToLearnFrom:  # each then fails for its own reason

@@ -10,10 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from faintly.core.mapped import read_only_map
 from faintly.cryo.picking.shrink import sparse_sample
 from faintly.errors import InputError, UsageError
-from faintly.io.images.micrographs import read_micrograph
+from faintly.io.images.micrographs import open_micrograph
 from faintly.io.inputs import micrograph_sources
 from faintly.model.arrays import AnyArray
 from faintly.model.marks import Marks
@@ -70,7 +69,7 @@ def _sources(index: int, image: Image, pixel_size_a: float | None) -> list[Micro
 
 
 def read_source(source: MicrographSource) -> Micrograph:
-    micrograph = held(source) or read_micrograph(source.path)
+    micrograph = held(source) or open_micrograph(source.path)
     return Micrograph(micrograph.pixels, source.pixel_size_a or micrograph.pixel_size_a)
 
 
@@ -88,7 +87,7 @@ class Decoded:
 
     def read(self, source: MicrographSource) -> Micrograph:
         micrograph = self.take(source)
-        if micrograph.pixels.nbytes <= _HELD_BYTES and read_only_map(micrograph.pixels) is None:
+        if micrograph.pixels.nbytes <= _HELD_BYTES and isinstance(micrograph.pixels, np.ndarray):
             self._held[source.name] = micrograph
         return micrograph
 

@@ -94,6 +94,13 @@ class _Session:
                 [(_, picks)] = final_picks(run, [entry])
                 write_coordinates(run, entry, picks)
 
+    def leave_out(self, names: set[str]) -> bool:
+        """Take inputs out of the tables, and tell whether any were in them."""
+        if found := names & self.arrived.keys():
+            self.arrived = {name: s for name, s in self.arrived.items() if name not in found}
+            self.run.update(inputs=[name for name in self.run.record.inputs if name not in found])
+        return bool(found)
+
     def reconsider(self, *, ending: bool = False) -> None:
         """Pick everything anew if the latest micrographs call for another model."""
         size, count = pipeline.sample_size(self.plan.settings), len(self.arrived)
@@ -156,6 +163,7 @@ def watch_run(
                 if ready:
                     session.pick(ready)
                     session.reconsider()
+                tables.stale |= session.leave_out(arrivals.superseded)
                 if ready or arrivals.skipped != run.read(SKIPPED):
                     run.write(SKIPPED, arrivals.skipped)
                     tables.stale = True
