@@ -24,6 +24,9 @@ def extract(
     scale_to: Annotated[
         int | None, typer.Option(metavar="PX", help="Shrink each window to this width.")
     ] = None,
+    accepted_only: Annotated[
+        bool, typer.Option("--accepted-only", help="Leave out micrographs that are not accepted.")
+    ] = False,
     pixel_size: PixelSize = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
@@ -39,6 +42,7 @@ def extract(
             box_px=box,
             scale_to_px=scale_to,
             pixel_size_a=pixel_size,
+            accepted_only=accepted_only,
             overwrite=overwrite,
             workers=workers,
             progress=progress,

@@ -50,7 +50,7 @@ class Length:
         if pixel_size is None:
             raise InputError(
                 f"The pixel size is unknown, so {self} cannot be turned into pixels. "
-                "Give --pixel-size, or a length in pixels such as 100px."
+                f"Give `pixel_size_{pixel_unit.lower()}`, or a length in pixels such as 100px."
             )
         factor = _ANGSTROMS[self.unit] / (pixel_size * _ANGSTROMS[pixel_unit])
         return self.low * factor, self.high * factor

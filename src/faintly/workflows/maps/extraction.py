@@ -1,6 +1,6 @@
 """Cut the picked particles out of their micrographs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,9 @@ from faintly.model.micrograph import MicrographSource
 from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
 from faintly.store.inputs import locate
 from faintly.store.pick_run import MICROGRAPHS_STAR, is_bright, summary_of
-from faintly.store.record import Section
+from faintly.store.record import Entry, Section
 from faintly.store.run import Run
+from faintly.workflows.pick.grades import accepted_entries
 from faintly.workflows.pick.outputs import final_picks
 from faintly.workflows.resumable import Progress, Result, Slot, process
 from faintly.workflows.starting import start_run
@@ -80,6 +81,7 @@ def extract_run(
     box_px: int,
     scale_to_px: int | None,
     pixel_size_a: float | None,
+    accepted_only: bool,
     overwrite: bool,
     workers: Workers,
     progress: Progress,
@@ -90,29 +92,82 @@ def extract_run(
     picks = Run.open(picked, "pick")
     if folder.resolve() == picked.resolve():
         raise UsageError(f"{folder} is the pick run itself. Give another folder with -o.")
-    sources = list(picked_micrographs(picks))
-    if not sources:
-        raise UsageError(f"{picked} has no kept picks to extract.")
+    sources = checked_micrographs(picks, accepted_only=accepted_only)
+    sizes: dict[str, Any] = {"box_px": box_px, "size_px": size_px, "pixel_size_a": pixel_size_a}
+    settings, reads = sizes | {"bright": is_bright(picks)}, [one.source.path for one in sources]
+    with start_run(folder, "extract", settings, overwrite=overwrite, reads=reads) as run:
+        run.write(_PICK_RUN, picked)
+        stacks = extract_into(
+            run,
+            folder,
+            picks,
+            sources,
+            **sizes,
+            table=PARTICLES,
+            workers=workers,
+            progress=progress,
+        )
+    if not stacks:
+        return
+    count = sum(len(stack.picks) for stack in stacks)
+    progress.note(f"{count:,} particles of {size_px} px: {folder / PARTICLES}")
+    if not all(stack.pixel_size_a for stack in stacks):
+        progress.note("The pixel size is unknown, and RELION needs it: give --pixel-size.")
+    elif not all(stack.source.ctf for stack in stacks):
+        progress.note("They have no CTF. For one, pick from a STAR file that gives the defocus.")
+
+
+def extract_into(
+    run: Run,
+    folder: Path,
+    picks: Run,
+    sources: Sequence[Picked],
+    *,
+    box_px: int,
+    size_px: int,
+    pixel_size_a: float | None,
+    table: str,
+    workers: Workers,
+    progress: Progress,
+) -> list[Extracted]:
+    """Bring a run's stacks up to date, and list them in its STAR file `table`."""
+    work = partial(_extract, box_px, size_px, pixel_size_a, is_bright(picks))
+    process(run, sources, work, workers=workers, progress=progress, stage="Extracting")
+    wanted = {source.name: source for source in sources}
+    run.remove(name for e in run.journal.values() if e.name not in wanted for name in e.sizes)
+    stacks = [
+        Extracted(
+            wanted[entry.name].source,
+            (folder / f"{entry.stem}.mrcs").as_posix(),
+            entry.summary_as(_Stack).pixel_size_a,
+            wanted[entry.name].picks,
+        )
+        for entry in run.done
+    ]
+    if not stacks:
+        run.remove([table])
+        return []
+    listing = picks.read(MICROGRAPHS_STAR)
+    optics = listed_optics(picks.project / listing) if listing else {}
+    with atomic_file(run.output(table)) as file:
+        for text in particles_star_parts(stacks, optics, box_px=box_px, size_px=size_px):
+            file.write(text.encode(errors="surrogateescape"))
+    return stacks
+
+
+def checked_micrographs(run: Run, *, accepted_only: bool = False) -> list[Picked]:
+    """Return the micrographs that have kept picks, or refuse if none of them can be used."""
+    entries = accepted_entries(run) if accepted_only else run.done
+    if not (sources := list(_picked(run, entries))):
+        where = " on accepted micrographs" * accepted_only
+        raise UsageError(f"{run.folder} has no kept picks{where} to extract.")
     if all(source.fault for source in sources):
         raise UsageError(sources[0].fault)
-    settings: dict[str, Any] = {
-        "box_px": box_px,
-        "size_px": size_px,
-        "pixel_size_a": pixel_size_a,
-        "bright": is_bright(picks),
-    }
-    with start_run(folder, "extract", settings, overwrite=overwrite) as run:
-        run.write(_PICK_RUN, picked)
-        work = partial(_extract, **settings)
-        process(run, sources, work, workers=workers, progress=progress, stage="Extracting")
-        wanted = {source.name for source in sources}
-        run.remove(name for e in run.journal.values() if e.name not in wanted for name in e.sizes)
-        _write_table(run, folder, {s.name: s for s in sources}, picks, progress)
+    return sources
 
 
-def picked_micrographs(run: Run) -> Iterator[Picked]:
-    """Yield the micrographs that have kept picks, each from where its data is now."""
-    for entry, picks in final_picks(run):
+def _picked(run: Run, entries: Sequence[Entry]) -> Iterator[Picked]:
+    for entry, picks in final_picks(run, entries):
         order = np.argsort(-picks.score, kind="stable")
         order, summary = order[picks.kept[order]], summary_of(entry)
         source, shape = summary.source, summary.shape
@@ -128,13 +183,7 @@ def picked_micrographs(run: Run) -> Iterator[Picked]:
 
 
 def _extract(
-    picked: Picked,
-    slot: Slot,
-    *,
-    box_px: int,
-    size_px: int,
-    pixel_size_a: float | None,
-    bright: bool,
+    box_px: int, size_px: int, pixel_size_a: float | None, bright: bool, picked: Picked, slot: Slot
 ) -> Result:
     if picked.fault:
         raise InputError(picked.fault)
@@ -147,32 +196,3 @@ def _extract(
     with atomic_path(slot.folder / f"{slot.stem}.mrcs") as path:
         write_mrc(path, particles, pixel_size_a and pixel_size_a * box_px / size_px, stack=True)
     return Result(summary=_Stack(len(particles), pixel_size_a), files=[f"{slot.stem}.mrcs"])
-
-
-def _write_table(
-    run: Run, folder: Path, sources: Mapping[str, Picked], picks: Run, progress: Progress
-) -> None:
-    stacks = [
-        Extracted(
-            sources[entry.name].source,
-            (folder / f"{entry.stem}.mrcs").as_posix(),
-            entry.summary_as(_Stack).pixel_size_a,
-            sources[entry.name].picks,
-        )
-        for entry in run.done
-    ]
-    if not stacks:
-        run.remove([PARTICLES])
-        return
-    listing = picks.read(MICROGRAPHS_STAR)
-    optics = listed_optics(picks.project / listing) if listing else {}
-    box_px, size_px = run.settings["box_px"], run.settings["size_px"]
-    with atomic_file(run.output(PARTICLES)) as file:
-        for text in particles_star_parts(stacks, optics, box_px=box_px, size_px=size_px):
-            file.write(text.encode(errors="surrogateescape"))
-    count = sum(len(stack.picks) for stack in stacks)
-    progress.note(f"{count:,} particles of {size_px} px: {folder / PARTICLES}")
-    if not all(stack.pixel_size_a for stack in stacks):
-        progress.note("The pixel size is unknown, and RELION needs it: give --pixel-size.")
-    elif not all(stack.source.ctf for stack in stacks):
-        progress.note("They have no CTF. For one, pick from a STAR file that gives the defocus.")
