@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from faintly.model.arrays import AnyArray, FloatArray
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 8, 16, 34
-_MOST_DOTS, _MOST_STEPS = 3000, 200
+_MOST_DOTS = 3000
 
 
 @dataclass(frozen=True)
@@ -100,24 +100,6 @@ def scatter(x: AnyArray, y: AnyArray, label: str, size: tuple[int, int] = (360, 
     path = "".join(f"M{across:.1f} {down:.1f}h0" for across, down in places)
     dots = f'<path class="dots accent" stroke-width="{6 if len(x) < 300 else 2.5}" d="{path}"/>'
     return axes.drawn([dots], label)
-
-
-def traces(
-    lines: list[tuple[AnyArray, AnyArray]], label: str, *, including: tuple[float, float]
-) -> Markup:
-    """Draw (x, y) lines on axes whose y reaches over `including` at least."""
-    if not lines:
-        return Markup()
-    xs, ys = (np.concatenate(axis) for axis in zip(*lines, strict=True))
-    y_range = min(np.nanmin(ys), including[0]), max(np.nanmax(ys), including[1])
-    axes, marks = Axes((0, float(xs.max()) or 1), y_range, 360, 170), []
-    for x, y in lines:
-        step = math.ceil(len(x) / _MOST_STEPS)
-        places = zip(axes.x(x[::step]).tolist(), axes.y(y[::step]).tolist(), strict=True)
-        path = "L".join(f"{across:.1f} {down:.1f}" for across, down in places if down == down)
-        opacity = max(len(lines) ** -0.4, 0.2)
-        marks.append(f'<path class="trace accent" opacity="{opacity:.2f}" d="M{path}"/>')
-    return axes.drawn(marks, label)
 
 
 def _padded(values: AnyArray) -> tuple[float, float]:

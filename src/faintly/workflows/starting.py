@@ -41,8 +41,8 @@ def start_run(
         recover(folder)
         old = Run.open(folder) if (folder / RECORD).exists() else None
         if old is not None:
-            refuse_own_outputs(old, reads)
             _refuse_other_run(old, folder, fresh, overwrite)
+            refuse_own_outputs(old, reads)
             old.sweep()
         resuming = old is not None and _has_results(old) and not overwrite
         with _resumed(old) if old and resuming else _begun(folder, fresh, old) as run:

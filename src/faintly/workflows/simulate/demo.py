@@ -9,6 +9,7 @@ from faintly.cryo.simulation.micrographs import Specimen
 from faintly.io.atomic import write_bytes
 from faintly.live.simulation.movies import Scene
 from faintly.report.pick_picture import picks_png
+from faintly.store.movie_run import Given
 from faintly.store.pick_run import load_candidates
 from faintly.store.run import Run
 from faintly.workflows.compare.run import compare_run
@@ -20,7 +21,6 @@ from faintly.workflows.simulate.micrographs import simulate_micrographs
 from faintly.workflows.simulate.movies import plan_study, write_movies
 from faintly.workflows.track.measuring_options import MeasuringOptions
 from faintly.workflows.track.run import movie_run
-from faintly.workflows.track.stored_movies import Given
 
 _SPECIMEN = Specimen(shape=(1024, 1024), diameter_px=56, contrast=0.9, crowding=0.3)
 _MICROGRAPHS = 6
