@@ -31,6 +31,9 @@ def run(*command, cwd):
         ("README.md", "tracks/comparison/figure.pdf"),
         ("docs/picking.md", "particles/particles.star"),
         ("docs/tracking.md", "run/comparison/figure.pdf"),
+        ("tests/fixtures/format1/manual/readme.txt", "tracks/comparison/figure.pdf"),
+        ("tests/fixtures/format1/manual/picking.txt", "particles/particles.star"),
+        ("tests/fixtures/format1/manual/tracking.txt", "run/comparison/figure.pdf"),
     ],
 )
 def test_examples_run(page, result, tmp_path):

@@ -17,7 +17,6 @@ _WIDEST_PX = 800
 _JUNK_RGBA = (182, 121, 255, 90)
 _WINDOW_DIAMETERS = 1.8
 _MOST_RINGS = 2500
-_STILL_PX = 4
 
 
 def greys(pixels: AnyArray, black: float, white: float) -> AnyArray:
@@ -89,16 +88,6 @@ def rings(x: AnyArray, y: AnyArray, radius: float, colour: str) -> str:
     size = f'r="{radius:.1f}"'
     circles = "".join(f'<circle cx="{a:.1f}" cy="{b:.1f}" {size}/>' for a, b in places)
     return f'<g class="{colour}">{circles}</g>'
-
-
-def paths(lines: Iterable[AnyArray]) -> str:
-    """Draw (n, 2) lines in the tracks' colours. One that goes nowhere is a dot."""
-    return "".join(
-        f'<path style="--colour:{TRACK_COLOURS[k % len(TRACK_COLOURS)]}" '
-        f'class="{"still" if np.ptp(line, axis=0).max() < _STILL_PX else "moving"}" '
-        f'd="M{"L".join(f"{x:.1f} {y:.1f}" for x, y in line.tolist())}h0"/>'
-        for k, line in enumerate(lines)
-    )
 
 
 def overlay(layers: Iterable[str], size: tuple[float, float], *drawn: str) -> Markup:
