@@ -14,6 +14,7 @@ from faintly.io.images.mrc import read_map
 from faintly.io.tables.writing import csv_text
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.particles import SMALLEST_BOX_PX, check_pixel_size
+from faintly.store.record import Section
 from faintly.store.run import Run
 from faintly.workflows.starting import single_run
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 MapLike = AnyArray | str | PathLike[str]
 THRESHOLDS = (0.5, 0.143)
+_RESOLUTION = Section("resolution", dict[str, Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +137,7 @@ def write_correlation(run: Run, curve: ShellCorrelation, title: str) -> None:
     write_text(run.output("fsc.csv"), curve.csv_text())
     picture = fsc_figure({title: curve.values}, curve.size_px, curve.pixel_size_a, str(curve))
     write_bytes(run.output("fsc.png"), picture)
-    run.describe(resolution=curve.summary())
+    run.write(_RESOLUTION, curve.summary())
 
 
 def load_map(given: MapLike, role: str) -> tuple[FloatArray, float | None]:
