@@ -46,7 +46,9 @@ print(time.process_time() - start_s)
 _STEP = """() => new Promise((resolve) => {
   const start = performance.now();
   const done = () => resolve(performance.now() - start);
-  const drawn = () => requestAnimationFrame(() => setTimeout(done));
+  const before = document.body.dataset.shown;
+  const another = () => ![before, ""].includes(document.body.dataset.shown);
+  const drawn = () => another() && requestAnimationFrame(() => setTimeout(done));
   new MutationObserver(drawn).observe(document.body, { attributeFilter: ["data-shown"] });
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowRight", bubbles: true }));
 })"""
@@ -90,7 +92,7 @@ def time_pages(run: Path) -> None:
                 url = next(line for line in server.stdout if "http://" in line).strip()
                 ready_s = time.perf_counter()
                 page.goto(url)
-                page.wait_for_selector("body[data-shown]")
+                page.wait_for_selector("body[data-shown]:not([data-shown=''])")
                 open_s = time.perf_counter()
                 # No pause between the steps, so that fetching ahead can hide nothing for long.
                 steps_s = [page.evaluate(_STEP) / 1e3 for _ in range(30)]
@@ -131,18 +133,20 @@ def clicks(scratch: Path, quick: bool) -> None:
 
 def answer(session: Session, order: str, count: int, labels: pd.DataFrame, size_px: float) -> None:
     for window in labelled_windows(session, order, size_px)[:count]:
-        own = labels[labels["micrograph"] == Path(session.desk.entry(window["key"]).name).name]
+        own = labels[labels["micrograph"] == Path(session.reviewed.entry(window["key"]).name).name]
         wanted = (np.hypot(own["x"] - window["x"], own["y"] - window["y"]) <= size_px / 4).any()
         session.act(window | {"action": "mark", "verdict": "good" if wanted else "bad"})
 
 
 def labelled_windows(session: Session, order: str, border_px: float) -> list[dict]:
     """Return the gallery's first windows, less those in the border, where labels have gaps."""
-    pages = (session.view.part("gallery", {"order": order, "start": k * PAGE}) for k in range(2))
+    pages = (
+        session.view.resources["gallery"]({"order": order, "start": k * PAGE}) for k in range(2)
+    )
     windows = []
     for window in (window for page in pages for window in page["windows"]):
         (height, width), x, y = (
-            session.desk.entry(window["key"]).summary["shape"],
+            session.reviewed.entry(window["key"]).summary["shape"],
             window["x"],
             window["y"],
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from faintly.review.desk import key_of
+from faintly.review.reviewed_run import key_of
 from faintly.review.routes import create_app
 from faintly.review.session import open_session
 
@@ -22,11 +22,26 @@ class Page:
         return self.client.get(f"/{TOKEN}/api/{path}")
 
     def details(self, name):
-        return self.get(f"inputs/{key_of(name)}").json
+        return self.get(f"details?key={key_of(name)}").json
+
+    @property
+    def state(self):
+        return self.get("state").json["changes"]
+
+    @property
+    def log(self):
+        return self.session.reviewed.now()[1]
 
     def ask(self, action, name=None, **said):
-        known = {"revision": self.session.desk.log.lines, "key": name and key_of(name)}
-        return self.client.post(f"/{TOKEN}/api/actions", json={"action": action, **known, **said})
+        """Tracks are given by their labels and an axon by its name, as a user sees them."""
+        if "tracks" in said:
+            ids = {track["label"]: track["id"] for track in self.details(name)["tracks"]}
+            said["tracks"] = [ids.get(str(label), label) for label in said["tracks"]]
+        if "axon" in said:
+            ids = {axon["name"]: axon["id"] for axon in self.details(name)["axons"]}
+            said["axon"] = ids.get(said["axon"], said["axon"])
+        asked = {"action": action, "key": name and key_of(name), **said}
+        return self.client.post(f"/{TOKEN}/api/actions", json=asked)
 
     def act(self, action, name=None, **said):
         answer = self.ask(action, name, **said)

@@ -12,7 +12,7 @@ import pytest
 from reviewing import TOKEN, review
 
 from faintly.errors import UsageError
-from faintly.review.desk import key_of
+from faintly.review.reviewed_run import key_of
 
 NAME = "mics/m0.mrc"
 DROP = {"action": "drop", "key": key_of(NAME), "dropped": True}
@@ -28,7 +28,7 @@ def run(tmp_path, monkeypatch, cli):
 
 def test_every_address_needs_the_token():
     with review() as page:
-        for path in ("", "picking.js", "api/overview", "run/picks.csv"):
+        for path in ("", "picking.js", "api/state", "run/picks.csv"):
             with page.client.get(f"/{TOKEN}/{path}") as allowed:
                 assert allowed.status_code == 200
             for wrong in ("", "secre/", "secrets/", "sécret/"):
@@ -41,7 +41,7 @@ def test_only_loopback_names_are_answered_but_on_any_port():
     hosts = {"localhost:9999": 200, "127.0.0.1:1": 200, "[::1]:80": 200}
     hosts |= dict.fromkeys(("example.test", "localhost.example.test", "a@localhost", ""), 403)
     with review() as page:
-        ask = lambda host: page.client.get(f"/{TOKEN}/api/status", headers={"Host": host})  # noqa: E731
+        ask = lambda host: page.client.get(f"/{TOKEN}/api/state", headers={"Host": host})  # noqa: E731
         assert {host: ask(host).status_code for host in hosts} == hosts
 
 
@@ -52,9 +52,9 @@ def test_another_page_cannot_correct_even_from_another_local_port():
             answer = page.client.post(url, json=DROP, headers=own | {"Origin": origin})
             assert answer.status_code == 403
         assert page.client.post(url, data=json.dumps(DROP), headers=own).status_code == 415
-        assert not page.session.desk.log.actions
+        assert not page.log.actions
         answer = page.client.post(url, json=DROP, headers=own | {"Origin": "http://localhost:9000"})
-        assert answer.json["undo"] == ["drop"]
+        assert answer.json["undo"] == "drop"
 
 
 def test_nothing_is_served_but_what_faintly_made():
@@ -67,7 +67,7 @@ def test_nothing_is_served_but_what_faintly_made():
         paths.append("run/picks.csv")
     with review() as page:
         assert {page.client.get(f"/{TOKEN}/{path}").status_code for path in paths} == {404}
-        assert page.get("inputs/private.txt/original").status_code == 400
+        assert page.get("original?key=private.txt").status_code == 400
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_nothing_is_served_but_what_faintly_made():
 )
 def test_a_wrong_correction_is_refused_and_not_recorded(said):
     with review() as page:
-        answer = page.ask("mark", NAME, **{"x": 5, "y": 5, "verdict": "good"} | said)
+        answer = page.ask("mark", NAME, **{"x": 5, "y": 5, "verdict": "added"} | said)
         assert answer.status_code == 400
-        assert not page.session.desk.log.path.exists()
+        assert not page.log.path.exists()
 
 
 def test_wrong_calls_are_refused(cli):

@@ -9,7 +9,7 @@ from reviewing import review
 
 from faintly.io.images.mrc import write_mrc
 from faintly.io.relion.star import read_star
-from faintly.review.desk import key_of
+from faintly.review.reviewed_run import key_of
 from faintly.store.run import locked
 
 NAME, OTHER = "mics/m0.mrc", "mics/m1.mrc"
@@ -31,6 +31,10 @@ def starred(stem="m0"):
 
 def is_picked(x, y, within_px=3):
     return bool((np.hypot(*(starred() - [x, y]).T) <= within_px).any())
+
+
+def verdicts(page):
+    return [mark["verdict"] for mark in page.state["summary"]["marks"]]
 
 
 def correct():
@@ -87,10 +91,16 @@ def test_undo_and_redo_reach_back_into_an_earlier_review():
     before = planted.outputs("run")
     correct()
     with review() as page:
-        assert [page.act("undo")["action"] for _ in range(4)] == ["drop", "mark", "mark", None]
+        assert [page.act("undo")["done"].get("action") for _ in range(4)] == [
+            "drop",
+            "mark",
+            "mark",
+            None,
+        ]
     assert planted.outputs("run") == before
     with review() as page:
-        assert [page.act("redo")["key"] for _ in range(3)] == [*map(key_of, (NAME, NAME, OTHER))]
+        keys = [page.act("redo")["done"]["key"] for _ in range(3)]
+        assert keys == [*map(key_of, (NAME, NAME, OTHER))]
     assert_corrected()
 
 
@@ -99,7 +109,7 @@ def test_a_later_mark_replaces_an_earlier_and_an_added_pick_moves_its_candidate(
         for verdict in ("bad", "none"):
             page.act("mark", NAME, x=50, y=100, verdict=verdict)
         page.act("mark", NAME, x=154, y=43, verdict="added")
-        assert page.get("parts/marks").json["bad"] == 0
+        assert verdicts(page) == [1]
     assert is_picked(50, 100)
     assert is_picked(154, 43, within_px=0)
     assert not is_picked(150, 40)
@@ -107,23 +117,23 @@ def test_a_later_mark_replaces_an_earlier_and_an_added_pick_moves_its_candidate(
 
 def test_the_cutoff_gives_the_picks_that_the_page_foretold():
     with review() as page:
-        scores = page.get("parts/scores").json
+        scores = page.state["summary"]["scores"]
         for step in (30, len(scores["edges"]) - 40):
             page.act("cutoff", value=scores["edges"][step])
             page.act("save")
             kept = pd.read_csv("run/picks.csv").query("kept == 1")
-            assert len(kept) == sum(scores["counts"][step:])
+            assert len(kept) == scores["totals"][step] == page.state["summary"]["picks"]
             assert kept["x"].between(7, 232).all()
 
 
 def test_the_files_follow_unasked_once_a_command_has_let_go(monkeypatch):
-    monkeypatch.setattr("faintly.review.session._QUIET_S", 0)
-    monkeypatch.setattr("faintly.review.session._RETRY_S", 0)
+    monkeypatch.setattr("faintly.review.saving._QUIET_S", 0)
+    monkeypatch.setattr("faintly.review.saving._RETRY_S", 0)
     with review() as page:
         with locked(Path("run")):
             page.act("mark", NAME, x=50, y=40, verdict="bad")
             assert "corrections are kept" in page.ask("save").json["error"]
-        planted.wait_for(lambda: not page.get("status").json["stale"], 20)
+        planted.wait_for(lambda: not page.get("state").json["stale"], 20)
         assert not is_picked(50, 40)
 
 
@@ -154,19 +164,19 @@ def test_reranking_keeps_given_examples_and_forgets_removed_marks(cli):
         for verdict, counts in (("bad", (2, 1)), ("none", (3, 0))):
             page.act("mark", OTHER, x=50, y=40, verdict=verdict)
             page.act("rank")
-            ranking = page.session.desk.run.description["ranking"]
+            ranking = json.loads(Path("run/run.json").read_bytes())["ranking"]
             assert (ranking["good"], ranking["bad"]) == counts
 
 
 def test_the_gallery_offers_the_most_uncertain_unmarked_window_first():
     with review() as page:
-        cutoff = page.get("parts/scores").json["computed"]
-        first = page.get("parts/gallery?order=uncertain&start=0").json["windows"]
+        cutoff = page.state["summary"]["scores"]["computed"]
+        first = page.get("gallery?order=uncertain&start=0").json["windows"]
         margins = [abs(window["score"] - cutoff) for window in first]
         assert margins == sorted(margins)
         page.act("mark", verdict="good", **{name: first[0][name] for name in ("key", "x", "y")})
-        assert page.get("parts/gallery?order=uncertain&start=0").json["windows"][0] == first[1]
-        [marked] = page.get("parts/gallery?order=marked&start=0").json["windows"]
+        assert page.get("gallery?order=uncertain&start=0").json["windows"][0] == first[1]
+        [marked] = page.get("gallery?order=marked&start=0").json["windows"]
         assert marked["picture"] == first[0]["picture"]
 
 
@@ -177,7 +187,7 @@ def test_a_line_cut_short_costs_no_other_correction():
     with review() as page:
         page.act("mark", NAME, x=50, y=100, verdict="bad")
     with review() as page:
-        assert page.get("parts/marks").json["bad"] == 2
+        assert verdicts(page) == [-1, -1]
 
 
 def test_version_1_is_read_and_a_later_one_refused(cli):

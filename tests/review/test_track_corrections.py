@@ -7,7 +7,7 @@ from reviewing import TOKEN, review, write_tracks
 
 from faintly.io.images.movies import write_imagej
 from faintly.live.simulation.movies import Scene, simulate_movie
-from faintly.review.desk import key_of
+from faintly.review.reviewed_run import key_of
 
 NAME = "tracks.csv"
 TRACK = ("track", NAME, "-o", "run", "-j", 1)
@@ -65,13 +65,13 @@ def test_what_cannot_be_done_is_refused_with_its_reason():
             "frames 0 to 17": page.ask("join", NAME, tracks=[0, 2]),
             "two or more tracks": page.ask("join", NAME, tracks=[0, 0]),
             "from frame 1 to frame 17": page.ask("split", NAME, tracks=[0], frame=25),
-            "no track 9": page.ask("delete", NAME, tracks=[9]),
+            "track has changed": page.ask("delete", NAME, tracks=[9]),
             "two or more of": page.ask("draw", NAME, points=[[1, 5, 5], [1, 9, 5]]),
             "px long": page.ask("axon", NAME, points=[[1, 1], [1, 1]]),
-            "no usable axon": page.ask("soma", NAME, at=[1, 1]),
-            "another window": page.ask("delete", NAME, tracks=[0], revision=7),
+            "axon has changed": page.ask("soma", NAME, at=[1, 1]),
+            "another window": page.ask("undo", lines=7),
         }
-        assert not page.session.desk.log.actions
+        assert not page.log.actions
     assert all(why in answer.json["error"] for why, answer in refusals.items())
 
 
@@ -119,15 +119,15 @@ def test_a_comparison_uses_the_corrections_and_says_so(cli):
 
 def test_the_list_counts_tracks_but_can_do_without_the_table():
     with review() as page:
-        assert page.get("overview").json["inputs"][0]["count"] == 3
+        assert page.state["rows"][0]["count"] == 3
         for spoil in (lambda path: path.write_text("edited"), Path.unlink):
             spoil(Path("run/movies.csv"))
-            assert page.get("overview").json["inputs"][0]["count"] is None
+            assert "count" not in page.state["rows"][0]
 
 
 def test_a_blind_review_sends_no_name():
     with review(blind=True) as page:
-        answers = [page.get("overview"), page.get(f"inputs/{key_of(NAME)}"), page.get("status")]
+        answers = [page.get("state"), page.get(f"details?key={key_of(NAME)}")]
         answers.append(page.ask("delete", NAME, tracks=[0]))
         assert not any(NAME in answer.text for answer in answers)
         assert page.client.get(f"/{TOKEN}/run/report.html").status_code == 404
@@ -140,11 +140,11 @@ def test_drawing_follows_the_drift_and_a_lost_movie_leaves_its_average(cli):
     cli("track", "a.tif", "-o", "drifting", "-j", 1)
     with review("drifting", blind=True) as page:
         page.act("draw", "a.tif", axon="1", points=[[0, 100], [29, 100]])
-        movie, url = page.details("a.tif"), f"inputs/{key_of('a.tif')}"
+        movie, key = page.details("a.tif"), key_of("a.tif")
         drawn = movie["tracks"][-1]
         assert drawn["x"][-1] - drawn["x"][0] == pytest.approx(29 * 0.3, abs=1)
         np.testing.assert_allclose(drawn["distance_px"], 100, atol=0.2)
     Path("a.tif").unlink()
     with review("drifting", blind=True) as page:
-        assert "a.tif" not in page.get(f"{url}/frame?frame=3").json["error"]
-        assert page.get(f"{url}/average").mimetype == "image/jpeg"
+        assert "a.tif" not in page.get(f"frame?frame=3&key={key}").json["error"]
+        assert page.get(f"average?key={key}").mimetype == "image/jpeg"

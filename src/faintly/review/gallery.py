@@ -8,9 +8,12 @@ import numpy as np
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.picking import Reason
 from faintly.report import pictures
-from faintly.review.desk import key_of
-from faintly.store.pick_run import Picks, load_candidates, ranked_picks
-from faintly.store.run import Entry, Run
+from faintly.review.fields import Json, listed
+from faintly.review.pick_counts import undropped
+from faintly.review.reviewed_run import key_of
+from faintly.store.pick_run import Picks, is_bright, load_candidates, ranked_picks
+from faintly.store.record import Entry
+from faintly.store.run import Run
 from faintly.workflows.pick.corrections import Corrections, computed_cutoff, follows_cutoff
 from faintly.workflows.pick.outputs import table_order
 from faintly.workflows.pick.report import evenly_spread
@@ -20,34 +23,31 @@ PAGE = 40
 _MICROGRAPHS, _MOST_MARKED = 32, 200
 
 
-def gallery(run: Run, corrections: Corrections, order: str, start: int) -> dict[str, Any]:
+def gallery(corrections: Corrections, order: str, start: int) -> Json:
     """Return one page of windows, and how many there are in all."""
+    run = corrections.run
     cutoff = computed_cutoff(run) if corrections.cutoff is None else corrections.cutoff
     keys: list[FloatArray] = [np.empty(0)]
     found = []
-    for entry, own in ranked_picks(run, _sources(run, corrections, order)):
+    for entry, own in ranked_picks(run, _sources(corrections, order)):
         picks, verdicts = corrections.marked(entry, own)
         keys.append(_keys(entry, picks, verdicts, order, cutoff))
-        found.append((entry, picks, verdicts))
+        found.append((entry, picks))
     key, firsts = np.concatenate(keys), np.cumsum([len(part) for part in keys])
     offered = np.argsort(key, kind="stable")[: np.isfinite(key).sum()]
     chosen = offered[start : start + PAGE]
     owners, windows = np.searchsorted(firsts, chosen, side="right") - 1, dict[int, Any]()
     for owner in np.unique(owners):
         places = np.flatnonzero(owners == owner)
-        entry, picks, verdicts = found[owner]
-        tiles = _windows(run, entry, picks, verdicts, chosen[places] - firsts[owner])
+        entry, picks = found[owner]
+        tiles = _windows(run, entry, picks, chosen[places] - firsts[owner])
         windows |= dict(zip(places.tolist(), tiles, strict=True))
     in_order = [windows[place] for place in sorted(windows)]
     return {"windows": in_order, "total": len(offered), "page": PAGE}
 
 
-def is_bright(run: Run) -> bool:
-    return bool(run.description.get("model", {}).get("bright"))
-
-
-def _sources(run: Run, corrections: Corrections, order: str) -> list[Entry]:
-    usable = [entry for entry in run.done if not corrections.dropped(entry.name)]
+def _sources(corrections: Corrections, order: str) -> list[Entry]:
+    usable = undropped(corrections)
     if order == "marked":
         return [entry for entry in usable if corrections.marks(entry)][:_MOST_MARKED]
     return sorted(evenly_spread(usable, _MICROGRAPHS), key=table_order)
@@ -66,19 +66,16 @@ def _keys(entry: Entry, picks: Picks, verdicts: IntArray, order: str, cutoff: fl
     return np.where(offered & ((verdicts == 0) | (order == "marked")), key, np.inf)
 
 
-def _windows(
-    run: Run, entry: Entry, picks: Picks, verdicts: IntArray, rows: IntArray
-) -> Iterator[dict[str, Any]]:
+def _windows(run: Run, entry: Entry, picks: Picks, rows: IntArray) -> Iterator[Json]:
     stored = load_candidates(run, entry)
     levels = pictures.particle_greys(stored.image, bright=is_bright(run))
     for row in rows:
-        x, y = float(picks.x[row]), float(picks.y[row])
+        x, y = listed([picks.x[row], picks.y[row]], 2)
         yield {
             "key": key_of(entry.name),
             "x": x,
             "y": y,
             "score": float(picks.score[row]),
             "reason": Reason(picks.reason[row]).text,
-            "verdict": int(verdicts[row]),
             "picture": pictures.window(levels, stored.image, x, y, stored.diameter_px),
         }

@@ -1,50 +1,96 @@
-"""Turn what the page asks of a movie, by track number and axon name, into actions by position."""
+"""Turn what the page asks of a movie's tracks and axons into actions by position.
 
-from collections.abc import Mapping
+The page names a track or an axon by a hash of its points. So an action reaches the very thing
+that was on the screen, or is refused.
+"""
+
+from hashlib import sha256
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from faintly.errors import InputError
 from faintly.live.axons.lines import arc_lengths
+from faintly.live.transport.axon_paths import bounds_of
 from faintly.model.arrays import FloatArray
 from faintly.model.transport import Axon
-from faintly.review.desk import listed, numbers, one_of
+from faintly.review.fields import Fields, Refusal, listed, numbers, one_of
 from faintly.store.corrections import Action
 from faintly.workflows.track.corrections import axon_anchors, drift_px, track_anchors
 from faintly.workflows.track.measuring import TrackedMovie
 
 _SHORTEST_AXON_PX, _LONGEST_AXON_PX = 5, 100_000
+_CHANGED = "That {} has changed since it was shown. Look again, and repeat this if you wish."
 
 
-def movie_action(movie: TrackedMovie, lines: list[Axon], asked: Mapping[str, Any]) -> Action:
-    """`lines` are the movie's axons as the page has them: even, and turned from the soma."""
-    kind = one_of(asked, "action", "delete", "split", "join", "draw", "axon", "soma")
-    axon = None
-    if asked.get("axon") is not None or kind == "soma":
-        by_name = {line.name: line for line in lines}
-        axon = by_name[one_of(asked, "axon", *by_name)]
+def track_ids(tracks: pd.DataFrame) -> dict[Any, str]:
+    """Return the page's id for each label of a table that is sorted by track."""
+    labels, rows = tracks["track"].to_numpy(), tracks[["frame", "x", "y"]].to_numpy(float)
+    bounds = pairwise(bounds_of(labels))
+    return {labels[a]: _hashed(rows[a:b], str(labels[a])) for a, b in bounds}
+
+
+def axon_id(axon: Axon) -> str:
+    """Return the page's id for one of `Transport.lines`."""
+    return _hashed(axon.points)
+
+
+def axon_asked(lines: list[Axon], asked: Fields) -> Axon:
+    """Return the line that a request names as its "axon"."""
+    for line in lines:
+        if axon_id(line) == asked.get("axon"):
+            return line
+    raise Refusal(_CHANGED.format("axon"))
+
+
+def channel_asked(channels: int, asked: Fields) -> int:
+    """Return the number, from 0, of the channel that a request names, or else of the first."""
+    return int(numbers({"channel": 0, **asked}, "channel").clip(0, channels - 1))
+
+
+def movie_action(movie: TrackedMovie, lines: list[Axon], asked: Fields) -> Action:
+    """Return the action to record. `lines` are the axons as the page has them."""
+    kind = one_of(asked, "action", "delete", "split", "join", "draw", "axon", "soma", "cell_body")
+    axon = axon_asked(lines, asked) if asked.get("axon") or kind == "soma" else None
     if kind == "draw":
         said = {"points": listed(_track_points(movie, axon, asked), 2)}
-    elif kind in ("axon", "soma"):
-        said = _axon_change(axon, asked)
+        if movie.channels:
+            said["channel"] = movie.channels[channel_asked(len(movie.channels), asked)]
+    elif kind == "axon":
+        points = None if axon and asked.get("points") is None else _axon_points(asked)
+        said = {"axon": axon and axon_anchors(axon), "points": points, "at": None}
+    elif kind == "soma":
+        said = {"axon": axon and axon_anchors(axon), "at": listed(numbers(asked, "at", 2), 2)}
+    elif kind == "cell_body":
+        said = {"at": asked.get("at") and listed(numbers(asked, "at", 2), 2)}
     else:
         said = _track_change(movie, asked)
     return {"action": kind, **said}
 
 
-def _track_change(movie: TrackedMovie, asked: Mapping[str, Any]) -> dict[str, Any]:
+def _hashed(points: FloatArray, label: str = "") -> str:
+    return sha256(points.tobytes() + label.encode(errors="replace")).hexdigest()[:12]
+
+
+def _track_change(movie: TrackedMovie, asked: Fields) -> dict[str, Any]:
     kind, named = asked["action"], asked.get("tracks")
-    labels = {str(label): label for label in movie.tracks["track"].unique()}
-    names = list(dict.fromkeys(map(str, named))) if isinstance(named, list) else []
-    if len(names) < (2 if kind == "join" else 1) or (kind == "split" and len(names) > 1):
+    ids = list(dict.fromkeys(map(str, named))) if isinstance(named, list) else []
+    if len(ids) < (2 if kind == "join" else 1) or (kind == "split" and len(ids) > 1):
         wanted = {"join": "two or more tracks", "split": "one track", "delete": "a track"}[kind]
-        raise InputError(f"Select {wanted} to {kind}.")
-    said: dict[str, Any] = {"tracks": [track_anchors(movie, labels.get(n, n)) for n in names]}
+        raise Refusal(f"Select {wanted} to {kind}.")
+    labels = [label for label, one in track_ids(movie.tracks).items() if one in ids]
+    if len(labels) != len(ids):
+        raise Refusal(_CHANGED.format("track"))
+    said: dict[str, Any] = {"tracks": [track_anchors(movie, label) for label in labels]}
+    if movie.channels:
+        said["channel"], *others = set(movie.tracks["channel"][movie.tracks["track"].isin(labels)])
+        if others:
+            raise Refusal(f"Select tracks of one channel to {kind}.")
     return said | ({"frame": int(numbers(asked, "frame"))} if kind == "split" else {})
 
 
-def _track_points(movie: TrackedMovie, axon: Axon | None, asked: Mapping[str, Any]) -> FloatArray:
+def _track_points(movie: TrackedMovie, axon: Axon | None, asked: Fields) -> FloatArray:
     """Return rows of frame, x and y. A track drawn on a kymograph follows the axon's bends."""
     points = numbers(asked, "points", -1, 3 if axon is None else 2)
     points[:, 0] = points[:, 0].round().clip(0, movie.recording.frames - 1)
@@ -57,17 +103,8 @@ def _track_points(movie: TrackedMovie, axon: Axon | None, asked: Mapping[str, An
     return np.column_stack([frames, steady + drift_px(movie)[frames]])
 
 
-def _axon_change(old: Axon | None, asked: Mapping[str, Any]) -> dict[str, Any]:
-    said: dict[str, Any] = {"axon": old and axon_anchors(old)}
-    if old and asked["action"] == "soma":
-        return said | {"at": listed(numbers(asked, "at", 2), 2)}
-    if old and asked.get("points") is None:
-        return said | {"points": None, "at": None}
+def _axon_points(asked: Fields) -> list[list[float]]:
     points = numbers(asked, "points", -1, 2)
     if not _SHORTEST_AXON_PX <= arc_lengths(points)[-1] <= _LONGEST_AXON_PX:
-        raise InputError(f"An axon must be {_SHORTEST_AXON_PX} to {_LONGEST_AXON_PX:,} px long.")
-    if not (old and old.directed):
-        return said | {"points": listed(points, 2), "at": None}
-    # A redrawn axon keeps its direction, whichever end the line was begun at.
-    same_way = (points[-1] - points[0]) @ (old.points[-1] - old.points[0]) >= 0
-    return said | {"points": listed(points, 2), "at": listed(points[0 if same_way else -1], 2)}
+        raise Refusal(f"An axon must be {_SHORTEST_AXON_PX} to {_LONGEST_AXON_PX:,} px long.")
+    return listed(points, 2)

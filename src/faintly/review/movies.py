@@ -1,9 +1,9 @@
 """The review of a detect or track run: what its page is shown, and its corrections."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
+from functools import partial
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -12,117 +12,164 @@ import numpy as np
 from faintly.batch import Workers
 from faintly.errors import InputError
 from faintly.io.tables.typed_tables import read_table
-from faintly.live.transport.axon_paths import bounds_of, object_width_px
+from faintly.live.transport.axon_paths import object_width_px
 from faintly.model.arrays import AnyArray
 from faintly.model.transport import Transport
 from faintly.report import pictures
 from faintly.report.kymograph import kymograph_greys
-from faintly.review.desk import Desk, listed, numbers, one_of
-from faintly.review.movie_actions import movie_action
+from faintly.review.fields import Fields, Json, Picture, Refusal, Resources, listed, numbers
+from faintly.review.movie_actions import axon_asked, axon_id, channel_asked, movie_action, track_ids
+from faintly.review.movie_details import movie_details
+from faintly.review.reviewed_run import ReviewedRun, input_row, key_of
+from faintly.store import movie_run as stored
 from faintly.store.corrections import Action, about
-from faintly.store.run import Entry, Run
+from faintly.store.inputs import fingerprint
+from faintly.store.record import Entry
+from faintly.store.run import Run
 from faintly.store.stems import digest
-from faintly.workflows.resumable import Progress, fingerprint
-from faintly.workflows.track import stored_movies as stored
-from faintly.workflows.track.corrections import apply_action, drift_px
+from faintly.workflows.resumable import Progress
+from faintly.workflows.track.corrections import apply_action
 from faintly.workflows.track.kymographs import movie_kymographs
 from faintly.workflows.track.measuring import TrackedMovie, measure
 from faintly.workflows.track.outputs import MovieOutputs, write_outputs
+from faintly.workflows.track.stored_movies import load_movie, open_pixels
 
 Value = TypeVar("Value")
-_SPEEDS = [
-    f"{way}speed_{unit}"
-    for way in ("", "anterograde_", "retrograde_")
-    for unit in ("um_s", "px_frame")
-]
 
 
 class MovieView:
-    page = "movies.html"
+    """See `session.View`."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self._reading = desk, RLock()
+    page = "movies"
+    watched: tuple[str, ...] = ("movies.csv", stored.DRAWN)
+
+    def __init__(self, reviewed: ReviewedRun) -> None:
+        self._reviewed, self._reading = reviewed, RLock()
         self._latest: dict[str, tuple[str, Any]] = {}
         self._known: dict[str, MovieOutputs] = {}
         self._known_states: dict[str, str] = {}
+        self._changed: set[str] = set()
+        self.resources: Resources = {
+            "details": self._details,
+            "frame": self._frame,
+            "average": self._average,
+            "kymograph": self._kymograph,
+        }
 
-    def rows(self) -> list[dict[str, Any]]:
-        run, corrected = self.desk.run, self.desk.log.by_input()
-        counts, found = {}, "tracks" if self.desk.command == "track" else "spots"
-        # The table may be missing, or have been edited, and the review can do without it.
-        with suppress(InputError):
-            table = read_table(run.folder / "movies.csv", required=("movie",), numbers=(found,))
-            counts = dict(zip(table["movie"], listed(table.get(found, ()), 0), strict=False))
-        return [
-            {"name": e.name, "error": e.error, "count": counts.get(e.name)}
-            | {"corrected": e.name in corrected}
-            for e in run.entries
+    def overview(self, *, files_current: bool) -> tuple[list[Json], Json]:
+        run, log = self._reviewed.now()
+        corrected, written = log.by_input(), _written_rows(run)
+        rows = [
+            input_row(entry) | written.get(entry.name, {}) | {"corrected": entry.name in corrected}
+            for entry in run.entries
         ]
+        if files_current:
+            self._changed.clear()
+        for entry, row in zip(run.entries, rows, strict=True):
+            if entry.name in self._changed and entry.error is None:
+                row["count"] = self._count(entry)
+        return rows, {}
 
-    def part(self, name: str, asked: Mapping[str, Any]) -> dict[str, Any]:
-        raise InputError("A run of movies has no such part.")
+    def _count(self, entry: Entry) -> int | None:
+        """Count the tracks of a movie whose line in movies.csv is behind."""
+        with suppress(InputError):
+            count = lambda: len(self._measured(entry)[1].tracks)  # noqa: E731
+            return self._kept(f"count {entry.name}", self._state(entry), count)
+        return None
 
-    def details(self, entry: Entry) -> dict[str, Any]:
-        revision, run = self.desk.log.lines, self.desk.run
+    def _details(self, asked: Fields) -> Json:
+        (run, _), entry = self._reviewed.now(), self._reviewed.entry(asked.get("key"))
         recording = stored.load_recording(run, entry, stored.load_measuring(run).given(entry.name))
+        kymograph_only = run.settings_as(stored.Reading).kymograph
+        blind, channels = bool(asked.get("blind")), stored.summary_of(entry).channels
+        names = [str(k) if blind else one.name for k, one in enumerate(channels, start=1)]
         known = {
-            "revision": revision,
+            "key": key_of(entry.name),
             "frames": recording.frames,
             "shape": recording.shape,
+            "channels": [f"Channel {name}" if name.isdigit() else name for name in names],
+            "kymograph_only": kymograph_only,
+            "playable": stored.has_pixels(entry) and not kymograph_only,
             "pixel_size_um": recording.pixel_size_um,
-            "interval_s": recording.interval_s,
-            "corrected": entry.name in self.desk.log.by_input(),
+            "times_s": None if recording.times_s is None else listed(recording.times_s, 2),
         }
-        if self.desk.command == "detect":
+        if self._reviewed.command == "detect":
             spots = stored.load_table(run, entry, "spots")
             columns = {name: listed(spots[name], 1) for name in ("frame", "x", "y")}
             return known | {"spots": columns, "width_px": object_width_px(spots)}
-        return known | _transport(*self._measured(entry))
+        return known | movie_details(*self._measured(entry), blind=blind)
 
-    def picture(self, entry: Entry, name: str, asked: Mapping[str, Any]) -> tuple[bytes, str]:
-        if not stored.has_pixels(entry):
-            raise InputError("These tracks were made elsewhere, so the run has no movie of them.")
-        if name == "kymograph":
-            return pictures.encoded(self._kymograph(entry, asked)), "png"
-        run = self.desk.run
-        raw = self._kept("raw", entry.key, lambda: stored.load_picture(run, entry, "raw"))
-        low, high = self._kept("range", entry.key, lambda: pictures.display_range(raw, 0.001))
-        if name == "average":
-            pixels = stored.load_picture(run, entry, "mean_image")
-        else:
-            frame = int(numbers(asked, "frame").clip(0, entry.summary["frames"] - 1))
-            with self._reading:
-                movie = self._kept("pixels", entry.key, lambda: stored.open_pixels(run, entry))
-                pixels = movie.frames[frame : frame + 1][0]
-        return pictures.encoded(pictures.greys(pixels, low, high), "jpeg"), "jpeg"
+    def _frame(self, asked: Fields) -> Picture:
+        run, entry, channel = self._with_pixels(asked)
+        with self._reading:
+            opened = partial(open_pixels, run, entry, channel)
+            frames = self._kept(f"pixels {channel}", entry.key, opened).frames
+            frame = int(numbers(asked, "frame").clip(0, frames.shape[0] - 1))
+            pixels = frames[frame : frame + 1][0]
+        return self._as_picture(run, entry, channel, pixels)
 
-    def record(self, asked: Mapping[str, Any], progress: Progress) -> None:
-        if self.desk.command == "detect":
-            raise InputError("A run of detect has no tracks to correct. Use faintly track.")
-        if asked.get("revision") != self.desk.log.lines:
-            raise InputError("The tracks have changed, here or in another window. Reload the page.")
-        entry = self.desk.entry(asked.get("key"))
+    def _average(self, asked: Fields) -> Picture:
+        run, entry, channel = self._with_pixels(asked)
+        average = stored.load_picture(run, entry, "mean_image", channel)
+        return self._as_picture(run, entry, channel, average)
+
+    def _as_picture(self, run: Run, entry: Entry, channel: int, pixels: AnyArray) -> Picture:
+        def levels() -> list[float]:
+            return pictures.display_range(stored.load_picture(run, entry, "raw", channel), 0.001)
+
+        greys = pictures.greys(pixels, *self._kept(f"levels {channel}", entry.key, levels))
+        return Picture(pictures.encoded(greys, "jpeg"), "jpeg")
+
+    def _kymograph(self, asked: Fields) -> Picture:
+        run, entry, channel = self._with_pixels(asked)
         movie, result = self._measured(entry)
-        action = movie_action(movie, result.lines, asked) | about(self.desk.run, entry)
-        # Only what can be applied and measured is recorded.
-        measure(apply_action(movie, action), stored.load_measuring(self.desk.run).definitions)
-        self.desk.log.add(action)
+        place = result.lines.index(axon_asked(result.lines, asked))
+        state = str([entry.key, *map(axon_id, result.lines)])
+        images = self._kept("kymos", state, lambda: movie_kymographs(run, entry, movie, result))
+        image = np.atleast_3d(images[place])[..., channel] if "channel" in asked else images[place]
+        return Picture(pictures.encoded(kymograph_greys(image)), "png")
+
+    def _with_pixels(self, asked: Fields) -> tuple[Run, Entry, int]:
+        """Return the run, and the movie and the channel that a request names."""
+        entry = self._reviewed.entry(asked.get("key"))
+        if not stored.has_pixels(entry):
+            raise Refusal("These tracks were made elsewhere, so the run has no movie of them.")
+        channels = len(stored.summary_of(entry).channels)
+        return self._reviewed.now()[0], entry, channel_asked(channels, asked)
+
+    def record(self, asked: Fields, progress: Progress) -> Json:
+        if self._reviewed.command == "detect":
+            raise Refusal("A run of detect has no tracks to correct. Use faintly track.")
+        (run, log), entry = self._reviewed.now(), self._reviewed.entry(asked.get("key"))
+        movie, result = self._measured(entry)
+        action = movie_action(movie, result.lines, asked) | about(run, entry)
+        try:
+            changed = apply_action(movie, action)
+        except InputError as error:  # these speak only of frames and places
+            raise Refusal(str(error)) from error
+        # Only what can be measured is recorded.
+        measure(changed, stored.load_measuring(run).definitions)
+        log.add(action)
+        self._changed.add(entry.name)
+        made = set(track_ids(changed.tracks).values()) - set(track_ids(movie.tracks).values())
+        return {"tracks": sorted(made)}
 
     def turn(self, action: Action, *, back: bool, progress: Progress) -> None:
-        """Nothing is stored that the log does not give."""
+        self._changed.add(action["name"])
 
     def write(self, run: Run, progress: Progress) -> None:
-        states = {entry.name: self._state(run, entry) for entry in run.done}
+        states = {entry.name: self._state(entry) for entry in run.done}
         same = {name for name in self._known if self._known_states.get(name) == states.get(name)}
         known, self._known = {name: self._known[name] for name in same}, {}
         write_outputs(run, workers=Workers(1), progress=progress, known=known)
         self._known, self._known_states = known, states
 
-    def _state(self, run: Run, entry: Entry) -> str:
+    def _state(self, entry: Entry) -> str:
         """Name all that a movie's measures depend on."""
-        settings, log = run.description.get("measuring"), self.desk.log
-        drawn, actions = fingerprint(run.folder / stored.DRAWN), log.by_input().get(entry.name)
-        return digest(json.dumps([entry.key, settings, drawn, actions]))
+        run, log = self._reviewed.now()
+        settings, drawn = run.record.sections.get("measuring"), run.folder / stored.DRAWN
+        actions = log.by_input().get(entry.name)
+        return digest(json.dumps([entry.key, settings, fingerprint(drawn), actions]))
 
     def _kept(self, slot: str, state: str, make: Callable[[], Value]) -> Value:
         """Keep the latest value of each kind, as the page shows one movie at a time."""
@@ -132,53 +179,22 @@ class MovieView:
         return kept[1]
 
     def _measured(self, entry: Entry) -> tuple[TrackedMovie, Transport]:
-        run = self.desk.run
-
         def make() -> tuple[TrackedMovie, Transport]:
+            run, _ = self._reviewed.now()
             measuring = stored.load_measuring(run)
-            movie = stored.load_movie(run, entry, measuring)
+            movie = load_movie(run, entry, measuring)
             return movie, measure(movie, measuring.definitions)
 
-        return self._kept("measured", self._state(run, entry), make)
-
-    def _kymograph(self, entry: Entry, asked: Mapping[str, Any]) -> AnyArray:
-        movie, result = self._measured(entry)
-        names, state = [axon.name for axon in result.lines], entry.key + fingerprint(result.lines)
-        place = names.index(one_of(asked, "axon", *names))
-        images = self._kept(
-            "kymographs", state, lambda: movie_kymographs(self.desk.run, entry, movie, result)
-        )
-        return kymograph_greys(images[place])
+        return self._kept("measured", self._state(entry), make)
 
 
-def _transport(movie: TrackedMovie, result: Transport) -> dict[str, Any]:
-    names = ["tracks", "motile_fraction", *_SPEEDS]
-    axons = [
-        {"name": a.name, "points": listed(a.points, 2), "directed": bool(a.directed)}
-        for a in result.lines
-    ]
-    return {
-        "tracks": _tracks(result),
-        "axons": axons,
-        "measures": dict(zip(names, listed(result.movie[names].iloc[0], 4), strict=True)),
-        "drift": listed(drift_px(movie), 2),
-        "width_px": object_width_px(movie.tracks),
-        "unmatched": movie.unmatched,
-    }
-
-
-def _tracks(result: Transport) -> list[dict[str, Any]]:
-    rows, table = result.positions, result.tracks
-    columns = {name: listed(rows[name], 1) for name in ("x", "y", "distance_px")}
-    columns |= {name: rows[name].astype(int).tolist() for name in ("frame", "bridged")}
-    labels, axons = rows["track"].to_numpy(), rows["axon"].to_numpy()
-    facts = table[["motile", "direction"]].assign(
-        **{name: np.array(listed(table[name], 3), object) for name in _SPEEDS[:2]}
-    )
-    measured = dict(zip(map(str, table["track"]), facts.to_dict("records"), strict=True))
-    bounds = bounds_of(labels).tolist()
-    return [
-        {"id": str(labels[a]), "axon": axons[a], "measures": measured.get(str(labels[a]))}
-        | {name: values[a:b] for name, values in columns.items()}
-        for a, b in pairwise(bounds)
-    ]
+def _written_rows(run: Run) -> dict[str, Json]:
+    """Return each movie's count and doubts from movies.csv, as measuring them all would be slow."""
+    found, rows = "tracks" if run.record.command == "track" else "spots", dict[str, Json]()
+    # The table may be missing, or have been edited, and the review can do without it.
+    with suppress(InputError):
+        table = read_table(run.folder / "movies.csv", required=("movie", found), numbers=(found,))
+        for name, own in table.reindex(columns=["movie", found, "doubts"]).groupby("movie"):
+            doubts = " ".join(own["doubts"].dropna().unique()).strip()
+            rows[str(name)] = {"count": listed(own[found].sum(), 0), "doubts": doubts}
+    return rows

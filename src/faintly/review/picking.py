@@ -1,169 +1,190 @@
 """The review of a pick run: what its page is shown, and the corrections that it may make."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from faintly.core.fourier import sum_blocks
-from faintly.errors import InputError
+from faintly.errors import as_flags
 from faintly.io.images.micrographs import read_micrograph
 from faintly.model.arrays import AnyArray
-from faintly.model.picking import Reason
-from faintly.report import charts, pictures
-from faintly.review.desk import Desk, listed, numbers, one_of
-from faintly.review.gallery import ORDERS, gallery, is_bright
-from faintly.store.corrections import Action, about
-from faintly.store.pick_run import load_candidates, load_source, ranked_picks
-from faintly.store.run import Entry, Run
-from faintly.workflows.pick.corrections import (
-    Corrections,
-    computed_cutoff,
-    follows_cutoff,
-    score_scale,
-)
-from faintly.workflows.pick.outputs import table_order, write_outputs, written_counts
-from faintly.workflows.pick.report import evenly_spread
+from faintly.model.picking import MARK_REACH, Reason
+from faintly.report import pictures
+from faintly.review.fields import Fields, Json, Picture, Refusal, Resources, listed, numbers, one_of
+from faintly.review.gallery import ORDERS, gallery
+from faintly.review.pick_counts import PickCounts, can_be_picked
+from faintly.review.reranking import ranking_state, rerank, turn_ranking
+from faintly.review.reviewed_run import ReviewedRun, input_row, key_of
+from faintly.store.corrections import Action, Log, about
+from faintly.store.inputs import locate
+from faintly.store.pick_run import RANKING, is_bright, load_candidates, ranked_picks, summary_of
+from faintly.store.record import Entry
+from faintly.store.run import Run
+from faintly.workflows.pick.corrections import Corrections, score_scale
+from faintly.workflows.pick.outputs import table_order, write_outputs
 from faintly.workflows.resumable import Progress
 
-_SAMPLED, _BINS, _STEPS_PER_BIN = 100, 40, 10
 _ORIGINAL_PX = 2048
 
 
 class PickView:
-    page = "picking.html"
+    """See `session.View`."""
 
-    def __init__(self, desk: Desk) -> None:
-        self.desk, self._counts = desk, dict[str, int]()
+    page = "picking"
+    watched: tuple[str, ...] = (RANKING, "report.html")
 
-    def _now(self) -> tuple[Run, Corrections]:
-        run = self.desk.run
-        return run, Corrections.of(run, self.desk.log)
+    def __init__(self, reviewed: ReviewedRun) -> None:
+        self._reviewed, self._counts, self._last_step = reviewed, PickCounts(), -1
+        self.resources: Resources = {
+            "details": self._details,
+            "copy": self._copy,
+            "original": self._original,
+            "gallery": self._gallery,
+        }
 
-    def rows(self) -> list[dict[str, Any]]:
-        run, corrections = self._now()
-        self._counts = written_counts(run) or self._counts  # there are none during a writing
-        return [
-            {
-                "name": entry.name,
-                "error": entry.error,
-                "count": self._counts.get(entry.name),
-                "junk": entry.summary.get("junk_fraction"),
+    def overview(self, *, files_current: bool) -> tuple[list[Json], Json]:
+        run, log = self._reviewed.now()
+        corrections = Corrections.of(run, log)
+        counts = self._counts.counts(corrections, files_current=files_current)
+        marks, scores = self._counts.marks(corrections), self._counts.scores(corrections)
+        rows = [
+            input_row(entry)
+            | _quality(entry)
+            | {
+                "count": counts.get(entry.name),
                 "corrected": entry.name in corrections.by_name,
                 "dropped": corrections.dropped(entry.name),
             }
             for entry in sorted(run.entries, key=table_order)
         ]
+        dropped = [row["key"] for row in rows if row["dropped"]]
+        return rows, {
+            "picks": sum(counts.values()) if len(counts) == len(run.done) else None,
+            "scores": scores | {"set_aside": _cutoff_set_aside(log, corrections)},
+            "marks": [
+                {"key": key_of(name), "x": x, "y": y, "verdict": verdict}
+                for name, marked in marks.items()
+                for x, y, verdict in marked.tolist()
+            ],
+            "ranking": ranking_state(run, log, marks),
+            "gallery_basis": key_of(str([scores["scale"], scores["cutoff"], dropped])),
+        }
 
-    def part(self, name: str, asked: Mapping[str, Any]) -> dict[str, Any]:
-        run, corrections = self._now()
-        if name == "gallery":
-            start = max(int(numbers(asked, "start")), 0)
-            return gallery(run, corrections, one_of(asked, "order", *ORDERS), start)
-        if name == "scores":
-            return _scores(run, corrections)
-        marked = (run.journal.get(name) for name in corrections.by_name)
-        marks = [m for e in marked if e and e.error is None for m in corrections.marks(e)]
-        bad = sum(mark["verdict"] == "bad" for mark in marks)
-        return {"good": len(marks) - bad, "bad": bad, "ranked": "ranking" in run.description}
-
-    def details(self, entry: Entry) -> dict[str, Any]:
-        run, corrections = self._now()
-        [(_, own)] = ranked_picks(run, [entry])
+    def _details(self, asked: Fields) -> Json:
+        entry, corrections = self._reviewed.entry(asked.get("key")), self._corrections()
+        [(_, own)] = ranked_picks(corrections.run, [entry])
         picks, verdicts = corrections.marked(entry, own)
-        stored, source = load_candidates(run, entry), load_source(entry)
-        levels = _balanced(stored.image.pixels * (1 if is_bright(run) else -1))
+        follows = can_be_picked(corrections, entry, own) & (verdicts == 0)
+        stored, source = load_candidates(corrections.run, entry), summary_of(entry).source
         return {
+            "key": key_of(entry.name),
             **{name: listed(getattr(picks, name), 2) for name in "xy"},
             "score": listed(picks.score, 6),
             "reason": picks.reason.tolist(),
             "reasons": [reason.text for reason in Reason],
             "verdict": verdicts.tolist(),
-            "follows": (follows_cutoff(entry, picks) & (verdicts == 0)).astype(int).tolist(),
+            "follows": follows.astype(int).tolist(),
             "dropped": corrections.dropped(entry.name),
-            "corrected": entry.name in corrections.by_name,
-            "shape": entry.summary["shape"],
+            "shape": summary_of(entry).shape,
             "diameter_px": stored.diameter_px,
             "step_px": stored.image.step_px,
             "original_step_px": _original_step_px(entry),
             "pixel_size_a": source.pixel_size_a,
             "defocus_a": source.ctf and source.ctf.defocus_a,
-            "picture": pictures.data_uri(pictures.encoded(levels)),
             "junk": pictures.junk_uri(stored.junk) if stored.junk.any() else None,
         }
 
-    def picture(self, entry: Entry, name: str, asked: Mapping[str, Any]) -> tuple[bytes, str]:
+    def _copy(self, asked: Fields) -> Picture:
+        run, _ = self._reviewed.now()
+        pixels = load_candidates(run, self._reviewed.entry(asked.get("key"))).image.pixels
+        return Picture(pictures.encoded(_balanced(pixels if is_bright(run) else -pixels)), "png")
+
+    def _original(self, asked: Fields) -> Picture:
         """Return the micrograph itself, which has finer detail than the stored copy."""
-        pixels = read_micrograph(load_source(entry, self.desk.run).path).pixels
-        if list(pixels.shape) != list(entry.summary["shape"]):
-            raise InputError(f"{entry.name}: has changed since it was picked.")
+        (run, _), entry = self._reviewed.now(), self._reviewed.entry(asked.get("key"))
+        pixels = read_micrograph(locate(run, entry)[0]).pixels
         levels = _balanced(sum_blocks(pixels, _original_step_px(entry)))
-        return pictures.encoded(levels, "jpeg"), "jpeg"
+        return Picture(pictures.encoded(levels, "jpeg"), "jpeg")
 
-    def record(self, asked: Mapping[str, Any], progress: Progress) -> None:
+    def _gallery(self, asked: Fields) -> Json:
+        start = max(int(numbers(asked, "start")), 0)
+        return gallery(self._corrections(), one_of(asked, "order", *ORDERS), start)
+
+    def record(self, asked: Fields, progress: Progress) -> Json:
         kind = one_of(asked, "action", "mark", "drop", "cutoff", "rank")
+        run, log = self._reviewed.now()
         if kind == "rank":
-            from faintly.review.reranking import rerank
-
-            with self.desk.editing() as run:
-                self.desk.log.add(rerank(run, self.desk.log, progress))
+            with self._reviewed.editing() as run:
+                marks = self._counts.marks(Corrections.of(run, log))
+                log.add(rerank(run, log, marks, progress))
         elif kind == "cutoff":
-            value = None if asked.get("value") is None else float(numbers(asked, "value"))
-            self.desk.log.add({"action": kind, "value": value, "scale": score_scale(self.desk.run)})
+            self._move_cutoff(run, log, asked)
         else:
-            entry = self.desk.entry(asked.get("key"))
-            said = _mark(entry, asked) if kind == "mark" else _drop(asked)
-            self.desk.log.add({"action": kind, **about(self.desk.run, entry), **said})
+            entry = self._reviewed.entry(asked.get("key"))
+            if kind == "mark":
+                said = _mark(Corrections.of(run, log), entry, asked)
+            else:
+                said = {"dropped": bool(one_of(asked, "dropped", True, False))}
+            log.add({"action": kind, **about(run, entry), **said})
+        return {}
+
+    def _move_cutoff(self, run: Run, log: Log, asked: Fields) -> None:
+        value = None if asked.get("value") is None else float(numbers(asked, "value"))
+        if asked.get("scale", scale := score_scale(run)) != scale:
+            raise Refusal("The run has other scores now. Set the cutoff on these.")
+        # Each step of an arrow key replaces the one before, so that one undo takes them all back.
+        if asked.get("step") and self._last_step == log.lines:
+            log.add({"action": "undo"})
+        log.add({"action": "cutoff", "value": value, "scale": scale})
+        self._last_step = log.lines if asked.get("step") else -1
 
     def turn(self, action: Action, *, back: bool, progress: Progress) -> None:
         if action["action"] == "rank":
-            from faintly.review.reranking import turn_ranking
-
-            with self.desk.editing() as run:
+            with self._reviewed.editing() as run:
                 turn_ranking(run, action, back=back, progress=progress)
 
     def write(self, run: Run, progress: Progress) -> None:
-        self._counts = write_outputs(run)
+        write_outputs(run)
+
+    def _corrections(self) -> Corrections:
+        return Corrections.of(*self._reviewed.now())
 
 
-def _mark(entry: Entry, asked: Mapping[str, Any]) -> dict[str, Any]:
-    (x, y), (height, width) = (float(numbers(asked, axis)) for axis in "xy"), entry.summary["shape"]
-    if not (-0.5 <= x < width and -0.5 <= y < height):
-        raise InputError("That place is outside the micrograph.")
+def _quality(entry: Entry) -> Json:
+    if entry.error is not None:
+        return {}
+    summary = summary_of(entry)
+    return {"junk": summary.junk_fraction, "doubts": as_flags("; ".join(summary.doubts))}
+
+
+def _mark(corrections: Corrections, entry: Entry, asked: Fields) -> Action:
+    """Return a mark's fields. None is recorded that the page would not show."""
+    x, y = (float(numbers(asked, axis)) for axis in "xy")
+    height, width = summary_of(entry).shape
     verdict = one_of(asked, "verdict", "good", "bad", "added", "none")
+    if not (-0.5 <= x < width and -0.5 <= y < height):
+        raise Refusal("That place is outside the micrograph.")
+    if corrections.dropped(entry.name):
+        raise Refusal("The micrograph is dropped. Restore it first.")
+    if verdict in ("good", "bad"):
+        [(_, own)] = ranked_picks(corrections.run, [entry])
+        picks, _ = corrections.marked(entry, own)
+        away_px = np.hypot(picks.x - x, picks.y - y)
+        if not (away_px <= MARK_REACH * summary_of(entry).diameter_px).any():
+            raise Refusal("There is no candidate at that place.")
+        if away_px.argmin() >= len(own.x):  # an added pick, which is good or gone
+            verdict = "added" if verdict == "good" else "none"
     return {"x": round(x, 2), "y": round(y, 2), "verdict": verdict}
 
 
-def _drop(asked: Mapping[str, Any]) -> dict[str, Any]:
-    return {"dropped": bool(one_of(asked, "dropped", True, False))}
-
-
-def _scores(run: Run, corrections: Corrections) -> dict[str, Any]:
-    """Count a sample's scores in fine steps, from which the page foretells any cutoff's picks."""
-    usable = [entry for entry in run.done if not corrections.dropped(entry.name)]
-    sample, own_cutoff, fixed = evenly_spread(usable, _SAMPLED), computed_cutoff(run), 0
-    parts = [np.empty(0)]
-    for entry, own in ranked_picks(run, sample):
-        picks, verdicts = corrections.marked(entry, own)
-        parts.append(picks.score[follows_cutoff(entry, picks) & (verdicts == 0)])
-        fixed += int((verdicts > 0).sum())
-    scores = np.concatenate(parts)
-    wide = charts.bins(scores if len(scores) else np.array([own_cutoff + 1]), _BINS, own_cutoff)
-    edges = np.linspace(wide[0], wide[-1], (len(wide) - 1) * _STEPS_PER_BIN + 1)
-    return {
-        "edges": listed(edges, 6),
-        "counts": np.histogram(scores.clip(edges[0], edges[-1]), edges)[0].tolist(),
-        "steps_per_bin": _STEPS_PER_BIN,
-        "marked_good": fixed,
-        "share": len(sample) / len(usable) if usable else 1,
-        "computed": own_cutoff,
-        "cutoff": corrections.cutoff,
-    }
+def _cutoff_set_aside(log: Log, corrections: Corrections) -> float | None:
+    """Return the user's latest cutoff, if new scores have put it out of force."""
+    moves = [action for action in log.actions if action["action"] == "cutoff"]
+    return moves[-1]["value"] if moves and corrections.cutoff is None else None
 
 
 def _original_step_px(entry: Entry) -> int:
-    return math.ceil(max(entry.summary["shape"]) / _ORIGINAL_PX)
+    return math.ceil(max(summary_of(entry).shape) / _ORIGINAL_PX)
 
 
 def _balanced(pixels: AnyArray) -> AnyArray:

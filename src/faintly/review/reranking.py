@@ -1,69 +1,98 @@
 """Rank a run again from the review's marks, in a way that can be undone."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from faintly.batch import Workers
-from faintly.errors import UsageError
+from faintly.model.arrays import FloatArray
 from faintly.model.picking import MARK_REACH, PickSettings
+from faintly.review.fields import Refusal
 from faintly.store.corrections import Action, Log
-from faintly.store.run import Run, as_json
-from faintly.workflows.pick.corrections import Corrections
-from faintly.workflows.rank.stored import as_marks, forget_ranking, rank_run
+from faintly.store.pick_run import RANKING_MADE, StoredMarks, summary_of
+from faintly.store.record import to_json
+from faintly.store.run import Run
 from faintly.workflows.resumable import Progress
 
-Recipe = dict[str, Any]
-"""A ranking's "marks" and "limits", as run.json gives them, from which it can be made again."""
+Recipe = dict[str, Any] | None
+"""A ranking's "marks" and "limits", from which it can be made again. None is no ranking."""
+MarkRows = Mapping[str, FloatArray]
+"""Each micrograph's rows of x, y and verdict."""
 
 
-def rerank(run: Run, log: Log, progress: Progress) -> Action:
+def ranking_state(run: Run, log: Log, marks: MarkRows) -> str:
+    """Say if the scores owe "none" to the review, are "current", or are "behind" its marks."""
+    present, unreviewed = _recipe(run), _unreviewed(run, log)
+    if present == unreviewed:
+        return "none"
+    return "current" if present == _wanted(run, unreviewed, marks) else "behind"
+
+
+def rerank(run: Run, log: Log, marks: MarkRows, progress: Progress) -> Action:
     """Rank from the marks and from any examples given to a command. Return what to record."""
-    before = _recipe(run)
-    ours = [a for a in log.actions if a["action"] == "rank" and a["after"] == before]
-    examples = ours[-1]["examples"] if ours else before["marks"] if before else {}
-    marks = _with_marks(run, examples, Corrections.of(run, log))
-    if not marks:
-        raise UsageError("Mark some windows as good or bad first.")
-    unranked = {"threshold": None, "max_picks": run.settings.get("max_picks")}
-    _rank(run, {"marks": marks, "limits": before["limits"] if before else unranked}, progress)
+    before, unreviewed = _recipe(run), _unreviewed(run, log)
+    wanted = _wanted(run, unreviewed, marks)
+    if wanted == before:
+        raise Refusal(
+            "The scores are already learnt from these marks."
+            if marks
+            else "Mark some windows as good or bad first."
+        )
+    _rank(run, wanted, progress)
+    examples = unreviewed["marks"] if unreviewed else {}
     return {"action": "rank", "examples": examples, "before": before, "after": _recipe(run)}
 
 
 def turn_ranking(run: Run, action: Action, *, back: bool, progress: Progress) -> None:
     """Undo or redo a ranking, unless a command has replaced it since."""
     present, wanted = (action[k] for k in (("after", "before") if back else ("before", "after")))
-    if _recipe(run) != present:
-        return
-    if wanted is None:
-        forget_ranking(run)
-    else:
+    if _recipe(run) == present:
         _rank(run, wanted, progress)
 
 
-def _recipe(run: Run) -> Recipe | None:
-    ranking = run.description.get("ranking")
-    return ranking and {"marks": ranking["marks"], "limits": ranking["limits"]}
+def _recipe(run: Run) -> Recipe:
+    ranking = run.read(RANKING_MADE)
+    return to_json({"marks": ranking.marks, "limits": ranking.limits}) if ranking else None
+
+
+def _unreviewed(run: Run, log: Log) -> Recipe:
+    """Follow the review's rankings back to what a command left."""
+    recipe = _recipe(run)
+    for action in reversed(log.actions):
+        if action["action"] == "rank" and _marks(action["after"]) == _marks(recipe):
+            recipe = action["before"]
+    return recipe
+
+
+def _marks(recipe: Recipe) -> Any:
+    return recipe and recipe["marks"]
+
+
+def _wanted(run: Run, unreviewed: Recipe, marks: MarkRows) -> Recipe:
+    """Add the review's marks to a command's examples. Where the two meet, the review's stands."""
+    if not marks:
+        return unreviewed
+    examples, merged = _marks(unreviewed) or {}, {}
+    for entry in (entry for entry in run.done if entry.name in marks or entry.name in examples):
+        given = examples.get(entry.name, {"good": [], "bad": [], "complete": False})
+        rows = marks.get(entry.name, np.empty((0, 3)))
+        places, reach_px = rows[:, :2], MARK_REACH * summary_of(entry).diameter_px
+        merged[entry.name] = {"complete": given["complete"]}
+        for kind, verdict in (("good", 1), ("bad", -1)):
+            apart = [p for p in given[kind] if (np.hypot(*(places - p).T) > reach_px).all()]
+            merged[entry.name][kind] = [*apart, *places[rows[:, 2] == verdict]]
+    unranked = {"threshold": None, "max_picks": run.settings.get("max_picks")}
+    return {"marks": to_json(merged), "limits": unreviewed["limits"] if unreviewed else unranked}
 
 
 def _rank(run: Run, recipe: Recipe, progress: Progress) -> None:
-    marks = {name: as_marks(**marked) for name, marked in recipe["marks"].items()}
+    # The ranker is slow to import, and most reviews never need it.
+    from faintly.workflows.rank.stored import forget_ranking, rank_run
+
+    if recipe is None:
+        forget_ranking(run)
+        return
+    marks = {name: StoredMarks(**marked).marks() for name, marked in recipe["marks"].items()}
     limits = PickSettings(**recipe["limits"])
     rank_run(run, marks, settings=limits, workers=Workers(1), progress=progress)
-
-
-def _with_marks(run: Run, examples: dict[str, Any], corrections: Corrections) -> dict[str, Any]:
-    """Add the review's marks to the examples. Where the two meet, the review's stands."""
-    merged = {}
-    for entry in run.done:
-        given = examples.get(entry.name, {"good": [], "bad": [], "complete": False})
-        marks, reach_px = corrections.marks(entry), MARK_REACH * entry.summary["diameter_px"]
-        if not marks and entry.name not in examples:
-            continue
-        places = np.reshape([(mark["x"], mark["y"]) for mark in marks], (-1, 2))
-        bad = np.array([mark["verdict"] == "bad" for mark in marks], bool)
-        merged[entry.name] = {"complete": given["complete"]}
-        for kind, ours in (("good", places[~bad]), ("bad", places[bad])):
-            apart = [p for p in given[kind] if (np.hypot(*(places - p).T) > reach_px).all()]
-            merged[entry.name][kind] = [*apart, *ours]
-    return as_json(merged)

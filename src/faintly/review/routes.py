@@ -7,14 +7,14 @@ a host, and so to other users' servers on a shared machine.
 import re
 from hmac import compare_digest
 from pathlib import Path
-from typing import Any
 
-from flask import Blueprint, Flask, Response, abort, request, send_file
+from flask import Blueprint, Flask, Response, abort, render_template, request, send_file
 from werkzeug.exceptions import HTTPException
 
 from faintly.errors import FaintlyError
 from faintly.report.page import SHARED_STYLE
-from faintly.review.session import Session
+from faintly.review.fields import Json, Picture
+from faintly.review.session import Session, told
 
 _STATIC = {
     path.name: path for path in [*Path(__file__).with_name("static").iterdir(), SHARED_STYLE]
@@ -36,6 +36,7 @@ _HEADERS = {
 
 
 def create_app(session: Session, token: str) -> Flask:
+    """Return the application, which answers only under `/token/`."""
     app = Flask(__name__, static_folder=None)
     app.before_request(lambda: _guard(token))
     app.after_request(_with_headers)
@@ -45,7 +46,7 @@ def create_app(session: Session, token: str) -> Flask:
     @app.errorhandler(FaintlyError)
     @app.errorhandler(OSError)
     def refuse(error: Exception) -> tuple[dict[str, str], int]:
-        return {"error": session.discreet(str(error))}, 400
+        return {"error": told(error, blind=_is_blind(session))}, 400
 
     @app.errorhandler(HTTPException)
     def explain(error: HTTPException) -> tuple[dict[str, str], int]:
@@ -74,15 +75,19 @@ def _pages(session: Session) -> Blueprint:
     pages = Blueprint("pages", __name__)
 
     @pages.get("/")
+    def page() -> str:
+        name, command = session.view.page, session.reviewed.command
+        return render_template(f"{name}.html", page=name, command=command, blind=session.blind)
+
     @pages.get("/<name>")
-    def static(name: str = "") -> Response:
-        path = _STATIC.get(name or session.view.page) or abort(404)
+    def static(name: str) -> Response:
+        path = _STATIC.get(name) or abort(404)
         return Response(path.read_bytes(), mimetype=_TYPES[path.suffix])
 
     @pages.get("/run/<path:name>")
     def output(name: str) -> Response:
         """Serve the report and what it links to: only files that faintly made, inside the run."""
-        run = session.desk.run
+        run = session.reviewed.now()[0]
         if session.blind or name not in run.made | {"run.json"}:
             abort(404)
         path = (run.folder / name).resolve()
@@ -97,31 +102,28 @@ def _pages(session: Session) -> Blueprint:
 
 
 def _api(session: Session) -> Blueprint:
-    api, view = Blueprint("api", __name__), session.view
+    api = Blueprint("api", __name__)
 
-    @api.get("/status")
-    def status() -> dict[str, Any]:
-        return session.status()
-
-    @api.get("/overview")
-    def overview() -> dict[str, Any]:
-        return session.overview()
-
-    @api.get("/parts/<name>")
-    def part(name: str) -> dict[str, Any]:
-        return view.part(name, request.args)
-
-    @api.get("/inputs/<key>")
-    def one_input(key: str) -> dict[str, Any]:
-        return view.details(session.desk.entry(key))
-
-    @api.get("/inputs/<key>/<name>")
-    def picture(key: str, name: str) -> Response:
-        content, kind = view.picture(session.desk.entry(key), name, request.args)
-        return Response(content, mimetype=f"image/{kind}")
+    @api.get("/state")
+    def state() -> Json:
+        since, key = request.args.get("since", 0, int), request.args.get("key", "")
+        return session.state(since, key, blind=_is_blind(session))
 
     @api.post("/actions")
-    def act() -> dict[str, Any]:
-        return session.act(request.get_json())
+    def act() -> Json:
+        return {"done": session.act(request.get_json())} | state()
+
+    @api.get("/<name>")
+    def resource(name: str) -> Json | Response:
+        make = session.view.resources.get(name) or abort(404)
+        made = make({**request.args, "blind": _is_blind(session)})
+        if isinstance(made, Picture):
+            return Response(made.content, mimetype=f"image/{made.kind}")
+        return made
 
     return api
+
+
+def _is_blind(session: Session) -> bool:
+    """A page can ask for the names to be hidden, but never for them to be shown."""
+    return session.blind or "blind" in request.args

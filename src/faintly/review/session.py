@@ -1,190 +1,162 @@
-"""One review: record what the user does, and keep the run's files in step with it."""
+"""One review: record what the user does, and answer with the state that the page is to show."""
 
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
-from threading import Event, Thread
-from typing import Any, Protocol
+from threading import Event, RLock, Thread
+from typing import Protocol
 
-from faintly.errors import FaintlyError, InputError, UsageError
-from faintly.io.atomic import write_text
-from faintly.review.desk import Desk, key_of
+from faintly.errors import FaintlyError, UsageError, as_flags
+from faintly.review.fields import Fields, Json, Refusal, Resources
+from faintly.review.reviewed_run import ReviewedRun, key_of
+from faintly.review.revisions import Revisions
+from faintly.review.saving import Activity, Saver
 from faintly.store.corrections import Action
-from faintly.store.run import STORE, Entry, Run, holding
-from faintly.workflows.resumable import Progress, fingerprint
+from faintly.store.inputs import fingerprint
+from faintly.store.run import Run, holding
+from faintly.workflows.resumable import Progress
 
-# Holds the log's stamp as of the last writing of the outputs.
-_WRITTEN = f"{STORE}/corrections-written.txt"
-_QUIET_S, _RETRY_S, _TICK_S = 2.0, 10.0, 0.25
+_UNNAMED = "A file cannot be used. Review with the names shown to see which, and why."
 
 
 class View(Protocol):
-    """What differs between the review of picks and that of movies."""
+    """What differs between the reviews of picks, of movies and of classes."""
 
     page: str
+    """The name of its template and its script."""
+    resources: Resources
+    """What the page may ask for. "details" tells of the input with a given "key"."""
+    watched: tuple[str, ...]
+    """The run's files, beside its record and its log, on which the state depends."""
 
-    def rows(self) -> list[dict[str, Any]]: ...
+    def overview(self, *, files_current: bool) -> tuple[list[Json], Json]:
+        """Return the list's rows, each with a "key", and a summary of the whole run."""
 
-    def part(self, name: str, asked: Mapping[str, Any]) -> dict[str, Any]: ...
+    def record(self, asked: Fields, progress: Progress) -> Json:
+        """Add a correction to the log, or refuse it. Return what the page must know of it."""
 
-    def details(self, entry: Entry) -> dict[str, Any]: ...
+    def turn(self, action: Action, *, back: bool, progress: Progress) -> None:
+        """Undo or redo whatever an action did beside its line in the log."""
 
-    def picture(self, entry: Entry, name: str, asked: Mapping[str, Any]) -> tuple[bytes, str]: ...
-
-    def record(self, asked: Mapping[str, Any], progress: Progress) -> None: ...
-
-    def turn(self, action: Action, *, back: bool, progress: Progress) -> None: ...
-
-    def write(self, run: Run, progress: Progress) -> None: ...
-
-
-class Activity:
-    """The progress of long work, which the page asks for."""
-
-    def __init__(self) -> None:
-        self.problem: str | None = None
-        self.begin("")
-
-    def begin(self, stage: str, total: int | None = None) -> None:
-        self.stage, self.done, self.total = stage, 0, total
-
-    def advance(self) -> None:
-        self.done += 1
-
-    def note(self, text: str) -> None:
-        pass
-
-    def failed(self, name: str, error: str) -> None:
-        self.problem = f"{name}: {error}"
-
-    def __str__(self) -> str:
-        return self.stage + (f" {self.done:,} of {self.total:,}" if self.total else "")
+    def write(self, run: Run, progress: Progress) -> None:
+        """Write the outputs of the locked run."""
 
 
 class Session:
-    def __init__(self, desk: Desk, view: View, *, blind: bool) -> None:
-        self.desk, self.view, self.blind = desk, view, blind
-        self._activity, self._due_s, self._quiet_s = Activity(), 0.0, _QUIET_S
-        path = desk.folder / _WRITTEN
-        self._written = path.read_text("ascii") if path.exists() else "missing"
+    def __init__(self, reviewed: ReviewedRun, view: View, *, blind: bool) -> None:
+        self.reviewed, self.view, self.blind = reviewed, view, blind
+        self.saver, self._activity = Saver(reviewed, view.write), Activity()
+        self._correcting, self._revisions, self._serials = RLock(), Revisions(), count(1)
 
-    @property
-    def stale(self) -> bool:
-        return fingerprint(self.desk.log.path) != self._written
+    def state(self, since: int = 0, key: str = "", *, blind: bool = False) -> Json:
+        """Return the status, and the `changes` since a revision with the details of one input."""
+        # A page that knows some revision need not wait for a ranking, whose progress it shows.
+        if self._correcting.acquire(blocking=not since):
+            try:
+                changes = self._changes(since, key, blind=blind)
+                return self._status(blind=blind) | {"changes": changes}
+            finally:
+                self._correcting.release()
+        return self._status(blind=blind) | {"busy": str(self._activity) or "Working"}
 
-    def status(self) -> dict[str, Any]:
-        log, problem = self.desk.log, self._activity.problem
+    def _changes(self, since: int, key: str, *, blind: bool) -> Json | None:
+        watched = fingerprint([self.reviewed.folder / name for name in self.view.watched])
+        stamp = str([self.reviewed.stamps(), watched, self.saver.written])
+        if stamp != self._revisions.stamp:
+            self._revisions.add(stamp, *self.view.overview(files_current=not self.saver.stale))
+        if since == self._revisions.number:
+            return None
+        changes: Json = self._revisions.since(since) | {"lines": self.reviewed.now()[1].lines}
+        if blind:
+            changes["rows"] = [_unnamed(row) for row in changes["rows"]]
+            changes["keys"] = changes["keys"] and sorted(changes["keys"])
+        # This saves the page a request. Where it fails, the page makes that and shows the error.
+        with suppress(FaintlyError, OSError):
+            asked = {"key": key, "blind": blind}
+            changes["input"] = self.view.resources["details"](asked) if key else None
+        return changes
+
+    def _status(self, *, blind: bool) -> Json:
+        (_, log), problem = self.reviewed.now(), self.saver.activity.problem
         return {
-            "revision": log.lines,
-            "undo": [action["action"] for action in log.actions[-1:]],
-            "redo": [action["action"] for action in log.undone[-1:]],
-            "stale": self.stale,
-            "busy": str(self._activity),
-            "problem": problem and self.discreet(problem),
+            "serial": next(self._serials),
+            "run": "" if blind else self.reviewed.folder.resolve().name,
+            "blind": blind,
+            "undo": log.actions[-1]["action"] if log.actions else None,
+            "redo": log.undone[-1]["action"] if log.undone else None,
+            "stale": self.saver.stale,
+            "busy": str(self.saver.activity),
+            "problem": problem and told(problem, blind=blind),
         }
 
-    def overview(self) -> dict[str, Any]:
-        rows = self.view.rows()
-        for row in rows:
-            row["key"] = key_of(row["name"])
-            if self.blind:
-                row |= {"name": None, "error": row["error"] and "It could not be used."}
-        if self.blind:
-            rows.sort(key=lambda row: row["key"])
-        run = "" if self.blind else self.desk.folder.resolve().name
-        return {"run": run, "command": self.desk.command, "blind": self.blind, "inputs": rows}
-
-    def discreet(self, message: str) -> str:
-        """Keep a message from naming a movie in a blind review."""
-        names = self.desk.run.description["inputs"] if self.blind else ()
-        if any(Path(name).name in message or Path(name).stem + "/" in message for name in names):
-            return "A movie's file cannot be used. Review without --blind to see why."
-        return message
-
-    def act(self, asked: Any) -> dict[str, Any]:
-        """Do what the page asks, and return the status and the input that it changed."""
+    def act(self, asked: object) -> Json:
+        """Do what the page asks. Return which "action" that was, and its input's "key"."""
         if not isinstance(asked, dict):
-            raise InputError("The request names no action.")
+            raise Refusal("The request names no action.")
         if asked.get("action") == "save":
-            self.save()
-            return self.status()
-        with self.desk.correcting:
-            self._due_s = float("inf")
+            self.saver.save()
+            return {}
+        with self._correcting, self.saver.put_off():
             try:
-                action = self._corrected(asked)
+                if asked.get("action") in ("undo", "redo"):
+                    return self._turn(asked)
+                return self.view.record(asked, self._activity)
             finally:
-                self._due_s = time.monotonic() + self._quiet_s
                 self._activity.begin("")
-        changed = key_of(action["name"]) if "name" in action else None
-        return self.status() | {"action": action.get("action"), "key": changed}
 
-    def _corrected(self, asked: dict[str, Any]) -> Action:
-        log, verb = self.desk.log, asked.get("action")
-        if verb not in ("undo", "redo"):
-            self.view.record(asked, self._activity)
-            return log.actions[-1]
-        for action in (log.actions if verb == "undo" else log.undone)[-1:]:
-            self.view.turn(action, back=verb == "undo", progress=self._activity)
-            log.add({"action": verb})
-            return action
+    def _turn(self, asked: Fields) -> Json:
+        (_, log), back = self.reviewed.now(), asked["action"] == "undo"
+        if asked.get("lines", log.lines) != log.lines:
+            raise Refusal("There has been another correction since, in another window.")
+        for action in (log.actions if back else log.undone)[-1:]:
+            self.view.turn(action, back=back, progress=self._activity)
+            log.add({"action": asked["action"]})
+            return {"action": action["action"], "key": "name" in action and key_of(action["name"])}
         return {}
 
-    def save(self) -> None:
-        """Bring the tables, STAR files and report up to date, as the commands do."""
-        with self.desk.writing:
-            start_s, stamp = time.monotonic(), fingerprint(self.desk.log.path)
-            self._activity.problem = None
-            self._activity.begin("Updating the files")
-            try:
-                with self.desk.editing() as run:
-                    self.view.write(run, self._activity)
-                    write_text(run.output(_WRITTEN), stamp)
-            except (FaintlyError, OSError) as error:
-                self._activity.problem = str(error)
-                raise
-            finally:
-                self._activity.begin("")
-            # Rewriting a large run after every click would slow the page.
-            self._written, self._quiet_s = stamp, max(_QUIET_S, 3 * (time.monotonic() - start_s))
 
-    def keep_saving(self, stop: Event) -> None:
-        """Save whenever the user pauses, so that no other program reads files that are behind."""
-        while not stop.wait(_TICK_S):
-            if self.stale and time.monotonic() > self._due_s:
-                self._due_s = time.monotonic() + _RETRY_S
-                with suppress(FaintlyError, OSError):
-                    self.save()
+def told(error: Exception, *, blind: bool) -> str:
+    """Word an error for the page. Any but the review's own may name a file, or an axon after it."""
+    return _UNNAMED if blind and not isinstance(error, Refusal) else as_flags(str(error))
+
+
+def _unnamed(row: Json) -> Json:
+    kept = {name: row[name] for name in ("key", "source", "corrected")}
+    return kept | {"name": None, "error": row["error"] and _UNNAMED}
 
 
 @contextmanager
 def open_session(folder: Path, *, blind: bool = False) -> Iterator[Session]:
     """Review a run. The outputs are up to date when the block ends."""
     run = Run.open(folder, "pick", "detect", "track")
-    if blind and run.description["command"] == "pick":
-        raise UsageError("--blind hides movies' names, so it does not apply to a run of pick.")
+    if blind and run.record.command not in ("detect", "track"):
+        raise UsageError(
+            f"--blind hides movies' names, so it does not apply to a run of {run.record.command}."
+        )
     if not run.done:
         raise UsageError(f"{folder} has no finished inputs to review.")
     taken = f"{folder} is under review already. Use that page, or stop it."
     with holding(folder / ".faintly-review.lock", taken):
-        desk, stop = Desk(run), Event()
-        session = Session(desk, _view(desk), blind=blind)
-        saver = Thread(target=session.keep_saving, args=(stop,), daemon=True)
-        saver.start()
+        reviewed, stop = ReviewedRun(run), Event()
+        session = Session(reviewed, _view(reviewed), blind=blind)
+        saving = Thread(target=session.saver.keep_saving, args=(stop,), daemon=True)
+        saving.start()
         try:
             yield session
         finally:
             stop.set()
-            saver.join()
-            if session.stale:
-                session.save()
+            saving.join()
+            if session.saver.stale:
+                session.saver.save()
 
 
-def _view(desk: Desk) -> View:
-    if desk.command == "pick":
+def _view(reviewed: ReviewedRun) -> View:
+    """Import only the view that is needed: that of movies brings pandas and numba."""
+    if reviewed.command == "pick":
         from faintly.review.picking import PickView
 
-        return PickView(desk)
+        return PickView(reviewed)
     from faintly.review.movies import MovieView
 
-    return MovieView(desk)
+    return MovieView(reviewed)

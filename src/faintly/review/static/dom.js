@@ -3,8 +3,9 @@
 export const $ = (id) => document.getElementById(id);
 export const all = (selector) => [...document.querySelectorAll(selector)];
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-export const counted = (count, noun) =>
-  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const grouped = (count) => count.toLocaleString("en");
+export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const percent = (share) => `${(100 * share).toFixed(1)}%`;
 export const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 export function element(tag, properties = {}, ...children) {
@@ -18,39 +19,8 @@ export function define(list, pairs) {
   list.replaceChildren(...pairs.flatMap(entry));
 }
 
-let toastTimer;
-export function toast(text) {
-  Object.assign($("toast"), { textContent: text, hidden: false });
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => ($("toast").hidden = true), 7000);
-}
-
-// Each binding is [keys, how the help writes them, what it does, action]. "^z" is Ctrl or Cmd+Z.
-export function bindKeys(bindings) {
-  define($("keys").querySelector("dl"), bindings.map(([, shown, meaning]) => [shown, meaning]));
-  $("help").onclick = () => $("keys").showModal();
-  addEventListener("keydown", (event) => {
-    const key = (event.ctrlKey || event.metaKey ? "^" : "") + event.key.toLowerCase();
-    if (event.altKey || $("keys").open || keptByControl(event.target, key)) return;
-    const binding = bindings.find(([keys]) => keys.includes(key));
-    if (binding) {
-      event.preventDefault();
-      binding[3](key, event);
-    }
-  });
-  // After a click, the keys belong to the page again and not to the control.
-  addEventListener("click", ({ target, detail }) => {
-    if (detail) target.closest("button, input[type=range], label")?.blur();
-    if (detail && document.activeElement.type === "checkbox") document.activeElement.blur();
-  });
-  addEventListener("change", ({ target }) => target.matches("select:hover") && target.blur());
-}
-
-function keptByControl(target, key) {
-  if (target.matches("input[type=search]")) return key !== "arrowdown" && key !== "arrowup";
-  if (target.matches("select, input[type=range]")) return key.startsWith("arrow");
-  return target.matches("button, input, a") && (key === " " || key === "enter");
-}
+// Write a text into an element, which is hidden while there is none.
+export const say = (id, text) => Object.assign($(id), { textContent: text || "", hidden: !text });
 
 // A cache of promises, which forgets the oldest and those that failed.
 export class Recent extends Map {
@@ -61,10 +31,26 @@ export class Recent extends Map {
 
   obtain(key, make) {
     if (!this.has(key)) {
-      this.set(key, make());
-      this.get(key).catch(() => this.delete(key));
+      const made = make();
+      this.set(key, made);
+      made.catch(() => this.get(key) === made && this.delete(key));
       if (this.size > this.most) this.delete(this.keys().next().value);
     }
     return this.get(key);
   }
+}
+
+// Return a function that loads one thing at a time, and gives null for all but the newest asked
+// for. A held key passes inputs faster than they can come, and only the last is wanted.
+export function newestOnly() {
+  let [newest, busy] = [null, null];
+  return async (load) => {
+    newest = load;
+    await busy;
+    if (load !== newest) return null;
+    const coming = load();
+    busy = coming.catch(() => {});
+    await busy;
+    return load === newest ? coming : null;
+  };
 }

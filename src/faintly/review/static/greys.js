@@ -1,16 +1,8 @@
 // A grey image that can be blurred and given another contrast, without asking the server.
 
-export async function decoded(source) {
-  if (source instanceof Response) return createImageBitmap(await source.blob());
-  const image = Object.assign(new Image(), { src: source });
-  await image.decode();
-  return image;
-}
-
 export class Greys {
-  // `source` is a response or a data address.
-  static async from(source) {
-    const image = await decoded(source);
+  static async from(blob) {
+    const image = await createImageBitmap(blob);
     const { width, height } = image;
     const pen = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
     pen.drawImage(image, 0, 0);
@@ -39,9 +31,9 @@ export class Greys {
     return values;
   }
 
-  // Draw `values` on a canvas, from `black` to `white`.
-  paint(canvas, values, black, white, gamma = 1) {
-    const shade = (_, k) => 0xff000000 + 0x010101 * Math.round(255 * (k / 1023) ** gamma);
+  // Draw `values` on a canvas, from `black` to `white`. `tint` has a 1 for each of blue, green and red.
+  paint(canvas, values, black, white, gamma = 1, tint = 0x010101) {
+    const shade = (_, k) => 0xff000000 + tint * Math.round(255 * (k / 1023) ** gamma);
     const shades = Uint32Array.from({ length: 1024 }, shade);
     const image = new ImageData(this.width, this.height);
     const [pixels, gain] = [new Uint32Array(image.data.buffer), 1023 / (white - black || 1)];

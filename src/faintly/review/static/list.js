@@ -1,131 +1,138 @@
 // The list of inputs. Only the rows in sight exist, so 10,000 cost no more than 30.
 
-import { $, clamp, element, toast } from "./dom.js";
+import { $, clamp, element, grouped } from "./dom.js";
+import { abbreviations } from "./names.js";
+import { notify } from "./notices.js";
+import { state } from "./session.js";
 
 const ROW_PX = 28;
-const LONGEST = 22;
-const ORDERS = {
-  given: () => 0,
-  fewest: (row) => row.count ?? -1,
-  most: (row) => -(row.count ?? 0),
-  junk: (row) => -(row.junk ?? 0),
-  corrected: (row) => -row.corrected,
-};
+const TAIL_LETTERS = 12;
+const CORRECTED = { label: "Corrected first", value: (row) => Number(row.corrected), sign: -1 };
 
 export class InputList {
-  constructor(rows, open) {
-    Object.assign(this, { rows, open, blind: false, current: null });
-    this.byKey = new Map(rows.map((row) => [row.key, row]));
-    this.folder = sharedFolder(rows.map((row) => row.name ?? ""));
-    this.sameEnds = sharedEnds(rows.map((row) => this.label(row)));
-    $("filter").oninput = $("order").onchange = () => this.arrange();
+  // Each of `orders` has a `label`, a row's `value`, a `sign` (-1 for the greatest first) and,
+  // if the value is to be shown, its `text` and a `noun`. `open()` shows the input whose key is
+  // `current`, and `mayLeave()` may forbid a change.
+  constructor({ orders, open, mayLeave = () => true }) {
+    // The tab keeps the place and the order, so that a reload comes back to them.
+    Object.assign(this, { open, mayLeave, current: sessionStorage.current, order: sessionStorage.order, ranks: new Map() });
+    this.orders = { given: { label: "By name", value: () => 0 }, ...orders, corrected: CORRECTED };
+    $("filter").oninput = () => this.arrange();
+    $("order").onchange = () => {
+      this.order = sessionStorage.order = $("order").value;
+      this.ranks.clear();
+      this.arrange();
+      this.move(-Infinity);
+    };
     $("list").onscroll = () => this.draw();
     new ResizeObserver(() => this.draw()).observe($("list"));
+  }
+
+  get row() {
+    return state.rows.get(this.current);
+  }
+
+  get keys() {
+    const page = () => Math.max(Math.floor($("list").clientHeight / ROW_PX) - 1, 1);
+    return [
+      [["pageup", "pagedown"], "Page Up, Page Down", "A screenful up or down the list", (key) => this.move(key === "pageup" ? -page() : page())],
+      [["home", "end"], "Home, End", "First or last in the list", (key) => this.move(key === "home" ? -Infinity : Infinity)],
+    ];
+  }
+
+  // Take the server's rows, and show the current input again.
+  update() {
+    const first = !this.names;
+    if (this.named !== state.rows) this.names = abbreviations([...state.rows.values()].map((row) => row.name ?? ""));
+    this.named = state.rows;
+    this.offerOrders();
     this.arrange();
+    if (!this.row || (first && this.row.error)) return this.show(this.shown.find((row) => !row.error)?.key);
+    return first ? this.show(this.current) : this.open();
   }
 
-  // Open the input that the address names, so that a reload comes back to it.
-  start() {
-    return this.choose(this.usable(location.hash.slice(1)) ?? this.shown.find((row) => !row.error));
-  }
-
-  usable(key) {
-    const row = this.byKey.get(key);
-    return row?.error ? undefined : row;
+  offerOrders() {
+    const rows = [...state.rows.values()];
+    const offered = Object.entries(this.orders).filter(([, { value }]) => rows.some((row) => Number.isFinite(value(row))));
+    if (offered.length === $("order").length) return;
+    const label = (name, order) => (name === "given" && state.blind ? "Shuffled" : order.label);
+    $("order").replaceChildren(...offered.map(([name, order]) => element("option", { value: name }, label(name, order))));
+    $("order").value = this.order = offered.some(([name]) => name === this.order) ? this.order : "given";
   }
 
   label(row) {
-    return this.blind || !row.name ? `Movie ${row.key.slice(0, 5)}` : row.name.slice(this.folder);
+    return row.name === null ? `Movie ${row.key.slice(0, 5)}` : this.names.label(row.name);
   }
 
-  hint(row) {
-    return this.blind ? "" : (row.name ?? "");
-  }
-
+  // A row keeps the rank that it had when the order was chosen, so that a correction does not move it.
   arrange() {
-    const words = $("filter").value.toLowerCase();
-    const rank = ORDERS[$("order").value];
-    this.shown = this.rows.filter((row) => this.label(row).toLowerCase().includes(words));
-    if (this.blind) this.shown.sort((a, b) => (a.key < b.key ? -1 : 1));
-    this.shown.sort((a, b) => rank(a) - rank(b));
+    const { value, sign = 1 } = this.orders[this.order] ?? this.orders.given;
+    const [rows, words] = [[...state.rows.values()], $("filter").value.toLowerCase()];
+    for (const row of rows) if (!this.ranks.has(row.key) && Number.isFinite(value(row))) this.ranks.set(row.key, sign * value(row));
+    const rank = (row) => this.ranks.get(row.key) ?? Number.MAX_VALUE;
+    this.shown = rows.filter((row) => this.label(row).toLowerCase().includes(words)).sort((a, b) => rank(a) - rank(b));
     $("rows").style.height = `${this.shown.length * ROW_PX + 6}px`;
-    $("list").scrollTop = 0;
     this.draw();
   }
 
-  update(rows) {
-    for (const row of rows) Object.assign(this.byKey.get(row.key) ?? {}, row);
-    this.draw();
+  // Return the usable row that is so many steps away, or the furthest in that direction.
+  neighbour(steps) {
+    const place = this.shown.indexOf(this.row);
+    const ahead = steps > 0 ? this.shown.slice(place + 1) : this.shown.slice(0, place < 0 ? undefined : place).reverse();
+    const usable = ahead.filter((row) => !row.error);
+    return usable[Math.min(Math.abs(steps), usable.length) - 1];
   }
 
-  neighbour(step) {
-    let place = this.shown.indexOf(this.current) + step;
-    while (this.shown[place]?.error) place += Math.sign(step);
-    return this.shown[place];
+  move(steps) {
+    this.choose(this.neighbour(steps)?.key ?? this.current);
   }
 
-  choose(row) {
-    if (!row) return;
-    if (row.error) return toast(this.blind ? "This movie could not be used." : row.error);
-    this.current = row;
-    history.replaceState(null, "", `#${row.key}`);
-    const [box, top] = [$("list"), this.shown.indexOf(row) * ROW_PX];
+  choose(key) {
+    const row = state.rows.get(key);
+    if (row?.error) notify("failed input", `${this.label(row)} failed: ${row.error}`);
+    else if (row && (key === this.current || this.mayLeave())) this.show(key);
+  }
+
+  show(key) {
+    this.current = sessionStorage.current = key;
+    const [box, top] = [$("list"), this.shown.indexOf(this.row) * ROW_PX];
     box.scrollTop = clamp(box.scrollTop, top + 2 * ROW_PX - box.clientHeight, top - ROW_PX);
     this.draw();
-    return this.open(row);
+    return this.row && this.open();
   }
 
   draw() {
+    if (!this.shown) return;
     const first = Math.floor($("list").scrollTop / ROW_PX);
     const inSight = this.shown.slice(first, first + $("list").clientHeight / ROW_PX + 2);
     $("rows").replaceChildren(...inSight.map((row, k) => this.item(row, first + k)));
-    if (!this.current) return;
-    Object.assign($("name"), { textContent: this.label(this.current), title: this.hint(this.current) });
+    const place = this.shown.indexOf(this.row) + 1;
+    const { noun } = this.orders[this.order] ?? {};
+    $("place").textContent = place ? `${grouped(place)} of ${grouped(this.shown.length)}` : `${grouped(this.shown.length)} found`;
+    $("column").textContent = state.blind ? "" : (noun ?? this.orders.most.noun);
+    Object.assign($("name"), { textContent: this.row ? this.label(this.row) : "", title: this.row?.name ?? "" });
   }
 
   item(row, place) {
-    const count = row.error ? "failed" : (row.count?.toLocaleString("en") ?? "");
+    const { value, text } = this.orders[this.order]?.text ? this.orders[this.order] : this.orders.most;
+    const short = row.name === null ? this.label(row) : this.names.short(row.name);
     const item = element(
       "div",
-      { className: "row", role: "option", title: this.hint(row), ariaSelected: row === this.current },
-      element("span", { className: "clip" }, shortened(this.label(row), this.sameEnds)),
-      element("output", { className: "soft push" }, count),
+      { className: "row", role: "option", title: row.name ?? "", ariaSelected: row === this.row },
+      // Where the name is still too long, its middle gives way.
+      element("span", { className: "name" }, element("span", { className: "clip" }, short.slice(0, -TAIL_LETTERS)), short.slice(-TAIL_LETTERS)),
+      element("output", { className: "soft push" }, row.error ? "failed" : Number.isFinite(value(row)) ? text(value(row)) : ""),
     );
-    for (const state of ["dropped", "corrected"]) item.classList.toggle(state, Boolean(row[state]));
-    item.classList.toggle("failed", Boolean(row.error));
+    const flags = { dropped: row.dropped, corrected: row.corrected, failed: row.error, doubted: row.doubts, unaccepted: row.accepted === false };
+    for (const [flag, set] of Object.entries(flags)) item.classList.toggle(flag, Boolean(set));
     item.style.top = `${place * ROW_PX}px`;
-    item.onpointerdown = () => this.choose(row);
+    item.onpointerdown = () => this.choose(row.key);
     return item;
   }
 }
 
-// Keep the part of a long name that tells it from the others.
-function shortened(name, [start, end]) {
-  if (name.length <= LONGEST) return name;
-  const own = name.slice(start, name.length - end);
-  const cut = own.length > LONGEST ? `${own.slice(0, 9)}…${own.slice(-11)}` : own;
-  return `${start ? "…" : ""}${cut}${end ? "…" : ""}`;
-}
-
-// Return the lengths of the whole words that all the names begin with, and end with.
-function sharedEnds(names) {
-  const words = names.map((name) => name.split(/(?=[_./ -])/));
-  const shared = (at) => {
-    const same = (k) => words.every((own) => own.length > k + 1 && at(own, k) === at(words[0], k));
-    let [count, length] = [0, 0];
-    while (same(count)) length += at(words[0], count++).length;
-    return length;
-  };
-  if (names.length < 2) return [0, 0];
-  const start = shared((own, k) => own[k]);
-  return [start && start + 1, shared((own, k) => own.at(-1 - k))];
-}
-
-// Return the length of the folder that all the names begin with.
-function sharedFolder(names) {
-  let folder = names[0].replace(/[^/\\]*[/\\]?$/, "");
-  while (!names.every((name) => name.startsWith(folder))) {
-    folder = folder.replace(/[^/\\]*[/\\]$/, "");
-  }
-  return folder.length;
+// The two orders by a row's count of picks, tracks or spots.
+export function byCount(noun) {
+  const count = { value: (row) => row.count, text: grouped, noun };
+  return { fewest: { label: `Fewest ${noun} first`, ...count }, most: { label: `Most ${noun} first`, sign: -1, ...count } };
 }

@@ -1,117 +1,144 @@
 // The review of movies. The movie and the kymograph share the frame and the selection.
 
-import { $, all, bindKeys, clamp, counted, define, element } from "./dom.js";
-import { decoded } from "./greys.js";
-import { InputList } from "./list.js";
+import { $, all, clamp, counted, define, element, newestOnly, Recent, say } from "./dom.js";
+import { bindKeys } from "./keys.js";
+import { byCount, InputList } from "./list.js";
+import { explainCounts, speed, tabulate } from "./measures.js";
+import { hint } from "./notices.js";
 import { Player } from "./player.js";
-import { act, get, request, sessionKeys, startSession } from "./session.js";
+import { act, details, request, sessionKeys, startSession, state } from "./session.js";
 import { Sketch } from "./sketch.js";
 import * as tracks from "./tracks.js";
 import { Viewer } from "./viewer.js";
 
-const scene = { row: null, movie: null, axon: null, frame: 0, selection: new Set() };
-let [kymograph, kymographOf] = [null, ""];
-let asking;
+const NAMES = {
+  delete: "Delete", split: "Split", join: "Join", draw: "The drawn track", axon: "The change of an axon",
+  soma: "Set soma end", cell_body: "Set cell body",
+};
+const TRACKED = document.body.dataset.command === "track";
+
+// `movie` is the server's account of it, and null while another is on its way. The rest is the
+// user's view: a track's or an axon's id changes with it, so nothing stale can stay selected.
+const scene = { movie: null, axon: null, channel: null, frame: 0, selection: new Set() };
+const [latest, kymographs] = [newestOnly(), new Recent(8)];
+let kymograph = null;
 
 const movieView = new Viewer($("image"), { draw: drawMovie, click: clickMovie });
 const kymographView = new Viewer($("kymograph"), { draw: drawKymograph, click: clickKymograph, stretch: true });
-const redraw = () => [movieView, kymographView].forEach((view) => view.redraw());
-const sketch = new Sketch(correct, redraw);
-const player = new Player(() => {
-  scene.frame = player.frame;
-  describeSelection();
-});
-const overview = await startSession({
-  changed: ({ key }) => list.choose(list.usable(key) ?? list.current),
-  written: async () => list.update((await get("overview")).inputs),
-});
-const list = new InputList(overview.inputs, open);
+const sketch = new Sketch(scene, correct, describeSelection);
+const player = new Player(describeSelection, () => (scene.channel === null ? [...scene.movie.channels.keys()] : [scene.channel]));
+const list = new InputList({ orders: byCount(TRACKED ? "tracks" : "spots"), open, mayLeave: () => sketch.mayLeave() });
 
-function correct(action) {
-  const { row, movie } = scene;
-  return act({ ...action, key: row.key, revision: movie.revision });
+// Send a correction of the movie on show, and then select what it made.
+async function correct(action) {
+  const before = scene.movie;
+  if (!before) return null;
+  const done = await act(`${NAMES[action.action]} in ${list.label(list.row)}`, { ...action, key: before.key });
+  if (!done || scene.movie?.key !== before.key || sketch.draft) return done;
+  const [track] = scene.movie.tracks.filter(({ id }) => done.tracks.includes(id)).sort((a, b) => a.frame[0] - b.frame[0]);
+  if (track && !scene.selection.size) scene.selection.add(track.id);
+  const drawn = action.action === "axon" && scene.movie.axons.find(({ name }) => !before.axons.some((old) => old.name === name));
+  chooseAxon(drawn || scene.axon);
+  if (action.points === null) hint("The axon's tracks are not deleted. They are now on no axon: see the notes under the measures.");
+  return done;
 }
 
-async function open(row) {
-  const asked = (asking = get(`inputs/${row.key}`));
-  const movie = tracks.prepared(await asked);
-  if (asked !== asking) return;
-  const another = row !== scene.row;
-  const added = !another && movie.axons.find((a) => !scene.movie.axons.some((b) => a.name === b.name));
-  const same = !another && movie.axons.find((axon) => axon.name === scene.axon?.name);
-  const kept = movie.tracks.map((track) => track.id).filter((id) => !another && scene.selection.has(id));
-  Object.assign(scene, { row, movie, selection: new Set(kept) }, another && { frame: 0 });
-  sketch.begin(null);
-  arrangePanes(movie.size);
+// The heading names the new movie at once, so nothing of the old one may stay on show.
+async function open() {
+  const { key, source } = list.row;
+  if (scene.movie?.source !== source) {
+    Object.assign(scene, { movie: null, axon: null });
+    scene.selection.clear();
+    player.close();
+    sketch.set(null);
+    describeMovie();
+    chooseAxon(null);
+  }
+  const found = await latest(() => details(key));
+  if (!found) return;
+  const movie = (scene.movie = tracks.prepared({ ...found, source, blind: state.blind }));
+  scene.selection = new Set(movie.tracks.map(({ id }) => id).filter((id) => scene.selection.has(id)));
+  if (!(scene.channel < movie.channels.length)) scene.channel = null;
+  arrangePanes(movie);
   movieView.setSize(movie.size);
   describeMovie();
-  await Promise.all([another && player.open(row.key, movie), chooseAxon(added || same || movie.axons[0])]);
-  document.body.dataset.shown = row.key;
+  chooseAxon(movie.axons.find(({ name }) => name === scene.axon?.name) ?? movie.axons[0]);
+  player.open(movie);
 }
 
 // A wide movie lies above its kymograph, and a tall one beside it.
-function arrangePanes([width, height]) {
+function arrangePanes({ size: [width, height], kymograph_only }) {
+  for (const part of all("[data-movie]")) part.hidden = kymograph_only;
   $("panes").classList.toggle("across", width < 0.9 * height);
   const needed = ($("panes").clientWidth * height) / width + 20;
   const share = clamp(needed / $("panes").clientHeight, 0.3, 0.62);
   $("panes").style.setProperty("--share", (100 * share) / (1 - share));
 }
 
-async function chooseAxon(axon) {
-  const { row, movie } = scene;
-  if (axon !== scene.axon && sketch.onKymograph) sketch.begin(null);
-  scene.axon = axon;
-  $("axon").value = axon?.name ?? "";
-  $("axon").hidden = !axon;
-  for (const id of ["axon-redraw", "axon-remove", "soma"]) $(id).disabled = !axon;
-  $("kymograph-name").textContent = axon ? `Kymograph of axon ${axon.name}, time ↓` : "No axon: draw one to see its kymograph";
-  $("way").textContent = !axon ? "" : axon.directed ? "← soma · anterograde →" : "soma end not set";
-  describeSelection();
-  const wanted = JSON.stringify([row.key, axon?.points]);
-  if (wanted === kymographOf) return;
-  [kymograph, kymographOf] = [null, wanted];
-  if (!axon) return;
-  kymographView.setSize([axon.points.length, movie.frames]);
-  if (!movie.shape) return;
-  const picture = await decoded(await request(`inputs/${row.key}/kymograph?axon=${encodeURIComponent(axon.name)}`));
-  if (wanted === kymographOf) kymograph = picture;
-  redraw();
-}
-
-function speed(measures, way = "") {
-  const [real, bare] = [measures[`${way}speed_um_s`], measures[`${way}speed_px_frame`]];
-  return real !== null ? `${real.toPrecision(3)} µm/s` : bare !== null ? `${bare.toPrecision(3)} px/frame` : "–";
-}
-
 function describeMovie() {
-  const { row, movie } = scene;
-  const { measures, spots, unmatched } = movie;
-  if (spots) return define($("measures"), [["Spots per frame", (spots.x.length / movie.frames).toFixed(1)]]);
-  const speeds = movie.axons.some((axon) => axon.directed)
-    ? [["Anterograde", speed(measures, "anterograde_")], ["Retrograde", speed(measures, "retrograde_")]]
-    : [["Speed", speed(measures)]];
-  const motile = measures.motile_fraction === null ? "–" : `${(100 * measures.motile_fraction).toFixed(1)}%`;
-  define($("measures"), [["Tracks", measures.tracks], ["Motile", motile], ...speeds]);
-  const lost = `${counted(unmatched, "earlier correction")} found no track or axon here.`;
-  Object.assign($("unmatched"), { textContent: lost, hidden: !unmatched });
-  $("axon").replaceChildren(...movie.axons.map(({ name }) => element("option", { value: name }, `Axon ${name}`)));
-  list.update([{ key: row.key, count: measures.tracks, corrected: movie.corrected }]);
+  const { movie } = scene;
+  const { measures = [], channels = [], axons = [] } = movie ?? {};
+  document.body.dataset.shown = movie?.key ?? "";
+  tabulate($("measures"), measures, channels);
+  explainCounts(movie);
+  say("facts", !movie ? "Loading…" : movie.spots && !movie.blind && `${(movie.spots.x.length / movie.frames).toFixed(1)} spots a frame`);
+  say("doubts", movie?.doubts ?? list.row.doubts);
+  $("axon").replaceChildren(...axons.map(({ name }) => element("option", { value: name }, `Axon ${name}`)));
+  $("channel").replaceChildren(...["Both channels", ...channels].map((name, k) => element("option", { value: k - 1 }, name)));
+  Object.assign($("channel"), { value: scene.channel ?? -1, hidden: channels.length < 2 });
+  $("cell-body-clear").hidden = !movie?.cell_body_clicked;
+}
+
+async function chooseAxon(axon) {
+  const { movie, channel } = scene;
+  scene.axon = axon;
+  Object.assign($("axon"), { value: axon?.name ?? "", hidden: !axon });
+  for (const id of ["axon-redraw", "axon-remove", "soma"]) $(id).disabled = !axon;
+  $("kymograph-name").textContent = axon ? `Kymograph of axon ${axon.name}, time ↓` : movie ? "No axon: draw one to see its kymograph" : "";
+  $("way").textContent = !axon ? "" : axon.directed ? "← soma · anterograde →" : "soma end not set";
+  tabulate($("axon-measures"), movie?.axons.length > 1 ? axon.measures : [], movie?.channels ?? []);
+  describeSelection();
+  const name = axon && `${movie.source} ${axon.id} ${channel}`;
+  if (!name || name !== kymograph?.name) kymograph = { name };
+  if (axon) kymographView.setSize([axon.points.length, movie.frames]);
+  if (!axon || !movie.shape) return;
+  const [wanted, asked] = [kymograph, { key: movie.key, axon: axon.id, ...(channel !== null && { channel }) }];
+  wanted.picture = await kymographs.obtain(name, async () => createImageBitmap(await request("kymograph", asked)));
+  kymographView.redraw();
+}
+
+function chooseChannel(channel) {
+  if (!sketch.mayLeave()) return ($("channel").value = scene.channel ?? -1);
+  Object.assign(scene, { channel, selection: new Set() });
+  $("channel").value = channel ?? -1;
+  sketch.set(null);
+  chooseAxon(scene.axon);
+  player.seek(player.wanted);
+}
+
+// A track that is being drawn on a kymograph belongs to that axon.
+function changeAxon(axon) {
+  if (axon && (!sketch.draft?.onKymograph || sketch.mayLeave())) chooseAxon(axon);
+  else $("axon").value = scene.axon?.name ?? "";
 }
 
 function describeSelection() {
-  const chosen = scene.movie.tracks.filter((track) => scene.selection.has(track.id));
+  scene.frame = player.frame;
+  const chosen = scene.movie?.tracks.filter(({ id }) => scene.selection.has(id)) ?? [];
   const one = chosen.length === 1 && chosen[0];
-  $("selection").textContent = one ? `Track ${one.id}` : chosen.length ? counted(chosen.length, "track") : "No track selected";
+  $("selection").textContent = one ? `Track ${one.label}` : chosen.length ? counted(chosen.length, "track") : "No track selected";
   const span = (track) => `${track.frame[0]}–${track.frame.at(-1)}`;
-  const kind = (measures) => (!measures ? "not measured" : measures.motile ? measures.direction || "motile" : "still");
+  const kind = ({ motile, direction }) => (motile ? direction || "motile" : "still");
+  const motion = ({ measures }) => (!measures ? [["Motion", "not measured"]] : state.blind ? [] : [["Motion", kind(measures)], ["Speed", speed(measures)]]);
   define($("selected"), one
-    ? [["Frames", span(one)], ["Motion", kind(one.measures)], ["Speed", one.measures ? speed(one.measures) : "–"]]
-    : chosen.slice(0, 4).map((track) => [`Track ${track.id}`, `frames ${span(track)}`]));
+    ? [["Frames", span(one)], ["Bridged", counted(one.bridged.filter(Boolean).length, "frame")], ...motion(one)]
+    : chosen.slice(0, 4).map((track) => [`Track ${track.label}`, `frames ${span(track)}`]));
   $("advice").hidden = chosen.length > 0;
   $("delete").disabled = !chosen.length;
   $("join").disabled = chosen.length < 2;
-  $("split").disabled = !(one && one.frame[0] < scene.frame && scene.frame <= one.frame.at(-1));
-  redraw();
+  $("split").disabled = !(one && one.frame[0] < player.wanted && player.wanted <= one.frame.at(-1));
+  $("prompt-count").textContent = sketch.draft?.points.length ? counted(sketch.draft.points.length, "point") : "";
+  for (const view of [movieView, kymographView]) view.redraw();
 }
 
 function drawMovie() {
@@ -120,89 +147,105 @@ function drawMovie() {
   movieView.picture(player.picture, 1, player.averaged ? tracks.driftAt(scene.movie, scene.frame) : [0, 0]);
   if ($("show-axons").checked) tracks.drawAxons(movieView, scene);
   if ($("show-tracks").checked) tracks.drawTracks(movieView, scene);
-  sketch.draw(movieView, false, scene);
+  sketch.draw(movieView, false);
   movieView.scaleBar(scene.movie.pixel_size_um, "µm");
 }
 
 function drawKymograph(pen) {
   if (!scene.axon) return;
   pen.globalAlpha = $("show-tracks").checked ? 0.66 : 1;
-  kymographView.picture(kymograph);
+  kymographView.picture(kymograph.picture);
   pen.globalAlpha = 1;
   if ($("show-tracks").checked) tracks.drawOnKymograph(kymographView, scene);
-  kymographView.line([[-0.5, scene.frame], [kymographView.size[0] - 0.5, scene.frame]], "#ffffff90", 1);
-  sketch.draw(kymographView, true, scene);
+  kymographView.line([[-0.5, player.wanted], [kymographView.size[0] - 0.5, player.wanted]], "#ffffff90", 1);
+  sketch.draw(kymographView, true);
   kymographView.scaleBar(scene.movie.pixel_size_um, "µm");
 }
 
+// Only what is drawn can be selected.
 function select(track, event) {
   if (!(event.shiftKey || event.ctrlKey || event.metaKey)) scene.selection.clear();
-  if (track && !scene.selection.delete(track.id)) scene.selection.add(track.id);
+  if (track && $("show-tracks").checked && !scene.selection.delete(track.id)) scene.selection.add(track.id);
   describeSelection();
 }
 
 function clickMovie(point, event) {
-  if (!scene.movie) return;
-  if (sketch.kind) return sketch.add(point, false, scene);
+  if (!scene.movie || event.button) return;
+  if (sketch.draft) return sketch.add(point, false);
   const track = tracks.trackInMovie(movieView, point, scene);
   select(track, event);
-  const axon = track ? scene.movie.axons.find(({ name }) => name === track.axon) : tracks.axonInMovie(movieView, point, scene);
-  if (axon) chooseAxon(axon);
+  changeAxon(track ? scene.movie.axons[track.axon[track.rowAt.get(scene.frame)]] : tracks.axonInMovie(movieView, point, scene));
 }
 
 function clickKymograph(point, event) {
-  if (!scene.axon) return;
+  if (!scene.axon || event.button) return;
   player.pause();
   player.seek(point[1]);
-  if (sketch.kind) sketch.add(point, true, scene);
+  if (sketch.draft) sketch.add(point, true);
   else select(tracks.trackInKymograph(kymographView, point, scene), event);
 }
 
 function stepAxon(by) {
-  const { axons } = scene.movie;
-  if (axons.length) chooseAxon(axons.at((axons.indexOf(scene.axon) + by) % axons.length));
+  const axons = scene.movie?.axons ?? [];
+  changeAxon(axons.at((axons.indexOf(scene.axon) + by) % axons.length));
 }
 
-function hideNames() {
-  list.blind = $("blind").checked;
-  sessionStorage.blind = list.blind ? "yes" : "";
-  $("run").hidden = $("report").hidden = list.blind;
-  list.arrange();
+function drawTrack() {
+  if (scene.movie?.channels.length > 1 && scene.channel === null) hint("Choose the track's channel first, with C or the menu.");
+  else if (TRACKED) sketch.begin("draw", { channel: scene.channel ?? 0 });
+}
+
+function stepChannel() {
+  const next = (scene.channel ?? -1) + 1;
+  if (scene.movie?.channels.length > 1) chooseChannel(next < scene.movie.channels.length ? next : null);
 }
 
 for (const action of ["delete", "split", "join"]) {
-  $(action).onclick = () => correct({ action, tracks: [...scene.selection], frame: scene.frame });
+  $(action).onclick = () => correct({ action, tracks: [...scene.selection], frame: player.wanted });
 }
-for (const part of all("[data-tracks]")) part.hidden = overview.command === "detect";
-if (overview.command === "detect") $("found").textContent = "Spots";
-$("draw").onclick = () => overview.command === "track" && sketch.begin("draw");
+for (const part of all("[data-tracks]")) part.hidden = !TRACKED;
+$("draw").onclick = drawTrack;
 $("axon-new").onclick = () => sketch.begin("axon");
-$("axon-redraw").onclick = () => sketch.begin("axon", scene.axon);
+$("axon-redraw").onclick = () => sketch.begin("axon", { axon: scene.axon.id });
+$("axon-remove").onclick = () => sketch.mayLeave() && correct({ action: "axon", axon: scene.axon.id, points: null });
 $("soma").onclick = () => sketch.begin("soma");
-$("axon-remove").onclick = () => correct({ action: "axon", axon: scene.axon.name, points: null });
-$("axon").onchange = () => chooseAxon(scene.movie.axons.find(({ name }) => name === $("axon").value));
-$("show-tracks").onchange = $("show-axons").onchange = redraw;
+$("cell-body").onclick = () => sketch.begin("cell_body");
+$("cell-body-clear").onclick = () => correct({ action: "cell_body", at: null });
+$("axon").onchange = () => changeAxon(scene.movie.axons[$("axon").selectedIndex]);
+$("channel").onchange = () => chooseChannel($("channel").selectedIndex ? $("channel").selectedIndex - 1 : null);
+$("show-tracks").onchange = $("show-axons").onchange = describeSelection;
 $("fit").onclick = () => [movieView, kymographView].forEach((view) => view.fit());
-Object.assign($("blind"), { checked: overview.blind || Boolean(sessionStorage.blind), disabled: overview.blind });
-$("blind").onchange = hideNames;
+// The server hides the names, so the page starts again and holds none. It starts at the top of
+// the shuffled list, as the movie on show is known.
+$("blind").checked ||= Boolean(sessionStorage.blind);
+$("blind").onchange = () => {
+  Object.assign(sessionStorage, { blind: $("blind").checked ? "yes" : "", current: "" });
+  location.reload();
+};
 bindKeys([
   [[" "], "Space", "Play or pause", () => $("play").click()],
   [["arrowleft", "arrowright"], "←, →", "One frame back or on; ten with Shift", (key, event) => {
     player.pause();
     player.seek(player.wanted + (key === "arrowleft" ? -1 : 1) * (event.shiftKey ? 10 : 1));
   }],
-  [["arrowup", "arrowdown"], "↑, ↓", "Previous or next movie", (key) => list.choose(list.neighbour(key === "arrowup" ? -1 : 1))],
+  [["arrowup", "arrowdown"], "↑, ↓", "Previous or next movie", (key) => list.move(key === "arrowup" ? -1 : 1)],
+  ...list.keys,
   [["[", "]"], "[, ]", "Previous or next axon", (key) => stepAxon(key === "[" ? -1 : 1)],
-  [["delete", "backspace"], "Delete", "Delete the selected tracks, or the last point drawn",
-    () => (sketch.kind ? sketch.takeBack() : $("delete").click())],
+  [["c"], "C", "Next channel, or both", stepChannel],
+  [["delete", "backspace"], "Delete", "Delete the selected tracks, or the last point drawn", () => sketch.turn("undo") || $("delete").click()],
   [["s"], "S", "Split the selected track at this frame", () => $("split").click()],
   [["j"], "J", "Join the selected tracks", () => $("join").click()],
-  [["t"], "T", "Draw a track", () => $("draw").click()],
-  [["enter", "escape"], "Enter, Esc", "Finish or cancel a drawing", (key) => (key === "enter" ? sketch.finish() : sketch.begin(null))],
+  [["t"], "T", "Draw a track", drawTrack],
+  [["enter", "escape"], "Enter, Esc", "Finish or cancel a drawing", (key) => (key === "enter" ? sketch.finish() : sketch.set(null))],
   [["h"], "H", "Hide or show the tracks", () => $("show-tracks").click()],
-  [["+", "=", "-"], "+, −, wheel", "Zoom. Drag to pan", (key) => movieView.zoom(key === "-" ? 1 / 1.4 : 1.4)],
+  [["+", "=", "-"], "+, −, wheel", "Zoom. Drag to pan",
+    (key) => (scene.movie?.kymograph_only ? kymographView : movieView).zoom(key === "-" ? 1 / 1.4 : 1.4)],
   [["f"], "F", "Fit both views", () => $("fit").click()],
   ...sessionKeys,
 ]);
-hideNames();
-await list.start();
+startSession({
+  draw: () => list.update(),
+  current: () => list.current,
+  visit: (key) => list.choose(key),
+  turn: (verb) => sketch.turn(verb),
+});

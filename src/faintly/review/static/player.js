@@ -2,62 +2,86 @@
 
 import { $, clamp, Recent } from "./dom.js";
 import { Greys, levelAndSpread } from "./greys.js";
-import { request } from "./session.js";
+import { notify } from "./notices.js";
+import { Refusal, request } from "./session.js";
 
 const AHEAD = 4;
 const CACHED_BYTES = 2e8;
+const [GREY, GREEN_AND_MAGENTA] = [0x010101, [0x000100, 0x010001]];
 
 export class Player {
-  // `frame` changes only once its picture is ready, so that the tracks never run ahead of it.
-  constructor(shown) {
-    Object.assign(this, { shown, frame: 0, wanted: 0, canvas: document.createElement("canvas") });
+  // `wanted` is the frame that the page names. `frame` follows once its picture is ready, so that
+  // the tracks never run ahead of it. `moved()` is called when either changes, and `channels()`
+  // gives the numbers of those to show.
+  constructor(moved, channels) {
+    Object.assign(this, { moved, channels, frame: 0, wanted: 0 });
+    [this.canvas, this.layer] = [0, 1].map(() => document.createElement("canvas"));
     $("frame").oninput = () => this.seek(Number($("frame").value));
     $("play").onclick = () => (this.playing ? this.pause() : this.play());
     $("low-pass").oninput = $("brightness").oninput = $("average").onchange = () => this.seek(this.wanted);
   }
 
-  open(key, movie) {
+  close() {
     this.pause();
-    const [height, width] = movie.shape ?? [1, 1];
-    const cache = new Recent(Math.max(CACHED_BYTES / (width * height), 2 * AHEAD));
-    Object.assign(this, { key, movie, cache, picture: null, missing: !movie.shape, frame: 0, gamma: null });
-    $("frame").max = movie.frames - 1;
-    $("average").disabled = !movie.shape;
-    return this.seek(0);
+    Object.assign(this, { movie: null, picture: null, frame: 0, wanted: 0, turn: null });
   }
 
-  load(name) {
-    return this.cache.obtain(name, async () => Greys.from(await request(`inputs/${this.key}/${name}`)));
+  open(movie) {
+    if (!this.movie) {
+      const [height, width] = movie.shape ?? [1, 1];
+      const cache = new Recent(Math.max(CACHED_BYTES / (width * height), 4 * AHEAD));
+      Object.assign(this, { cache, missing: false, gammas: [] });
+    }
+    this.movie = movie;
+    $("frame").max = movie.frames - 1;
+    $("average").disabled = !movie.playable;
+    return this.seek(this.wanted);
+  }
+
+  // Return each channel's picture of a frame, or with null of the average.
+  load(frame) {
+    const { key } = this.movie;
+    const fetched = async (channel) => Greys.from(await request(frame === null ? "average" : "frame", { key, channel, frame }));
+    return Promise.all(this.channels().map((channel) => this.cache.obtain(`${channel} ${frame}`, () => fetched(channel))));
   }
 
   async seek(frame) {
+    if (!this.movie) return;
     frame = this.wanted = $("frame").value = clamp(Math.round(frame), 0, this.movie.frames - 1);
-    const [{ movie }, turn] = [this, (this.turn = {})];
-    // Where the movie's file is gone, the average that the run keeps stands in for it.
+    const [{ playable, frames, times_s }, turn] = [this.movie, (this.turn = {})];
+    $("time").textContent = `Frame ${frame}${times_s ? ` · ${times_s[frame].toFixed(1)} s` : ""}`;
+    this.moved();
     const averaged = this.missing || $("average").checked;
-    const greys = movie.shape && await this.load(averaged ? "average" : `frame?frame=${frame}`).catch((error) => {
-      if (averaged || movie !== this.movie) throw error;
-      this.missing = true;
-      Promise.reject(error);
-      return this.load("average");
+    const pictures = playable && await this.load(averaged ? null : frame).catch((error) => {
+      if (averaged || !(error instanceof Refusal)) throw error;
+      // Where the movie's file is gone, the average that the run keeps stands in for it.
+      notify("frames", `${error.message} Its average is shown instead.`);
+      if (turn === this.turn) this.missing = true;
+      return turn === this.turn && this.seek(frame);
     });
     if (turn !== this.turn) return;
-    // Every movie starts with the same dark grey for its background, on which the tracks show.
-    if (greys) this.gamma ??= clamp(Math.log(0.2) / Math.log(levelAndSpread(greys.levels)[0] / 256), 0.55, 1.6);
-    const gamma = this.gamma * 2 ** -$("brightness").value;
-    this.picture = greys && greys.paint(this.canvas, greys.blurred(Number($("low-pass").value)), 0, 255, gamma);
-    Object.assign(this, { frame, averaged: this.missing || averaged });
-    const seconds = movie.interval_s ? ` · ${(frame * movie.interval_s).toFixed(1)} s` : "";
-    $("time").textContent = `Frame ${frame}${seconds}`;
-    this.shown();
-    for (let k = 1; k <= AHEAD && !this.averaged; k++) this.load(`frame?frame=${(frame + k) % movie.frames}`);
+    Object.assign(this, { frame, averaged, picture: pictures && this.paint(pictures) });
+    this.moved();
+    for (let k = 1; k <= AHEAD && playable && !averaged; k++) this.load((frame + k) % frames).catch(() => {});
+  }
+
+  paint(pictures) {
+    Object.assign(this.canvas, { width: pictures[0].width, height: pictures[0].height });
+    const pen = Object.assign(this.canvas.getContext("2d"), { globalCompositeOperation: "lighter" });
+    this.channels().forEach((channel, k) => {
+      // Every movie starts with the same dark grey for its background, on which the tracks show.
+      this.gammas[channel] ??= clamp(Math.log(0.2) / Math.log(levelAndSpread(pictures[k].levels)[0] / 256), 0.55, 1.6);
+      const [gamma, tint] = [this.gammas[channel] * 2 ** -$("brightness").value, pictures.length > 1 ? GREEN_AND_MAGENTA[k] : GREY];
+      pen.drawImage(pictures[k].paint(this.layer, pictures[k].blurred(Number($("low-pass").value)), 0, 255, gamma, tint), 0, 0);
+    });
+    return this.canvas;
   }
 
   async play() {
     const run = (this.playing = {});
     $("play").textContent = "Pause";
     try {
-      while (this.playing === run) {
+      while (this.playing === run && this.movie) {
         const beat = new Promise((resolve) => setTimeout(resolve, 1000 / $("rate").value));
         await Promise.all([this.seek((this.wanted + 1) % this.movie.frames), beat]);
       }

@@ -1,86 +1,138 @@
-// Talking to the server: requests, corrections in order, undo, and the state of the run's files.
+// Talking to the server. `state` is its latest answer, and the pages draw only from that.
+// They never change it: they send an action, and draw the answer.
 
-import { $, toast } from "./dom.js";
+import { $, Recent } from "./dom.js";
+import { hint, notify, withdraw } from "./notices.js";
 
-class Refusal extends Error {}
+class Lost extends Error {}
+export class Refusal extends Error {}
 
-const POLL_MS = 500;
-let queue = Promise.resolve();
-let waiting = 0;
-let pollTimer;
-let listeners;
-let wasStale = false;
+const [POLL_MS, PATIENCE_MS] = [700, 20_000];
+const ACTION_NAMES = {
+  mark: "mark", drop: "drop or restore", cutoff: "cutoff", rank: "re-ranking", accept: "grade",
+  delete: "deletion", split: "split", join: "join", draw: "drawn track", axon: "change of an axon",
+  soma: "soma end", cell_body: "cell body",
+};
+
+export const state = { serial: 0, revision: 0, rows: new Map() };
+const inputs = new Recent(12);
+let [queue, drawn] = [Promise.resolve(), Promise.resolve()];
+let [waiting, lost] = [0, false];
+let page;
 
 export const sessionKeys = [
-  [["^z", "^y"], "Ctrl+Z, Ctrl+Shift+Z", "Undo, redo",
-    (key, event) => $(key === "^y" || event.shiftKey ? "redo" : "undo").click()],
+  [["^z", "^y"], "Ctrl+Z, Ctrl+Shift+Z", "Undo, redo", (key, event) => turn(key === "^y" || event.shiftKey ? "redo" : "undo")],
   [["^s"], "Ctrl+S", "Update the run's files now", () => $("save").click()],
 ];
 
-export async function request(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Refusal("faintly review does not answer. Start it again; what was saved is kept.");
-  });
-  if (!response.ok) throw new Refusal((await response.json()).error);
-  return response;
-}
-
-export const get = async (path, options) => (await request(path, options)).json();
-
-// Send one action after those before it. `asked` may be a function, called when its turn comes.
-export function act(asked) {
-  waiting += 1;
-  const done = queue.then(async () => {
-    const body = JSON.stringify(asked instanceof Function ? asked() : asked);
-    const headers = { "Content-Type": "application/json" };
-    poll();
-    const outcome = await get("actions", { method: "POST", headers, body });
-    if (outcome.action) await listeners.changed(outcome);
-    return outcome;
-  }).finally(() => (waiting -= 1));
-  queue = done.then(show, () => {});
-  return done;
-}
-
-// `changed` is called after each correction, and `written` once the files have caught up.
+// `given.draw()` shows the state. Where the page has a list, `current()` is the key of the input
+// on show and `visit(key)` shows another. `turn(verb)` may take an undo or a redo for itself.
 export async function startSession(given) {
-  listeners = given;
-  for (const action of ["undo", "redo", "save"]) $(action).onclick = () => act({ action });
+  page = given;
+  for (const verb of ["undo", "redo"]) $(verb).onclick = () => turn(verb);
+  $("save").onclick = () => act("Save", { action: "save" });
   addEventListener("beforeunload", (event) => waiting && event.preventDefault());
-  addEventListener("unhandledrejection", (event) => {
-    if (!(event.reason instanceof Refusal)) return;
-    event.preventDefault();
-    toast(event.reason.message);
-  });
-  const [overview, status] = await Promise.all([get("overview"), get("status")]);
-  $("run").textContent = overview.run;
-  $("report").hidden = overview.blind;
-  show(status);
-  return overview;
-}
-
-function show(status) {
-  const settled = status.stale ? "Corrections saved; files follow shortly" : "Files up to date";
-  const text = status.busy ? `${status.busy}…` : (status.problem ?? settled);
-  Object.assign($("status"), { textContent: text, title: text });
-  $("status").classList.toggle("problem", Boolean(status.problem && !status.busy));
-  $("save").classList.toggle("primary", status.stale);
-  for (const verb of ["undo", "redo"]) {
-    const [action] = status[verb];
-    Object.assign($(verb), { disabled: !action, title: action ? `${verb}: ${action}` : "" });
+  addEventListener("unhandledrejection", (event) => (event.preventDefault(), complain(event.reason)));
+  addEventListener("error", (event) => notify("script", `The page has a fault: ${event.message}`));
+  for (;;) {
+    const options = { signal: state.revision ? AbortSignal.timeout(PATIENCE_MS) : null };
+    await get("state", known(), options).then(absorb).then(() => withdraw("state"), (error) => complain(error, "state"));
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
-  if (wasStale && !status.stale) listeners.written();
-  wasStale = status.stale;
-  if (status.stale || status.busy || waiting) poll();
 }
 
-function poll() {
-  clearTimeout(pollTimer);
-  pollTimer = setTimeout(async () => {
-    const before = queue;
-    const status = await get("status");
-    // An answer from before the latest action would undo that action's own.
-    if (before === queue) show(status);
-    else poll();
-  }, POLL_MS);
+function complain(error, topic = error.message) {
+  if (error instanceof Refusal) notify(topic, error.message);
+  else if (!(error instanceof Lost)) reportError(error);
+}
+
+// Return the body of an answer as a blob. A 403 comes from a later review on the same port.
+export async function request(name, query = {}, options = {}) {
+  const asked = new URLSearchParams({ ...query, ...(sessionStorage.blind && { blind: 1 }) });
+  const response = await fetch(`api/${name}?${asked}`, options).catch(() => null);
+  const body = await response?.blob().catch(() => null);
+  if (!body || response.status === 403) {
+    lost = true;
+    showStatus();
+    throw new Lost();
+  }
+  if (!response.ok) throw new Refusal(JSON.parse(await body.text()).error);
+  return body;
+}
+
+export const get = async (...asked) => JSON.parse(await (await request(...asked)).text());
+
+// What the server says of one input, as of the present revision.
+export const details = (key) => inputs.obtain(key, () => get("details", { key }));
+
+// After a lost connection everything is asked for again, as anything may have failed to come.
+const known = () => ({ since: lost ? 0 : state.revision, key: page.current?.() ?? "" });
+
+function absorb({ changes, ...status }) {
+  if (status.serial < state.serial) return;
+  Object.assign(state, status);
+  if (changes && (lost || changes.revision !== state.revision)) {
+    const { rows, keys, input, ...rest } = changes;
+    for (const row of rows) state.rows.set(row.key, row);
+    if (keys) state.rows = new Map(keys.map((key) => [key, state.rows.get(key)]));
+    Object.assign(state, rest);
+    inputs.clear();
+    if (input) inputs.obtain(input.key, async () => input);
+    lost = false;
+    drawn = Promise.resolve().then(page.draw).catch(complain);
+  }
+  showStatus();
+}
+
+// Send one action after those before it, and return what it did, or null where it was refused.
+// `what` names it to the user. `asked` may be a function, which is called when its turn comes.
+export function act(what, asked) {
+  waiting += 1;
+  showStatus();
+  const send = async () => {
+    const body = JSON.stringify(await (asked instanceof Function ? asked() : asked));
+    const { done, ...answer } = await get("actions", known(), { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    absorb(answer);
+    withdraw(what);
+    return done;
+  };
+  const fail = (error) => {
+    notify(what, error instanceof Lost ? `${what} was not confirmed: the connection was lost.` : `${what} was refused. ${error.message}`);
+    return null;
+  };
+  queue = queue.then(send).catch(fail);
+  return queue.then(async (done) => {
+    await drawn;
+    waiting -= 1;
+    showStatus();
+    return done;
+  });
+}
+
+async function turn(verb) {
+  if (page.turn?.(verb)) return;
+  const from = page.current?.();
+  const done = await act(verb === "undo" ? "Undo" : "Redo", () => ({ action: verb, lines: state.lines }));
+  if (!done?.action) return;
+  hint(`${verb === "undo" ? "Undid" : "Redid"} the ${named(done.action)}.`);
+  // Show where it happened, unless the user has moved on meanwhile.
+  if (done.key && from === page.current?.()) page.visit?.(done.key);
+}
+
+const named = (action) => ACTION_NAMES[action] ?? "choice";
+
+function showStatus() {
+  const settled = state.stale ? "Corrections saved; files follow shortly" : "Files up to date";
+  const working = state.busy ? `${state.busy}…` : waiting ? "Saving…" : !state.revision ? "Opening…" : null;
+  const text = lost ? "Not connected" : (working ?? (state.problem ? "Corrections saved; files not updated" : settled));
+  Object.assign($("status"), { textContent: text, title: text });
+  $("status").classList.toggle("problem", lost || Boolean(state.problem && !working));
+  $("lost").hidden = !lost;
+  Object.assign($("problem"), { textContent: state.problem ?? "", hidden: lost || !state.problem });
+  $("save").classList.toggle("primary", Boolean(state.stale));
+  $("run").textContent = state.run ?? "";
+  $("report").hidden = state.blind !== false;
+  for (const verb of ["undo", "redo"]) {
+    Object.assign($(verb), { disabled: !state[verb], title: state[verb] ? `${verb} the ${named(state[verb])}` : "" });
+  }
 }

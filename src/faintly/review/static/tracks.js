@@ -4,6 +4,8 @@ import { clamp, colour } from "./dom.js";
 
 const COLOURS = ["#35e8b0", "#ffb057", "#62b8ff", "#ff8fc7", "#f4e75a", "#c3a1ff"];
 const [SELECTED, UNMEASURED, SPOT] = ["#fff", "#8d979c", colour("kept")];
+const CHANNELS = ["#7dff7d", "#ff8cff"];
+const BRIDGED = [3, 5];
 const TAIL_FRAMES = 20;
 const REACH_PX = 12;
 
@@ -11,7 +13,7 @@ const REACH_PX = 12;
 export function prepared(movie) {
   const tracks = movie.tracks ?? [];
   const middle = (track) => track.distance_px[track.frame.length >> 1] ?? 0;
-  [...tracks].sort((a, b) => a.axon.localeCompare(b.axon) || middle(a) - middle(b)).forEach((track, k) => {
+  [...tracks].sort((a, b) => a.channel - b.channel || a.axon[0] - b.axon[0] || middle(a) - middle(b)).forEach((track, k) => {
     track.colour = track.measures ? COLOURS[k % COLOURS.length] : UNMEASURED;
     track.rowAt = new Map(track.frame.map((frame, row) => [frame, row]));
   });
@@ -23,6 +25,24 @@ export function prepared(movie) {
 export const driftAt = (movie, frame) => movie.drift?.[frame] ?? [0, 0];
 export const shifted = (points, [x, y]) => points.map((point) => [point[0] + x, point[1] + y]);
 
+const onShow = ({ movie, channel }) => movie.tracks.filter((track) => channel === null || track.channel === channel);
+const onAxon = (scene) => onShow(scene).filter((track) => track.axon.includes(scene.movie.axons.indexOf(scene.axon)));
+
+// Where both channels show, a track's colour tells its channel.
+const colourOf = (track, { movie, channel, selection }) => (selection.has(track.id) ? SELECTED
+  : track.measures && channel === null && movie.channels.length > 1 ? CHANNELS[track.channel] : track.colour);
+
+// Stroke the points of a track from one of its rows on: solid where the object was seen, and
+// dashed where it was bridged or the track has no rows.
+function strokeTrack(view, track, points, from, style, width) {
+  const guessed = (row) => track.bridged[row] || track.bridged[row - 1] || track.frame[row] - track.frame[row - 1] > 1;
+  for (let start = 1, end; start < points.length; start = end) {
+    const dashed = Boolean(guessed(from + start));
+    for (end = start + 1; end < points.length && Boolean(guessed(from + end)) === dashed;) end++;
+    view.line(points.slice(start - 1, end), style, width, dashed ? BRIDGED : []);
+  }
+}
+
 // Return part of a track as it lies in one frame, which may have drifted since.
 function trail(movie, track, frame, from = 0, to = track.frame.length) {
   const now = driftAt(movie, frame);
@@ -32,8 +52,10 @@ function trail(movie, track, frame, from = 0, to = track.frame.length) {
   });
 }
 
-const onKymograph = (track) =>
-  track.frame.map((frame, k) => (track.distance_px[k] === null ? null : [track.distance_px[k], frame]));
+function onKymograph(track, { movie, axon }) {
+  const place = movie.axons.indexOf(axon);
+  return track.frame.map((frame, k) => (track.distance_px[k] === null || track.axon[k] !== place ? null : [track.distance_px[k], frame]));
+}
 
 export function drawAxons(view, { movie, frame, axon }) {
   for (const one of movie.axons) {
@@ -43,9 +65,10 @@ export function drawAxons(view, { movie, frame, axon }) {
     const inside = points.filter((point) => view.contains(point));
     if (!inside.length) continue;
     const [start, end] = [inside[0], inside.at(-1)];
-    if (current && one.directed) view.tag("soma", beyond(view, start, end, 24), "#fff", "#171b1e");
+    if (current && one.directed && !movie.cell_body) view.tag("soma", beyond(view, start, end, 24), "#fff", "#171b1e");
     view.tag(one.name, beyond(view, end, start, 18), ...(current ? ["#fff", "#171b1e"] : ["#3a4247"]));
   }
+  if (movie.cell_body) view.tag("cell body", view.toScreen(...shifted([movie.cell_body], driftAt(movie, frame))[0]), "#fff", "#171b1e");
 }
 
 // Return a place for a label, past one end of a line, so that it hides no object.
@@ -58,30 +81,31 @@ function beyond(view, end, other, marginPx) {
   });
 }
 
-export function drawTracks(view, { movie, frame, selection }) {
+export function drawTracks(view, scene) {
+  const { movie, frame, selection } = scene;
   const radius = Math.max(1.3 * movie.width_px * view.scale[0], 5);
   if (movie.spots) {
     const { frame: frames, x, y } = movie.spots;
     view.rings(frames.flatMap((at, k) => (at === frame ? [[x[k], y[k]]] : [])), radius, SPOT, 1.2);
   }
-  for (const track of movie.tracks) {
-    const [row, chosen] = [track.rowAt.get(frame), selection.has(track.id)];
-    if (chosen) view.line(trail(movie, track, frame), SELECTED, 2);
+  for (const track of onShow(scene)) {
+    const [row, chosen, style] = [track.rowAt.get(frame), selection.has(track.id), colourOf(track, scene)];
+    if (chosen) strokeTrack(view, track, trail(movie, track, frame), 0, style, 2);
     if (row === undefined) continue;
-    if (!chosen) view.line(trail(movie, track, frame, Math.max(row - TAIL_FRAMES, 0), row + 1), track.colour, 1.2);
-    const style = chosen ? [SELECTED, 2.5] : [track.colour, 1.2];
-    view.rings([[track.x[row], track.y[row]]], radius, ...style, track.bridged[row] ? [2, 4] : []);
+    const from = Math.max(row - TAIL_FRAMES, 0);
+    if (!chosen) strokeTrack(view, track, trail(movie, track, frame, from, row + 1), from, style, 1.2);
+    // The second channel's ring is the wider, so that both show where two travel together.
+    view.rings([[track.x[row], track.y[row]]], radius + 3 * track.channel, style, chosen ? 2.5 : 1.2, track.bridged[row] ? BRIDGED : []);
   }
 }
 
-export function drawOnKymograph(view, { movie, axon, selection }) {
-  for (const track of movie.tracks.filter((one) => one.axon === axon.name)) {
-    const [points, chosen] = [onKymograph(track), selection.has(track.id)];
+export function drawOnKymograph(view, scene) {
+  for (const track of onAxon(scene)) {
+    const [points, chosen, style] = [onKymograph(track, scene), scene.selection.has(track.id), colourOf(track, scene)];
     if (chosen) view.line(points, "#000a", 6);
-    view.line(points, chosen ? SELECTED : track.colour, chosen ? 2.5 : 1.3);
+    strokeTrack(view, track, points, 0, style, chosen ? 2.5 : 1.3);
     // Rings show where a track begins or ends within the movie, which is where it may be broken.
-    const ends = [points[0], points.at(-1)].filter((end) => end && end[1] % (movie.frames - 1));
-    view.rings(ends, 3, chosen ? SELECTED : track.colour, 1.3);
+    view.rings([points[0], points.at(-1)].filter((end) => end && end[1] % (scene.movie.frames - 1)), 3, style, 1.3);
   }
 }
 
@@ -102,8 +126,9 @@ function nearest(view, point, things, lineOf, reachPx = REACH_PX) {
   return found.filter(([px]) => px <= reachPx).sort((a, b) => a[0] - b[0])[0]?.[1];
 }
 
-export function trackInMovie(view, point, { movie, frame }) {
-  const present = movie.tracks.filter((track) => track.rowAt.has(frame));
+export function trackInMovie(view, point, scene) {
+  const { movie, frame } = scene;
+  const present = onShow(scene).filter((track) => track.rowAt.has(frame));
   const here = (track) => trail(movie, track, frame, track.rowAt.get(frame), track.rowAt.get(frame) + 1);
   return nearest(view, point, present, here, Math.max(1.3 * movie.width_px * view.scale[0], REACH_PX));
 }
@@ -111,5 +136,4 @@ export function trackInMovie(view, point, { movie, frame }) {
 export const axonInMovie = (view, point, { movie, frame }) =>
   nearest(view, point, movie.axons, (axon) => shifted(axon.points, driftAt(movie, frame)));
 
-export const trackInKymograph = (view, point, { movie, axon }) =>
-  nearest(view, point, movie.tracks.filter((track) => track.axon === axon.name), onKymograph);
+export const trackInKymograph = (view, point, scene) => nearest(view, point, onAxon(scene), (track) => onKymograph(track, scene));
