@@ -210,4 +210,4 @@ def test_trackmate_gives_the_spots_of_its_own_export_to_icy(samples):
     )
     spots = [sorted(table[["frame", "x", "y"]].to_numpy().tolist()) for table in (session, export)]
     assert spots[0] == spots[1]
-    assert session.attrs == {"pixel_size_um": None, "interval_s": None}
+    assert session.attrs == {"pixel_size_um": None, "interval_s": None, "converted": False}

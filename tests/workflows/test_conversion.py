@@ -89,7 +89,7 @@ def test_tracks_survive_each_format(tmp_path_factory, kind, points):
     folder = tmp_path_factory.mktemp("tracks")
     tracks = pd.DataFrame(points * 4, columns=["x", "y"])
     tracks["track"], tracks["frame"] = np.divmod(np.arange(len(tracks)), len(tracks) // 2)
-    tracks["frame"] *= 2
+    tracks["frame"] += tracks["frame"] // 2
     write_csv(folder / "in.csv", tracks.assign(movie='a <&"> b.tif'))
     calibration = {"pixel_size_um": 0.16, "interval_s": 0.5} if kind == "trackmate" else {}
     convert(folder / "in.csv", folder / "out", Conversion(to=kind, **calibration))

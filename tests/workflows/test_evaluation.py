@@ -57,7 +57,7 @@ def test_the_border_is_left_out_after_matching():
     result = evaluate(found, truth, within_px=3, border_px=10, image_shape=(100, 200))
     assert (result.matches["x"].tolist(), result.labelled["x"].tolist()) == ([120, 9], [11, 60])
     assert result.hits == 1
-    with pytest.raises(InputError, match="--image-size"):
+    with pytest.raises(InputError, match="`image_shape`"):
         evaluate(found, truth, within_px=3, border_px=10)
 
 

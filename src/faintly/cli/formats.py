@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from faintly.cli.options import image_shape
-from faintly.errors import UsageError
+from faintly.errors import as_flags
 
 app = typer.Typer()
 
@@ -16,7 +16,7 @@ Images = Annotated[
     typer.Option(
         "--images",
         metavar="PATH",
-        help="The images (a folder, quoted glob, list or STAR file), where their size is needed.",
+        help="The images (a folder, quoted glob, list or STAR file), where they are not found.",
     ),
 ]
 ImageSize = Annotated[
@@ -49,33 +49,19 @@ def evaluate(
     overwrite: Replace = False,
 ) -> None:
     """Score picks, spots or tracks against labels."""
-    from faintly.io.atomic import write_bytes
-    from faintly.io.files import check_new
-    from faintly.workflows.evaluate.pipeline import evaluate
-    from faintly.workflows.evaluate.summary import describe, distances_px
+    from faintly.workflows.evaluate.run import describe, evaluate_files
 
-    if plot is not None:
-        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise UsageError(f"{plot}: a plot's name must end in .png, .svg or .pdf.")
-        check_new(plot, [], overwrite=overwrite)
-    elif overwrite:
-        raise UsageError("--overwrite applies only with --plot.")
-    within_px, border_px = distances_px([within, border], found, pixel_size)
-    result = evaluate(
+    result = evaluate_files(
         found,
         truth,
-        within_px=within_px,
-        border_px=border_px,
-        images=_image_paths(images),
+        within=within,
+        border=border,
+        pixel_size=pixel_size,
+        images=images or [],
         image_shape=image_shape(image_size) if image_size else None,
+        plot=plot,
+        overwrite=overwrite,
     )
-    if plot is not None:
-        from faintly.report.precision_recall import draw_precision_recall
-
-        kind = plot.suffix.lower()[1:]
-        write_bytes(
-            plot, draw_precision_recall(result.curve, result.precision, result.recall, kind)
-        )
     typer.echo(json.dumps(result.summary(), indent=2) if as_json else describe(result))
 
 
@@ -105,10 +91,11 @@ def convert(
         int | None, typer.Option(metavar="PX", help="The size of the boxes in box and cbox files.")
     ] = None,
     pixel_size: Annotated[
-        float | None, typer.Option(help="µm, for TrackMate. Default: the run's.")
+        float | None,
+        typer.Option(help="µm, for a table in µm, or for TrackMate in place of the movie's own."),
     ] = None,
     interval: Annotated[
-        float | None, typer.Option(help="Seconds, for TrackMate. Default: the run's.")
+        float | None, typer.Option(help="Seconds, for a table of times, or for TrackMate.")
     ] = None,
     overwrite: Replace = False,
 ) -> None:
@@ -122,13 +109,7 @@ def convert(
         box_px=box,
         pixel_size_um=pixel_size,
         interval_s=interval,
-        images=_image_paths(images),
+        images=tuple(images or ()),
         image_shape=image_shape(image_size) if image_size else None,
     )
-    typer.echo("\n".join(convert(source, target, how, overwrite=overwrite)))
-
-
-def _image_paths(images: list[str] | None) -> tuple[Path, ...]:
-    from faintly.io.inputs import micrograph_sources
-
-    return tuple(source.path for source in micrograph_sources(images or []))
+    typer.echo(as_flags("\n".join(convert(source, target, how, overwrite=overwrite))))

@@ -4,6 +4,7 @@ Readers return centres as the file has them, and `micrograph` where the file nam
 """
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,25 +12,46 @@ import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io import files
+from faintly.io.names import match_names
 from faintly.io.relion import star
-from faintly.io.relion.micrograph_lists import project_root
+from faintly.io.relion.micrograph_lists import listed_files, read_micrographs_star
 from faintly.io.tables.rows import format_rows
 from faintly.model.arrays import FloatArray
 
+SUFFIX_INDEX = "coords_suffix"
 _RELION_NO_SCORE = -999
 _TILT_PICKER_IMAGE = re.compile(r"image \d: *(.+?)(?: columns:.*)?$", re.IGNORECASE)
 
 
-def read_star_picks(path: Path, *, follow_index: bool = True) -> pd.DataFrame | None:
-    """Read a file of picks or particles, or an index of such files. None if it is neither."""
+def read_star_picks(path: Path) -> pd.DataFrame | None:
+    """Read a file of picks or particles. None if it is neither."""
     blocks = star.read_star(path)
     for block in blocks.values():
         if "rlnCoordinateX" in block:
             return _relion_picks(block, path)
-        if "rlnMicrographCoordinates" in block and "rlnMicrographName" in block and follow_index:
-            return _indexed_picks(block, path)
     # RELION writes nothing but `data_` for a micrograph with no picks.
     return None if any(blocks.values()) else pd.DataFrame({"x": [], "y": []})
+
+
+def indexed_files(path: Path) -> dict[Path, str] | None:
+    """Return the files of picks that RELION's index stands for, each with its micrograph's name.
+
+    None if `path` is no index. RELION 3.1's, coords_suffix_*, tells by its name how theirs end.
+    """
+    if path.name.startswith(SUFFIX_INDEX):
+        return _files_by_suffix(path)
+    if path.suffix.lower() != ".star" or not _names_an_index(path):
+        return None
+    for block in star.read_star(path).values():
+        if "rlnMicrographCoordinates" in block and "rlnMicrographName" in block:
+            listed = listed_files(path, block["rlnMicrographCoordinates"])
+            if missing := [name for name, file in listed if not file.is_file()]:
+                raise InputError(
+                    f"{path}: is an index of coordinate files, and {missing[0]} is missing. "
+                    "Run the command from the RELION project's folder."
+                )
+            return dict(zip((file for _, file in listed), block["rlnMicrographName"], strict=True))
+    return None
 
 
 def read_box(path: Path) -> pd.DataFrame:
@@ -143,33 +165,35 @@ def _relion_picks(block: star.Block, path: Path) -> pd.DataFrame:
         raise InputError(f"{path}: holds 3D points. Give positions on a micrograph.")
     table = pd.DataFrame({a: star.numbers(block, f"rlnCoordinate{a.upper()}", path) for a in "xy"})
     if "rlnMicrographName" in block:
-        table.insert(0, "micrograph", _legible(block["rlnMicrographName"]))
+        table.insert(0, "micrograph", block["rlnMicrographName"])
     if "rlnAutopickFigureOfMerit" in block:
         scores = star.numbers(block, "rlnAutopickFigureOfMerit", path)
         table["score"] = np.where(scores == _RELION_NO_SCORE, np.nan, scores)
     return table
 
 
-def _indexed_picks(block: star.Block, path: Path) -> pd.DataFrame:
-    listed, tables = block["rlnMicrographCoordinates"], [pd.DataFrame({"x": [], "y": []})]
-    root = project_root(path, listed[0]) if listed else Path()
-    for name, file in zip(_legible(block["rlnMicrographName"]), listed, strict=True):
-        if not (root / file).is_file():
-            raise InputError(
-                f"{path}: is an index of coordinate files, and {file} is missing. "
-                "Run the command from the RELION project's folder."
-            )
-        picks = read_star_picks(root / file, follow_index=False)
-        if picks is None:
-            raise InputError(f"{root / file}: has no column rlnCoordinateX.")
-        tables.append(picks.assign(micrograph=name))
-    return pd.concat(tables, ignore_index=True)
+def _names_an_index(path: Path) -> bool:
+    """Look at the start alone, so that a large file of particles is parsed only once."""
+    files.check_file(path)
+    with files.reading(path, "STAR"), path.open("rb") as file:
+        return b"rlnMicrographCoordinates" in file.read(2**16).replace(b"\0", b"")
 
 
-def _legible(names: list[str]) -> list[str]:
-    """pandas cannot hold a name that is not UTF-8."""
-    texts = {name: name.encode(errors="replace").decode() for name in set(names)}
-    return [texts[name] for name in names]
+def _files_by_suffix(path: Path) -> dict[Path, str]:
+    listing, ending = files.read_text(path).strip(), path.name.removeprefix(SUFFIX_INDEX)
+    found = (file for file in path.parent.rglob("[!.]*") if file.name.endswith(ending))
+    stems = {
+        file: file.relative_to(path.parent).as_posix().removesuffix(ending)
+        for file in sorted(found, key=files.natural_key)
+        if not file.name.startswith(SUFFIX_INDEX)
+    }
+    if not stems:
+        raise InputError(f"{path}: stands for the files *{ending} below it, and there are none.")
+    names = {}
+    with suppress(InputError, OSError, ValueError):  # the list only adds the images' extensions
+        micrographs = read_micrographs_star(listed_files(path, [listing])[0][1])
+        names = match_names(stems.values(), (source.name for source in micrographs))
+    return {file: names.get(stem, stem) for file, stem in stems.items()}
 
 
 def _registers(rows: list[list[float]], image: str) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,74 +11,60 @@ import pandas as pd
 from faintly.errors import InputError
 from faintly.io import files
 from faintly.io.coordinates import pick_files
-from faintly.io.coordinates.named_images import NamedImages
+from faintly.io.coordinates.conventions import BY_SUFFIX
+from faintly.io.coordinates.typed_positions import Calibration, read_kymobutler, read_typed
 from faintly.io.inputs import expand_glob
-from faintly.io.relion.axes import relion_flips, relion_y
-from faintly.io.tables.typed_tables import WORKBOOKS, read_table
+from faintly.io.tables.typed_tables import WORKBOOKS
 
-# Every column that a result depends on, so that none can be left as text in silence.
-_NUMBERS = (
-    *("x", "y", "score", "kept", "frame", "slice", "box_px", "x_corrected", "y_corrected"),
-    *("bridged", "length_px", "width_px", "brightness", "pixel_size_um", "interval_s"),
-)
-_ALIASES = {
-    "micrograph": (
-        *("movie", "image", "image_name", "micrograph_name", "rlnmicrographname"),
-        *("file", "filename", "file_name"),
-    ),
-    **{
-        axis: (
-            f"{axis}_px",
-            f"{axis}_pixels",
-            f"{axis}_coord",
-            f"{axis}_coordinate",
-            f"rlncoordinate{axis}",
-        )
-        for axis in "xy"
-    },
-    "score": ("confidence", "rlnautopickfigureofmerit"),
-    "frame": ("t",),
-    "track": ("track_id", "particle"),
-}
 _IN_FOLDERS = (".star", ".box", ".cbox", ".coord", ".spi", ".xml", ".roi", ".csv", ".txt", ".zip")
 _RUN_TABLES = ("picks.csv", "tracks.csv", "spots.csv")
+_LARGEST_SNIFFED_BYTES = 2**23
 _PURPOSE = re.compile(r"[_.-](?:autopick|manualpick|automatch|picks|coords|labels|truth|tracks)$")
 
 
-def read_as_written(path: Path | str) -> pd.DataFrame:
-    """Read with no flip. `attrs` tells whether the file is RELION's, and if it `named` its images.
+def read_as_written(path: Path | str, given: Calibration | None = None) -> pd.DataFrame:
+    """Read a file, a folder, a quoted glob or a run, leaving what depends on the images as it is.
 
-    A file that names no image belongs to the one whose name it shares.
+    A file that names no image belongs to the one whose name it shares. `attrs` holds the
+    `convention` for `in_our_terms`, the `files` read, whether they `named` their images, the images
+    `without_rows`, and whether lengths were `converted` to pixels.
     """
-    paths = coordinate_files(Path(path))
-    tables = [_checked(table, file) for file in paths if (table := _read(file)) is not None]
-    if not tables:
+    paths, given = _coordinate_files(Path(path)), given or Calibration()
+    images = {f: n for p in paths for f, n in _or_itself(p).items()}
+    read = ((_read(file, given), file, image) for file, image in images.items())
+    tables = [_checked(table, file, image) for table, file, image in read if table is not None]
+    if not tables and images:
         raise InputError(f"{path}: has no particle coordinates (no column rlnCoordinateX).")
-    kinds = {("frame" in table, "track" in table) for table in tables if len(table)}
-    if len(kinds) > 1:
-        raise InputError(f"{path}: mixes picks, spots and tracks. Give files of one kind.")
-    table = pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+    tables = tables or [_checked(pd.DataFrame({"x": [], "y": [], "micrograph": []}), paths[0], "")]
+    filled = [table for table in tables if len(table)] or tables
+    if len({("frame" in t, "track" in t, t.attrs["convention"]) for t in filled if len(t)}) > 1:
+        raise InputError(f"{path}: mixes picks, spots, tracks or programs. Give files of one kind.")
+    table = pd.concat(filled, ignore_index=True)
     if "kept" in table:
         table["kept"] = table["kept"].fillna(1).astype(bool)
     table.attrs = {
-        "relion": files.suffix(paths[0]) == ".star",
+        "convention": filled[0].attrs["convention"],
+        "files": _Shared([*paths, *images]),
         "named": len(tables) > 1 or tables[0].attrs["named"],
-        "without_rows": [name for table in tables for name in table.attrs["without_rows"]],
+        "without_rows": _Shared(name for table in tables for name in table.attrs["without_rows"]),
+        "converted": any(table.attrs["converted"] for table in tables),
     }
     return table
 
 
-def across_relion(table: pd.DataFrame, images: NamedImages) -> pd.DataFrame:
-    """Turn RELION's y into ours, or ours into RELION's."""
-    y = table["y"].to_numpy(copy=True)
-    for name, rows in table.groupby("micrograph").indices.items():
-        if relion_flips(full_name := images.full_name(str(name))):
-            height_px, _ = images.shape(str(name), "because RELION reads a TIFF upside down")
-            y[rows] = relion_y(y[rows], full_name, height_px)
-    return table.assign(y=y)
+class _Shared(tuple[Any, ...]):
+    """pandas copies `attrs` deeply at every step, which for 10,000 files would take minutes."""
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
-def coordinate_files(path: Path) -> list[Path]:
+def _or_itself(path: Path) -> dict[Path, str]:
+    indexed = pick_files.indexed_files(path)
+    return {path: ""} if indexed is None else indexed
+
+
+def _coordinate_files(path: Path) -> list[Path]:
     if (path / "run.json").is_file():
         tables = [path / name for name in _RUN_TABLES if (path / name).is_file()]
         if not tables:
@@ -92,7 +79,7 @@ def coordinate_files(path: Path) -> list[Path]:
     )
     if path.is_dir():
         paths = [p for p in paths if p.suffix.lower() in _IN_FOLDERS and p.is_file()]
-        paths = [p for p in paths if not p.name.startswith("coords_suffix")]
+        paths = [p for p in paths if not p.name.startswith(pick_files.SUFFIX_INDEX)]
         paths = [p for p in paths if p.suffix.lower() not in (".txt", ".zip")] or paths  # notes
     kinds = sorted({p.suffix.lower() for p in paths})
     if len(kinds) > 1:
@@ -102,7 +89,7 @@ def coordinate_files(path: Path) -> list[Path]:
     return paths
 
 
-def _read(path: Path) -> pd.DataFrame | None:
+def _read(path: Path, given: Calibration) -> pd.DataFrame | None:
     match path.suffix.lower():
         case ".star":
             return pick_files.read_star_picks(path)
@@ -113,46 +100,36 @@ def _read(path: Path) -> pd.DataFrame | None:
         case ".xml":
             from faintly.io.coordinates.track_files import read_track_xml
 
-            return read_track_xml(path).rename(columns={"movie": "micrograph"})
+            return read_track_xml(path, given).rename(columns={"movie": "micrograph"})
         case ".roi" | ".zip":
             from faintly.io.coordinates.rois import read_points
 
             return read_points(path)
         case kind if kind in WORKBOOKS or kind in (".xls", ".ods", ".numbers"):
-            return _read_typed(path)
+            return read_typed(path, given)
     if files.suffix(path) in files.IMAGE and files.suffix(path) not in files.SPIDER:
         raise InputError(f"{path}: is an image, not a file of coordinates.")
-    return _read_text(path)
+    return _read_text(path, given)
 
 
-def _read_text(path: Path) -> pd.DataFrame:
-    start = (
-        ""
-        if path.suffix.lower() == ".csv" and files.check_file(path) > 2**20
-        else files.read_text(path)
-    )
-    if path.suffix.lower() != ".csv" and (
-        re.match(r"\s*;", start) or path.suffix.lower() == ".spi"
-    ):
+def _read_text(path: Path, given: Calibration) -> pd.DataFrame:
+    is_csv = path.suffix.lower() == ".csv"
+    if is_csv and files.check_file(path) > _LARGEST_SNIFFED_BYTES:
+        return read_typed(path, given)
+    text = files.read_text(path)
+    if not is_csv and (re.match(r"\s*;", text) or path.suffix.lower() == ".spi"):
         return pick_files.read_spider_document(path)
-    if re.fullmatch(r"[-+\d.eE\s,;]*", start) and (start or path.suffix.lower() != ".csv"):
+    if re.fullmatch(r"[-+\d.eE\s,;]*", text) and (text or not is_csv):
         return pick_files.read_bare_centres(path)
-    return _read_typed(path)
+    if tracks := re.findall(r"t \[pixel\] #(\d{1,5})", text[: 2**17]):
+        return read_kymobutler(path, int(tracks[-1]), given)
+    return read_typed(path, given)
 
 
-def _read_typed(path: Path) -> pd.DataFrame:
-    table = read_table(
-        path, required=("x", "y"), numbers=_NUMBERS, aliases=_ALIASES, guess_numbers=True
-    )
-    if "slice" in table and "frame" not in table:  # Fiji's measurements, which count from 1
-        table["frame"] = table.pop("slice") - 1
-    table.attrs["lines"] = True
-    return table
-
-
-def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Refuse impossible rows, and give each column its type."""
-    place = "line" if table.attrs.get("lines") else "row"
+def _checked(table: pd.DataFrame, path: Path, image: str) -> pd.DataFrame:
+    """Refuse impossible rows, and give each column its type. An index may have named the image."""
+    attrs, table.attrs = table.attrs, {}
+    place = "line" if attrs.get("lines") else "row"
     table.index += place == "row"
     blank = [
         name for name in ("micrograph", "track") if name in table and (table[name] == "").all()
@@ -162,8 +139,9 @@ def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
         if wrong.any():
             raise InputError(f"{path}: {place} {wrong.idxmax()}: {name}.")
     named = "micrograph" in table
-    own_name = _PURPOSE.sub("", str(path.with_suffix("")))
-    names = table.pop("micrograph") if named else own_name
+    own_name = image or _PURPOSE.sub("", str(path.with_suffix("")))
+    written = table.pop("micrograph") if named else own_name
+    names = image or written
     table.insert(0, "micrograph", pd.Series(names, table.index, dtype=object))
     table = table.astype({"x": float, "y": float} | ({"frame": int} if "frame" in table else {}))
     if "track" in table and "frame" in table:
@@ -172,7 +150,12 @@ def _checked(table: pd.DataFrame, path: Path) -> pd.DataFrame:
             table["track"] = numbers.astype(int).take(codes)
     else:
         table = table.drop(columns="track", errors="ignore")
-    table.attrs = {"named": named, "without_rows": [] if len(table) or named else [own_name]}
+    table.attrs = {
+        "convention": attrs.get("convention", BY_SUFFIX.get(path.suffix.lower())),
+        "named": named or bool(image),
+        "without_rows": [] if len(table) or named else [own_name],
+        "converted": attrs.get("converted", False),
+    }
     return table
 
 

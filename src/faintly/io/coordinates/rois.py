@@ -16,6 +16,7 @@ from roifile import ROI_OPTIONS, ROI_TYPE, ImagejRoi
 
 from faintly.errors import InputError
 from faintly.io import files, limits
+from faintly.io.coordinates.conventions import IMAGEJ_POINTS
 from faintly.model.arrays import FloatArray
 
 logging.getLogger("roifile").addHandler(logging.NullHandler())
@@ -37,20 +38,25 @@ def read_lines(path: Path | str) -> dict[str, FloatArray]:
 
 
 def read_points(path: Path) -> pd.DataFrame:
-    """Return point selections, with their frames, and their tracks where named `track-N`."""
+    """Return point selections, and their tracks where named `track-N`.
+
+    A point has either a `frame`, or a `plane`: its index in the whole stack, and otherwise -1.
+    """
     tables = []
     for name, roi, points in _read(path, (ROI_TYPE.POINT,), "a point. Use the multi-point tool"):
-        table = pd.DataFrame(points, columns=["x", "y"])
-        table["frame"] = roi.t_position or roi.position or roi.z_position
-        if roi.counter_positions is not None and roi.counter_positions.any():
-            table["frame"] = roi.counter_positions.astype(int)
+        frame, own = roi.t_position or roi.z_position, roi.counter_positions
+        planes = own.astype(int) if own is not None and own.any() else roi.position
         named = _TRACK_NAME.fullmatch(name)
-        tables.append(table.assign(track=named[1] if named else ""))
+        table = pd.DataFrame(points, columns=["x", "y"])
+        tables.append(table.assign(frame=frame, plane=planes, track=named[1] if named else ""))
     table = pd.concat(tables, ignore_index=True)
-    if not table["frame"].any():
+    if not table[["frame", "plane"]].any(axis=None):
         return table[["x", "y"]]
-    table["frame"] = (table["frame"] - 1).clip(lower=0)
-    return table if (table["track"] != "").all() else table.drop(columns="track")
+    table["plane"] -= 1
+    table["frame"] = table["plane"].where(table["plane"] >= 0, (table["frame"] - 1).clip(lower=0))
+    table = table if (table["track"] != "").all() else table.drop(columns="track")
+    table.attrs["convention"] = IMAGEJ_POINTS
+    return table
 
 
 def line_rois(lines: Mapping[str, FloatArray]) -> bytes:
@@ -59,16 +65,15 @@ def line_rois(lines: Mapping[str, FloatArray]) -> bytes:
 
 
 def track_rois(tracks: pd.DataFrame) -> bytes:
-    """Return a RoiSet.zip with a multi-point selection for each track, each point on its frame."""
-    selections, points, frames = (
-        [],
-        tracks[["x", "y"]].to_numpy(),
-        tracks["frame"].to_numpy(np.uint32),
-    )
+    """Return a RoiSet.zip with a multi-point selection for each track.
+
+    The column `plane` has each point's index in the whole stack, from 0.
+    """
+    selections, points, planes = [], tracks[["x", "y"]].to_numpy(), tracks["plane"].to_numpy("u4")
     for track, rows in tracks.groupby("track").indices.items():
         roi = _roi(f"track-{track}", points[rows], ROI_TYPE.POINT)
         roi.counters = np.zeros(len(rows), np.uint8)
-        roi.counter_positions = frames[rows] + 1
+        roi.counter_positions = planes[rows] + 1
         selections.append(roi)
     return _roi_set(selections)
 

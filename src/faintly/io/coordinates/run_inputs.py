@@ -24,7 +24,9 @@ def read_run_inputs(path: Path) -> pd.DataFrame | None:
         if is_ours and (folder / "run.json").is_file() and listing.is_file():
             table = read_table(listing, required=(column, "status"), numbers=_NUMBERS)
             finished = table[~table["status"].str.startswith(("failed", "skipped"))]
-            return finished.set_index(column).reindex(columns=list(_NUMBERS))
+            return (
+                finished.drop_duplicates(column).set_index(column).reindex(columns=list(_NUMBERS))
+            )
     return None
 
 

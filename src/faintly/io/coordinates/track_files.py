@@ -1,235 +1,172 @@
-"""Tracks as XML: TrackMate's sessions and exports, the ISBI 2012 challenge's format, and Icy's."""
+"""Read tracks from XML: TrackMate's sessions and exports, the ISBI 2012 challenge's, and Icy's."""
 
 import math
-import re
-import xml.etree.ElementTree as ET
-from collections.abc import Iterator
-from itertools import chain
+from collections import defaultdict
+from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
+from xml.parsers import expat
 
 import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io import files, limits
+from faintly.io.coordinates.typed_positions import Calibration, in_pixels
 from faintly.io.images import units
-from faintly.io.tables.rows import filled
-from faintly.model.arrays import AnyArray, IntArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
-_FEATURES = {
-    "SpotFeatures": {
-        "QUALITY": "QUALITY",
-        "POSITION_X": "POSITION",
-        "POSITION_Y": "POSITION",
-        "POSITION_Z": "POSITION",
-        "POSITION_T": "TIME",
-        "FRAME": "NONE",
-        "RADIUS": "LENGTH",
-        "VISIBILITY": "NONE",
-    },
-    "EdgeFeatures": {"SPOT_SOURCE_ID": "NONE", "SPOT_TARGET_ID": "NONE", "LINK_COST": "NONE"},
-    "TrackFeatures": {"TRACK_ID": "NONE", "TRACK_INDEX": "NONE"},
-}
-# These hold only numbers, and there may be millions, so they are not built as elements.
-_DETECTION = '<detection t="%d" x="%.10g" y="%.10g" z="0" />'
-_SPOT = (
-    '<Spot ID="%d" name="ID%d" POSITION_X="%.10g" POSITION_Y="%.10g" POSITION_Z="0" FRAME="%d" '
-    'POSITION_T="%.10g" QUALITY="%.10g" RADIUS="%.10g" VISIBILITY="1" />'
-)
-_EDGE = '<Edge SPOT_SOURCE_ID="%d" SPOT_TARGET_ID="%d" LINK_COST="0" />'
-_Children = dict[ET.Element, str]
+_SPOT = itemgetter("ID", "FRAME", "POSITION_X", "POSITION_Y", "POSITION_Z")
+_EDGE = itemgetter("SPOT_SOURCE_ID", "SPOT_TARGET_ID")
+_DETECTION = itemgetter("t", "x", "y")
+_PLACE = ["frame", "x", "y", "z"]
 
 
-def read_track_xml(path: Path) -> pd.DataFrame:
+@dataclass(frozen=True, eq=False)
+class _Document:
+    """`links` are a session's edges or an export's detections, and `others` the other elements.
+
+    Each of those has its attributes, and the count of links before it.
+    """
+
+    root: str
+    spots: FloatArray
+    links: FloatArray
+    others: dict[str, list[tuple[dict[str, str], int]]]
+
+    def first(self, tag: str) -> dict[str, str]:
+        return self.others[tag][0][0] if tag in self.others else {}
+
+    def owners(self, tag: str) -> IntArray:
+        """Return, for each link, which `tag` element holds it."""
+        starts = [start for _, start in self.others.get(tag, [])]
+        return np.searchsorted(starts, np.arange(len(self.links)), side="right") - 1
+
+
+def read_track_xml(path: Path, given: Calibration) -> pd.DataFrame:
     """Return track, frame, x and y in pixels, with any calibration in columns of its own."""
     limits.check_count(path, files.check_file(path), limits.MAX_TABLE_BYTES, "bytes")
     with files.reading(path, "TrackMate or ISBI XML"):
-        root = ET.parse(path).getroot()
-        table = _trackmate(root, path) if root.tag == "TrackMate" else _detections(root, path)
-    if table["z"].nunique() > 1:
+        document = _parse(path)
+        read = _session if document.root == "TrackMate" else _detections
+        table, unit = read(document, path)
+    if table.pop("z").nunique() > 1:
         raise InputError(f"{path}: holds 3D tracks. Track in one plane or in a projection.")
-    return table.drop(columns="z")
+    if (unit or "pixel").strip().lower() in ("pixel", "pixels", "px"):
+        return table
+    if math.isnan(unit_um := units.micrometres_in(unit)):
+        raise InputError(f"{path}: gives positions in {unit}, and no pixel size.")
+    return in_pixels(table, unit_um, given, path)
 
 
-def isbi_xml(tracks: pd.DataFrame) -> bytes:
-    """Return the challenge's format, for tracks that are sorted by track and frame."""
-    root = ET.Element("root")
-    contest = _add(root, "TrackContestISBI2012", SNR="?", density="?", scenario="?")
-    columns = [tracks[name].to_numpy() for name in ("frame", "x", "y")]
-    children = {
-        _add(contest, "particle"): _lines(_DETECTION, columns, rows)
-        for rows in tracks.groupby("track").indices.values()
-    }
-    return _document(root, children)
+def _parse(path: Path) -> _Document:
+    """Keep only the numbers of the many small elements: a tree of them is twice as slow."""
+    spots, links, others = list[str](), list[str](), defaultdict(list)
 
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        if tag == "Spot":
+            spots.extend(_SPOT(attributes))
+        elif tag == "Edge":
+            links.extend(_EDGE(attributes))
+        elif tag == "detection":
+            links.extend((*_DETECTION(attributes), attributes.get("z", "0")))
+        else:
+            others[tag].append((attributes, len(links)))
 
-def trackmate_xml(
-    tracks: pd.DataFrame,
-    movie: Path,
-    *,
-    pixel_size_um: float | None = None,
-    interval_s: float | None = None,
-) -> bytes:
-    """Return a session that TrackMate loads. It wants positions in the movie's own units."""
-    scale, step = pixel_size_um or 1.0, interval_s or 1.0
-    tracks = tracks.reset_index(drop=True)
-    root = ET.Element("TrackMate", version="7.0.0")
-    model = _add(
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with path.open("rb") as file:
+        while piece := file.read(2**20):
+            parser.Parse(piece)
+    parser.Parse(b"", True)
+    root = next(iter(others))
+    width = 2 if root == "TrackMate" else 4
+    counted = {tag: [(a, start // width) for a, start in found] for tag, found in others.items()}
+    return _Document(
         root,
-        "Model",
-        spatialunits="micron" if pixel_size_um else "pixel",
-        timeunits="sec" if interval_s else "frame",
+        np.array(spots, float).reshape(-1, 5),
+        np.array(links, float).reshape(-1, width),
+        counted,
     )
-    _declare_features(model)
-    children = _add_spots(model, tracks, scale, step) | _add_tracks(model, tracks)
-    # Where the movie's size is unknown, the tracks' extent stands in for it.
-    most = tracks.reindex(columns=["x", "y", "frame", "image_width_px", "image_height_px"]).max()
-    x, y, frame, known_width, known_height = most.fillna(0).astype(int)
-    width, height, frames = known_width or x + 1, known_height or y + 1, frame + 1
-    settings = _add(root, "Settings")
-    place = {"filename": movie.name, "folder": movie.parent}
-    sizes = {"width": width, "height": height, "nslices": 1, "nframes": frames}
-    steps = {"pixelwidth": scale, "pixelheight": scale, "voxeldepth": 1.0, "timeinterval": step}
-    _add(settings, "ImageData", **place, **sizes, **steps)
-    ends = {"xend": width - 1, "yend": height - 1, "zend": 0, "tend": frames - 1}
-    _add(settings, "BasicSettings", xstart=0, ystart=0, zstart=0, tstart=0, **ends)
-    _add(settings, "InitialSpotFilter", feature="QUALITY", value=0.0, isabove="true")
-    for name in ("SpotFilterCollection", "TrackFilterCollection"):
-        _add(settings, name)
-    _add(root, "GUIState", state="ConfigureViews")
-    return _document(root, children)
 
 
-def _detections(root: ET.Element, path: Path) -> pd.DataFrame:
-    if root.tag != "Tracks" and not {child.tag for child in root} & {
-        "TrackContestISBI2012",
-        "trackgroup",
-    }:
+def _detections(document: _Document, path: Path) -> tuple[pd.DataFrame, str | None]:
+    if not {"Tracks", "TrackContestISBI2012", "trackgroup"} & document.others.keys():
         raise InputError(f"{path}: is XML, but not tracks from TrackMate, Icy or the ISBI scorer.")
-    if not _in_pixels(root.get("spaceUnits")):
-        raise InputError(
-            f"{path}: gives positions in {root.get('spaceUnits')} and no pixel size. "
-            "Give the session file that TrackMate's Save button writes."
-        )
-    rows = [
-        (track, *(float(spot.attrib[name]) for name in "txy"), float(spot.get("z", 0)))
-        for track, particle in enumerate([*root.iter("particle"), *root.iter("track")])
-        for spot in particle.iter("detection")
-    ]
-    return pd.DataFrame(rows, columns=["track", "frame", "x", "y", "z"])
+    table, about = pd.DataFrame(document.links, columns=_PLACE), document.first("Tracks")
+    table.insert(0, "track", document.owners("track" if "track" in document.others else "particle"))
+    unit = about.get("spaceUnits")
+    return _calibrated(table, None, unit, about.get("frameInterval"), about.get("timeUnits")), unit
 
 
-def _trackmate(root: ET.Element, path: Path) -> pd.DataFrame:
-    model, image = (
-        next((element.attrib for element in root.iter(tag)), {}) for tag in ("Model", "ImageData")
-    )
-    if "pixelwidth" not in image and not _in_pixels(model.get("spatialunits")):
-        raise InputError(f"{path}: gives positions in {model['spatialunits']} and no pixel size.")
-    table = pd.DataFrame(_unbranched(root), columns=["track", "frame", "x", "y", "z"])
+def _session(document: _Document, path: Path) -> tuple[pd.DataFrame, str | None]:
+    model, image = document.first("Model"), document.first("ImageData")
+    table, unit = _unbranched(document), model.get("spatialunits")
     table["x"] /= float(image.get("pixelwidth", 1))
     table["y"] /= float(image.get("pixelheight", 1))
+    table = table.assign(movie=image["filename"]) if image.get("filename") else table
+    width, step = image.get("pixelwidth"), image.get("timeinterval")
+    return _calibrated(table, width, unit, step, model.get("timeunits")), None if width else unit
+
+
+def _calibrated(
+    table: pd.DataFrame,
+    width: str | None,
+    unit: str | None,
+    step: str | None,
+    time_unit: str | None,
+) -> pd.DataFrame:
     known = {
-        "movie": image.get("filename"),
-        "pixel_size_um": units.pixel_size_um(image.get("pixelwidth"), model.get("spatialunits")),
-        "interval_s": units.interval_s(image.get("timeinterval"), model.get("timeunits")),
+        "pixel_size_um": units.pixel_size_um(width, unit),
+        "interval_s": units.interval_s(step, time_unit),
     }
-    if known["pixel_size_um"] is None and known["interval_s"] == 1:
+    if math.isnan(units.micrometres_in(unit)) and known["interval_s"] == 1:
         del known["interval_s"]  # what TrackMate writes for a movie with no calibration at all
     return table.assign(**{name: value for name, value in known.items() if value})
 
 
-def _unbranched(root: ET.Element) -> Iterator[tuple[int, float, float, float, float]]:
-    """Yield the visible tracks' rows. At a split or a merge, the nearest branch goes on."""
-    names = ("FRAME", "POSITION_X", "POSITION_Y", "POSITION_Z")
-    spots = {s.get("ID"): [float(s.attrib[name]) for name in names] for s in root.iter("Spot")}
-    tracks = {int(track.attrib["TRACK_ID"]): track for track in root.iter("Track")}
-    visible = {int(entry.attrib["TRACK_ID"]) for entry in root.iter("TrackID")}
-    spare_id = max(tracks, default=0) + 1
-    for track_id in sorted(
-        tracks.keys() & visible if root.findall(".//FilteredTracks") else tracks
-    ):
-        ends = ("SPOT_SOURCE_ID", "SPOT_TARGET_ID")
-        edges = [
-            sorted(map(e.get, ends), key=spots.__getitem__) for e in tracks[track_id].iter("Edge")
-        ]
-        following, followers = {}, set()
-        for first, second in sorted(edges, key=lambda e: math.dist(spots[e[0]], spots[e[1]])):
-            if (
-                first not in following
-                and second not in followers
-                and spots[first][0] < spots[second][0]
-            ):
-                following[first] = second
-                followers.add(second)
-        starts = sorted(
-            {spot for edge in edges for spot in edge} - followers, key=spots.__getitem__
-        )
-        for branch, spot in enumerate(starts):
-            while spot is not None:
-                frame, x, y, z = spots[spot]
-                yield spare_id + branch - 1 if branch else track_id, frame, x, y, z
-                spot = following.get(spot)
-        spare_id += max(0, len(starts) - 1)
+def _unbranched(document: _Document) -> pd.DataFrame:
+    """Return the visible tracks. At a split or a merge, the nearest branch goes on."""
+    order = np.lexsort(document.spots.T[:0:-1])  # by frame, so that an edge's first end is earlier
+    ids, places = document.spots[order, 0], document.spots[order, 1:]
+    ends = pd.Index(ids).get_indexer(document.links.ravel()).reshape(-1, 2)
+    if (ends < 0).any():
+        raise ValueError("an edge joins a spot that is not listed")
+    numbers, shown = (
+        np.array([int(entry["TRACK_ID"]) for entry, _ in document.others.get(tag, [])], int)
+        for tag in ("Track", "TrackID")
+    )
+    owners = numbers[document.owners("Track")]
+    visible = np.isin(owners, shown) | ("FilteredTracks" not in document.others)
+    first, second = np.sort(ends[visible], axis=1).T
+    track = np.zeros(len(ids), int)
+    track[first] = track[second] = owners[visible]
+
+    start, kept = np.arange(len(ids)), _one_to_one(first, second, places)
+    start[second[kept]] = first[kept]
+    while not np.array_equal(start, further := start[start]):
+        start = further
+    spots = np.unique(np.r_[first, second])
+    starts = np.unique(start[spots])
+    starts = starts[np.argsort(track[starts], kind="stable")]
+    branches = starts[1:][np.diff(track[starts]) == 0]
+    track[branches] = numbers.max(initial=0) + 1 + np.arange(len(branches))
+    spots = spots[np.argsort(track[start[spots]], kind="stable")]
+    return pd.DataFrame(
+        {"track": track[start[spots]], **dict(zip(_PLACE, places[spots].T, strict=True))}
+    )
 
 
-def _in_pixels(unit: str | None) -> bool:
-    return (unit or "pixel").strip().lower() in ("pixel", "pixels", "px")
-
-
-def _declare_features(model: ET.Element) -> None:
-    declarations = _add(model, "FeatureDeclarations")
-    for group, features in _FEATURES.items():
-        parent = _add(declarations, group)
-        for name, dimension in features.items():
-            whole = str(dimension == "NONE" and name != "LINK_COST").lower()
-            labels = {"feature": name, "name": name.capitalize(), "shortname": name.capitalize()}
-            _add(parent, "Feature", **labels, dimension=dimension, isint=whole)
-
-
-def _add_spots(model: ET.Element, tracks: pd.DataFrame, scale: float, step: float) -> _Children:
-    spots, ids = _add(model, "AllSpots", nspots=len(tracks)), np.arange(len(tracks))
-    known = tracks.reindex(columns=["frame", "x", "y", "score", "length_px"])
-    frame, x, y, score, length_px = known.fillna({"score": 0, "length_px": 5}).to_numpy(float).T
-    columns = [ids, ids, x * scale, y * scale, frame, frame * step, score, length_px * scale / 2]
-    return {
-        _add(spots, "SpotsInFrame", frame=number): _lines(_SPOT, columns, rows)
-        for number, rows in tracks.groupby("frame").indices.items()
-    }
-
-
-def _add_tracks(model: ET.Element, tracks: pd.DataFrame) -> _Children:
-    everything, visible = _add(model, "AllTracks"), _add(model, "FilteredTracks")
-    children: _Children = {}
-    for track, rows in tracks.groupby("track").indices.items():
-        if len(rows) > 1:  # a lone spot is no track to TrackMate
-            labels = {"name": f"Track_{track}", "TRACK_ID": track, "TRACK_INDEX": len(children)}
-            _add(visible, "TrackID", TRACK_ID=track)
-            edges = _lines(_EDGE, [rows[:-1], rows[1:]], slice(None))
-            children[_add(everything, "Track", **labels)] = edges
-    return children
-
-
-def _lines(element: str, columns: list[AnyArray], rows: IntArray | slice) -> str:
-    return filled(f"\n        {element}", *(column[rows].tolist() for column in columns))
-
-
-def _add(parent: ET.Element, tag: str, **attributes: object) -> ET.Element:
-    texts = {
-        name: f"{value:.10g}" if isinstance(value, float) else _legal(str(value))
-        for name, value in attributes.items()
-    }
-    return ET.SubElement(parent, tag, texts)
-
-
-def _legal(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", "?", text)
-
-
-def _document(root: ET.Element, children: _Children) -> bytes:
-    """Serialise a tree, with each of some empty elements' children given as text."""
-    ET.indent(root)
-    for parent in children:
-        parent.text = "\0"  # which no attribute holds
-    parts = ET.tostring(root, encoding="UTF-8", xml_declaration=True).split(b"\0")
-    inner = (f"{children[parent]}\n      ".encode() for parent in root.iter() if parent in children)
-    return b"".join(chain.from_iterable(zip(parts, [*inner, b"\n"], strict=True)))
+def _one_to_one(first: IntArray, second: IntArray, places: FloatArray) -> BoolArray:
+    """Choose edges, the shortest first, so that no spot has two before it or two after it."""
+    forward = places[first, 0] < places[second, 0]
+    kept = forward & (np.bincount(first)[first] == 1) & (np.bincount(second)[second] == 1)
+    rivals = np.flatnonzero(forward & ~kept)
+    lengths = np.linalg.norm(places[first[rivals]] - places[second[rivals]], axis=1)
+    left, reached = set(), set()
+    for edge in rivals[np.argsort(lengths, kind="stable")]:
+        if first[edge] not in left and second[edge] not in reached:
+            kept[edge] = True
+            left.add(first[edge])
+            reached.add(second[edge])
+    return kept

@@ -169,15 +169,15 @@ def write_imagej(
     shape: tuple[int, ...] | None = None,
     dtype: Any = None,
 ) -> None:
-    """Write a (y, x) image or a (t, y, x) movie. An iterator needs `shape` and `dtype`."""
+    """Write (y, x), (t, y, x) or (t, channel, y, x). An iterator needs `shape` and `dtype`."""
     if shape is None:
         frames = np.asarray(frames)
         shape, dtype = frames.shape, frames.dtype
     stored = np.dtype(dtype if np.dtype(dtype) in (np.uint8, np.uint16) else np.float32)
-    planes = np.asarray(frames)[None] if len(shape) == 2 else frames
+    planes = frames.reshape(-1, *shape[-2:]) if isinstance(frames, np.ndarray) else frames
     tags = {"finterval": interval_s, "unit": pixel_size_um and "um"}
     per_um = 1 / (pixel_size_um or 1)
-    shape = (math.prod(shape[:-2]), 1, *shape[-2:])
+    shape = shape if len(shape) == 4 else (math.prod(shape[:-2]), 1, *shape[-2:])
     _write(path, (np.asarray(p, stored) for p in planes), shape, stored, (per_um, per_um), tags)
 
 

@@ -19,7 +19,12 @@ _WORDS = 38
 def is_spider(path: Path) -> bool:
     """SPIDER files take any extension that their owner likes, so the header has to tell."""
     kind = files.suffix(path)
-    return kind in files.SPIDER or (kind not in files.MRC and _header(path) is not None)
+    return kind in files.SPIDER or (kind not in files.MRC and is_spider_image(path))
+
+
+def is_spider_image(path: Path) -> bool:
+    """Go by the header alone: SPIDER's documents have the same extension as its images."""
+    return _header(path) is not None
 
 
 def open_spider(path: Path) -> tuple[FileArray, float | None]:
@@ -42,7 +47,7 @@ def open_spider(path: Path) -> tuple[FileArray, float | None]:
 
 
 def _header(path: Path) -> AnyArray | None:
-    files.check_file(path)
+    files.check_file(path, allow_empty=True)
     with files.reading(path, "SPIDER"), path.open("rb") as stream:
         raw = stream.read(4 * _WORDS).ljust(4 * _WORDS, b"\xff")
     for order in "<>":

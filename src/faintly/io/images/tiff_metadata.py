@@ -70,7 +70,8 @@ def _sizes(width: object, height: object, unit: object) -> _Sizes:
     return units.pixel_size_um(width, unit), units.pixel_size_um(height, unit)
 
 
-def _steps(page: Any) -> list[float]:
+def resolution_steps(page: Any) -> list[float]:
+    """Return a pixel's width and height in the unit of the resolution tags, or 0."""
     ratios = (page.tags.valueof(name, (0, 0)) for name in ("XResolution", "YResolution"))
     return [length / pixels if pixels else 0 for pixels, length, *_ in ratios]
 
@@ -80,13 +81,13 @@ def _plain_sizes(page: Any) -> _Sizes:
         width, height = map(page.tags.valueof, _DM_SCALE_TAGS)
         return _sizes(width, height, page.tags.valueof(_DM_UNIT_TAGS[0]))
     unit_um, finest_um = _FINEST_PRINT_UM.get(getattr(page.resolutionunit, "name", ""), (0, 0))
-    width, height = (step * unit_um for step in _steps(page))
+    width, height = (step * unit_um for step in resolution_steps(page))
     return _sizes(width, height, "um") if width < finest_um else (None, None)
 
 
 def _imagej(stack: Stack, file: tifffile.TiffFile) -> Stack:
     tags = file.imagej_metadata or {}
-    width, height = _steps(file.pages.first)
+    width, height = resolution_steps(file.pages.first)
     unit = tags.get("unit")
     return replace(
         stack,

@@ -6,8 +6,10 @@ import re
 import unicodedata
 import warnings
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from itertools import product, takewhile, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,21 @@ _PLAIN_NUMBER = r"|-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[-+]?\d+)?"  # 007 is a na
 _SAMPLED_LINES = 1000
 
 
+@dataclass(frozen=True)
+class _Header:
+    """`cells` are the header as written, and `below` are the rows that continue it."""
+
+    line: int
+    separator: str
+    cells: list[str]
+    names: list[str]
+    below: list[list[str]]
+
+    @property
+    def last_line(self) -> int:
+        return self.line + len(self.below)
+
+
 def read_table(
     path: Path | str,
     *,
@@ -35,39 +52,61 @@ def read_table(
     numbers: Collection[str] = (),
     aliases: Mapping[str, Collection[str]] = {},
     guess_numbers: bool = False,
+    subheadings: Collection[str] = (),
 ) -> pd.DataFrame:
     """Read the table whose header has the `required` columns, below any title.
 
     Column names come back in lower_snake_case, with `aliases` resolved. Columns in `numbers` are
     floats, NaN where empty; the others are text. With `guess_numbers`, a column that is named
     nowhere and holds only plain numbers is numbers too. The index is the line's number in the file.
+
+    Rows whose required cells are all `subheadings`, such as units, continue the header.
+    `attrs["headings"]` has each column's heading as written, followed by its cells in those rows,
+    and `attrs["numbered"]` tells whether an unnamed first column counts the rows from 1.
     """
     path = Path(path)
     if path.suffix.lower() in (".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this kind of workbook is not read. Save it as .xlsx or CSV.")
-    sheets = _sheets(path) if path.suffix.lower() in WORKBOOKS else [files.read_text(path)]
-    headers = [(text, _header(text, required, aliases)) for text in sheets]
-    found = [(text, header) for text, header in headers if header]
+    find = partial(_header, required=required, aliases=aliases, subheadings=subheadings)
+    is_workbook = path.suffix.lower() in WORKBOOKS
+    sheets: list[Any] = _sheets(path) if is_workbook else [files.read_text(path)]
+    starts: list[list[Any]] = [
+        _first_rows(sheet) if is_workbook else sheet[: 2**17 - 1].split("\n")[:_TITLE_LINES]
+        for sheet in sheets
+    ]
+    split, separators = (_as_cells, ",") if is_workbook else (_split, _SEPARATORS)
+    headers = (find(start, split, separators) for start in starts)
+    found = [(sheet, header) for sheet, header in zip(sheets, headers, strict=True) if header]
     if not found:
-        first = next((line for text in sheets for line in io.StringIO(text) if line.strip()), "")
+        lines = (",".join(line) if is_workbook else line for start in starts for line in start)
+        first = next((line.strip() for line in lines if line.strip(", \t")), "")
         raise InputError(
             f"{path}: needs a header row with the columns {', '.join(required)}, "
-            + (f"but begins {first.strip()[:60]!r}." if first else "but is empty.")
+            + (f"but begins {first[:60]!r}." if first else "but is empty.")
         )
     if len(found) > 1:
         raise InputError(f"{path}: has {len(found)} sheets that could be meant. Save one as CSV.")
-    text, (line, separator, names) = found[0]
+    ((sheet, header),) = found
     for name in {*required, *numbers, *aliases}:
-        if names.count(name) > 1:
+        if header.names.count(name) > 1:
             raise InputError(f"{path}: has two columns named {name}. Rename or remove one.")
-    others = set(names) - {*numbers, *aliases, ""} if guess_numbers else set()
-    table = _rows(text, line, separator, names, numbers, others, path)
-    decimal = to_numbers(table, [name for name in table if name in numbers], separator, path)
+    others = set(header.names) - {*numbers, *aliases, ""} if guess_numbers else set()
+    if is_workbook:
+        cells = _sheet_body(sheet, header, numbers)
+    else:
+        cells = _text_body(sheet, header, numbers, others, path)
+    table = _named(cells, header, numbers, path)
+    decimal = to_numbers(table, [name for name in table if name in numbers], header.separator, path)
     for name in table.select_dtypes(exclude="number").columns.intersection(list(others)):
         codes, values = pd.factorize(table[name])
         values = values.str.replace(decimal, ".").str.replace("E", "e")
         if values.str.fullmatch(_PLAIN_NUMBER).all() and any(values):
             table[name] = pd.to_numeric(values).take(codes)
+    words = zip_longest(header.cells, *header.below, fillvalue="")
+    table.attrs = {
+        "headings": dict(zip(header.names, (" ".join(w).strip() for w in words), strict=False)),
+        "numbered": not header.names[0] and _counts_from_1(cells.iloc[:, 0]),
+    }
     return table
 
 
@@ -75,8 +114,17 @@ def column_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).casefold()).strip("_")
 
 
-def _sheets(path: Path) -> list[str]:
-    """Return each visible sheet as CSV, so that one parser serves both."""
+def column_names(cells: Iterable[str], aliases: Mapping[str, Collection[str]]) -> list[str]:
+    """Return a header in lower_snake_case, with the first alias of each missing name renamed."""
+    names = [column_name(cell) for cell in cells]
+    for name, others in aliases.items():
+        if name not in names and (other := next((o for o in others if o in names), None)):
+            names[names.index(other)] = name
+    return names
+
+
+def _sheets(path: Path) -> list[pd.DataFrame]:
+    """Return the cells of each visible sheet."""
     import openpyxl
 
     files.check_file(path)
@@ -84,57 +132,91 @@ def _sheets(path: Path) -> list[str]:
         with zipfile.ZipFile(path) as archive:
             limits.check_archive(path, archive.infolist())
         with path.open("rb") as file:
-            texts = []
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            for sheet in visible:
                 sheet.reset_dimensions()  # the stated size may be wrong, or vast
-                csv.writer(text := io.StringIO(), lineterminator="\n").writerows(sheet.values)
-                texts += [text.getvalue()] if sheet.sheet_state == "visible" else []
-    return texts
+            return [pd.DataFrame(map(list, sheet.values), dtype=object) for sheet in visible]
+
+
+def _first_rows(sheet: pd.DataFrame) -> list[list[str]]:
+    return [["" if pd.isna(c) else str(c) for c in row] for row in sheet[:_TITLE_LINES].to_numpy()]
+
+
+def _as_cells(row: list[str], separator: str) -> list[str]:
+    return row
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " " and re.search(r"[,;|\t]", line):  # prose
+        return []
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
 def _header(
-    text: str, required: Collection[str], aliases: Mapping[str, Collection[str]]
-) -> tuple[int, str, list[str]] | None:
-    """Return the header's line number, its separator and its column names."""
-    for number, line in enumerate(text[: 2**17 - 1].split("\n")[:_TITLE_LINES], 1):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            names = [column_name(cell) for cell in cells]
-            for name, others in aliases.items():
-                if name not in names and (other := next((o for o in others if o in names), None)):
-                    names[names.index(other)] = name
-            is_prose = separator == " " and re.search(r"[,;|\t]", line)
-            if {*required} <= {*names} and len({*names} - {""}) > (not required) and not is_prose:
-                return number, separator, names
-    return None
+    lines: list[Any],
+    split: Callable[[Any, str], list[str]],
+    separators: str,
+    *,
+    required: Collection[str],
+    aliases: Mapping[str, Collection[str]],
+    subheadings: Collection[str],
+) -> _Header | None:
+    for number, separator in product(range(1, len(lines) + 1), separators):
+        cells = split(lines[number - 1], separator)
+        names = column_names(cells, aliases)
+        if {*required} <= {*names} and len({*names} - {""}) > (not required):
+            break
+    else:
+        return None
+    places = [names.index(name) for name in required]
+
+    def continues(row: list[str]) -> bool:
+        words = [column_name(row[place]) if place < len(row) else "" for place in places]
+        return bool(words) and all(word in subheadings for word in words)
+
+    below = takewhile(continues, (split(line, separator) for line in lines[number:]))
+    return _Header(number, separator, cells, names, list(below))
 
 
-def _rows(
-    text: str,
-    line: int,
-    separator: str,
-    names: list[str],
-    numbers: Collection[str],
-    others: Collection[str],
-    path: Path,
+def _sheet_body(sheet: pd.DataFrame, header: _Header, numbers: Collection[str]) -> pd.DataFrame:
+    body = sheet[header.last_line :].set_axis(sheet.index[header.last_line :] + 1)
+    texts = body.map(lambda cell: str(cell).lstrip(" ") or None, na_action="ignore").astype(object)
+    is_remark = texts.iloc[:, 0].astype(str).str.startswith("#") & (texts.count(axis=1) == 1)
+    is_header = (texts.fillna("") == [cell.lstrip(" ") for cell in header.cells]).all(axis=1)
+    body, texts = body[~is_remark & ~is_header], texts[~is_remark & ~is_header].copy()
+    for place, name in enumerate(header.names):
+        if name in numbers and (values := body[place].infer_objects()).dtype.kind in "if":
+            texts[place] = values
+    return texts
+
+
+def _text_body(
+    text: str, header: _Header, numbers: Collection[str], others: Collection[str], path: Path
 ) -> pd.DataFrame:
-    header, _, body = text.split("\n", line - 1)[-1].partition("\n")
-    body = f"\n{body}\n".replace(f"\n{header}\n", "\n\n")[1:]  # where tables were joined
+    names, line, separator = header.names, header.last_line, header.separator
+    *above, body = f"{text}\n".split("\n", line)
+    for repeated in above[header.line - 1 :]:  # where tables were joined
+        body = f"\n{body}".replace(f"\n{repeated}\n", "\n\n")[1:]
     body = _REMARK.sub("", body) if "#" in body or "```" in body else body
     columns = separator.join(map(str, range(len(names) + _SPARE_COLUMNS)))
     parse = partial(_parsed, f"{columns}\n\n{body}".encode(), separator, path, line)
     texts = {str(i): object for i, name in enumerate(names) if name not in numbers}
     # Measurements all differ, which makes them slow to read as text, and no name has a fraction.
     for key, values in parse(nrows=_SAMPLED_LINES).items() if others else ():
-        if (
-            key in texts
-            and names[int(key)] in others
-            and values.dtype == float
-            and (values % 1 > 0).any()
-        ):
+        is_guessed = key in texts and names[int(key)] in others
+        if is_guessed and values.dtype == float and (values % 1 > 0).any():
             del texts[key]
     table = parse(dtype=texts)
     table.index += line
+    return table
+
+
+def _named(
+    table: pd.DataFrame, header: _Header, numbers: Collection[str], path: Path
+) -> pd.DataFrame:
+    """Give rows of cells their columns' names, without margins and with their text tidied."""
+    names = header.names
     spare = table.iloc[:, len(names) :].notna().any(axis=1)
     if spare.any():
         raise _too_wide(path, spare.idxmax())
@@ -178,6 +260,11 @@ def _without_margins(table: pd.DataFrame) -> pd.DataFrame:
     if len(table) > 1 and column_name(str(table.iloc[-1, 0])) in _TOTALS:
         table = table.iloc[:-1]
     return table
+
+
+def _counts_from_1(column: "pd.Series[Any]") -> bool:
+    counts = pd.to_numeric(column.dropna()[:2], errors="coerce").tolist()
+    return counts in ([1], [1, 2])
 
 
 def _too_wide(path: Path, line: object) -> InputError:

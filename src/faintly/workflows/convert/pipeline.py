@@ -2,24 +2,26 @@
 
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from faintly.errors import InputError, UsageError
+from faintly.io import files
 from faintly.io.atomic import write_bytes
-from faintly.io.coordinates import pick_files, rois, track_files
+from faintly.io.coordinates import pick_files
+from faintly.io.coordinates.conventions import BY_SUFFIX, across_flip, flips, in_our_terms
 from faintly.io.coordinates.named_images import NamedImages, Shape
-from faintly.io.coordinates.reader import across_relion, coordinate_files, read_as_written
+from faintly.io.coordinates.reader import read_as_written
 from faintly.io.coordinates.run_inputs import read_run_inputs, shapes_of
-from faintly.io.coordinates.tracks import only_value
-from faintly.io.files import check_new
-from faintly.io.relion.axes import relion_flips
+from faintly.io.coordinates.typed_positions import Calibration
+from faintly.io.images.spider import is_spider_image
 from faintly.io.tables.writing import csv_text
 from faintly.model.words import counted
 from faintly.store.stems import assign_stems
+from faintly.workflows.convert.runs import check_outputs, image_finder, run_at
+from faintly.workflows.convert.tracks import tracks_content
 
 # Each format's extension. Where two share one, the first is what that extension means.
 FORMATS = {
@@ -49,36 +51,47 @@ class Conversion:
     box_px: int | None = None
     pixel_size_um: float | None = None
     interval_s: float | None = None
-    images: tuple[Path, ...] = ()
+    images: tuple[str | Path, ...] = ()
     image_shape: Shape | None = None
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(self.pixel_size_um, self.interval_s)
 
 
 def convert(source: Path, target: Path, how: Conversion, *, overwrite: bool = False) -> list[str]:
     """Write one file, or a folder with a file for each image, and return what to tell the user."""
     into_folder = target.is_dir() or not target.suffix
     kind = _format(target, how, into_folder)
-    table = read_as_written(source)
+    table = read_as_written(source, how.calibration)
+    _check_calibration_is_used(table, kind, how)
     run = read_run_inputs(source)
     names = list(dict.fromkeys([*table["micrograph"], *table.attrs["without_rows"]]))
     names = names if run is None else list(run.index)
     _check_fit(table, kind, source, one_file_for=0 if into_folder else len(names))
-    named, relion = table.attrs["named"], table.attrs["relion"]
+    named, inputs = table.attrs["named"], table.attrs["files"]
     images = _images(table, names, source, run, how)
+    table = _turned(table, kind, how, images)
     if run is not None and kind != "csv":
         run = run.rename(columns={"height_px": "image_height_px", "width_px": "image_width_px"})
         table = table.join(run[run.columns.difference(table.columns)], on="micrograph")
-    notes: list[str] = []
-    table = _scaled(_flipped(table, relion, kind, how, images, notes), how.scale)
-    table = _fitted(table, kind, how.box_px, notes)
+    table = _scaled(table, how.scale)
+    table = _fitted(table, kind, how.box_px, images.notes)
+    if kind == "rois" and "channel" not in table and (tracked := run_at(source)):
+        table = table.assign(channel=tracked.settings.get("channel"))
 
-    outputs = dict(_outputs(table, names, target, kind) if into_folder else [(target, table)])
-    inputs = {path.resolve() for path in coordinate_files(source)}
-    for path in outputs:
-        check_new(path, inputs, overwrite=overwrite)
-    for path, rows in outputs.items():
-        write_bytes(path, _content(rows, kind, how, named=named))
+    stems = _stems(names, from_run=run is not None) if into_folder else {}
+    groups = table.groupby("micrograph").indices if into_folder else {}
+    parts = {target / (stems[n] + FORMATS[kind]): table.iloc[groups.get(n, [])] for n in stems}
+    outputs = parts if into_folder else {target: table}
+    pictures = [p for p in outputs if kind == "spider" and p.is_file() and is_spider_image(p)]
+    check_outputs(outputs, [*inputs, *pictures, *map(Path, how.images)], overwrite=overwrite)
+    # All is formatted first, so that a name which the format cannot hold changes no file.
+    contents = [_content(rows, kind, how, images, named=named) for rows in outputs.values()]
+    for path, content in zip(outputs, contents, strict=True):
+        write_bytes(path, content)
     where = f"{counted(len(outputs), 'file')} in {target}" if into_folder else target
-    return [f"Wrote {counted(len(table), 'position')} to {where}, as {kind}.", *notes]
+    return [f"Wrote {counted(len(table), 'position')} to {where}, as {kind}.", *images.notes]
 
 
 def _format(target: Path, how: Conversion, into_folder: bool) -> str:
@@ -91,14 +104,26 @@ def _format(target: Path, how: Conversion, into_folder: bool) -> str:
         raise UsageError(f"{cause} that faintly writes. Give --to {' | '.join(FORMATS)}.")
     if not into_folder and target.suffix.lower() in by_suffix.keys() - {FORMATS[kind]}:
         raise UsageError(f"A file in the format {kind} ends in {FORMATS[kind]}, unlike {target}.")
+    if not into_folder and files.suffix(target) in {*files.IMAGE} - {*files.SPIDER}:
+        raise UsageError(
+            f"{target} is the name of an image. Give one that ends in {FORMATS[kind]}."
+        )
     if how.box_px is not None and kind not in ("box", "cbox"):
         raise UsageError("--box applies only to the formats box and cbox.")
-    if (how.pixel_size_um, how.interval_s) != (None, None) and kind != "trackmate":
-        raise UsageError("--pixel-size and --interval apply only to the format trackmate.")
     numbers = (how.scale, how.box_px, how.pixel_size_um, how.interval_s)
     if not all(number is None or 0 < number < math.inf for number in numbers):
         raise UsageError("--scale, --box, --pixel-size and --interval must be above zero.")
     return kind
+
+
+def _check_calibration_is_used(table: pd.DataFrame, kind: str, how: Conversion) -> None:
+    had_lengths, had_times = table.attrs["converted"], "interval_s" in table
+    unused = (how.pixel_size_um and not had_lengths) or (how.interval_s and not had_times)
+    if unused and kind != "trackmate":
+        raise UsageError(
+            "--pixel-size and --interval apply only to the format trackmate, "
+            "and to tables in µm or seconds."
+        )
 
 
 def _check_fit(table: pd.DataFrame, kind: str, source: Path, *, one_file_for: int) -> None:
@@ -120,25 +145,30 @@ def _images(
         sizes = table.groupby("micrograph")[["image_height_px", "image_width_px"]].first()
         run = sizes.set_axis(["height_px", "width_px"], axis=1).astype(float)
     shapes = how.image_shape or shapes_of(run)
-    return NamedImages(names, given=how.images, near=[source], shapes=shapes)
+    return NamedImages(
+        names, given=how.images, near=[source], shapes=shapes, locate=image_finder(source)
+    )
 
 
-def _flipped(
-    table: pd.DataFrame,
-    from_relion: bool,
-    kind: str,
-    how: Conversion,
-    images: NamedImages,
-    notes: list[str],
-) -> pd.DataFrame:
-    names = table["micrograph"].unique()
-    if from_relion != (kind == "star") and any(relion_flips(images.full_name(n)) for n in names):
-        notes.append("RELION reads a TIFF upside down, so y was flipped for the TIFF images.")
-    table = across_relion(table, images) if from_relion else table
+def _turned(table: pd.DataFrame, kind: str, how: Conversion, images: NamedImages) -> pd.DataFrame:
+    """Go from the input's terms to ours, flip y if asked to, and go on to the output's."""
+    before, after = table.attrs["convention"], BY_SUFFIX.get(FORMATS[kind])
+    names = table["micrograph"].unique() if before != after or how.flip_y else []
+    for name in names if {before, after} & {*BY_SUFFIX.values()} else ():
+        image = images.full_name(name)
+        if flips(before, image) != flips(after, image):
+            program = before if flips(before, image) else after
+            images.notes.append(
+                f"y was flipped, as {program} reads images like {image} upside down."
+            )
+            break
+        if files.suffix(Path(image)) not in files.IMAGE:
+            images.assume(name, "it is taken to be MRC, for which y is not flipped")
+    table = in_our_terms(table, images)
     if how.flip_y:
         heights = {name: images.shape(name, "to flip y")[0] for name in names}
         table = table.assign(y=table["micrograph"].map(heights) - 1 - table["y"])
-    return across_relion(table, images) if kind == "star" else table
+    return across_flip(table, after, images)
 
 
 def _scaled(table: pd.DataFrame, scale: float) -> pd.DataFrame:
@@ -164,21 +194,21 @@ def _fitted(table: pd.DataFrame, kind: str, box_px: int | None, notes: list[str]
     return table.assign(box_px=box_px or sizes.fillna(_DEFAULT_BOX_PX).round())
 
 
-def _outputs(
-    table: pd.DataFrame, names: list[str], folder: Path, kind: str
-) -> Iterator[tuple[Path, pd.DataFrame]]:
+def _stems(names: list[str], *, from_run: bool) -> dict[str, str]:
     """Name each file after its image, with folders only where two images share a name."""
-    stems = assign_stems(names)
+    # A table may hold bare stems, such as ts_10.5, whose end is no extension.
+    full = {n: n if from_run or files.suffix(Path(n)) in files.IMAGE else f"{n}.mrc" for n in names}
+    stems = assign_stems(full.values() if len({*full.values()}) == len(names) else names)
+    stems = {name: stems.get(name) or stems[full[name]] for name in names}
     short = {name: stem.rpartition("/")[2] for name, stem in stems.items()}
-    stems = short if len({stem.casefold() for stem in short.values()}) == len(names) else stems
-    groups = table.groupby("micrograph").indices
-    for name in names:
-        yield folder / (stems[name] + FORMATS[kind]), table.iloc[groups.get(name, [])]
+    return short if len({stem.casefold() for stem in short.values()}) == len(names) else stems
 
 
-def _content(table: pd.DataFrame, kind: str, how: Conversion, *, named: bool) -> bytes:
+def _content(
+    table: pd.DataFrame, kind: str, how: Conversion, images: NamedImages, *, named: bool
+) -> bytes:
     if kind in _FOR_TRACKS:
-        return _tracks_content(table, kind, how)
+        return tracks_content(table, kind, images, how.calibration)
     if not named and kind != "topaz":
         table = table.drop(columns="micrograph")
     if "frame" in table and kind == "csv":
@@ -192,23 +222,3 @@ def _content(table: pd.DataFrame, kind: str, how: Conversion, *, named: bool) ->
         "spider": pick_files.spider_text,
     }
     return text_of[kind](table).encode(errors="surrogateescape")  # type: ignore[operator]
-
-
-def _tracks_content(table: pd.DataFrame, kind: str, how: Conversion) -> bytes:
-    if not pd.api.types.is_integer_dtype(table["track"]):
-        table = table.assign(track=pd.factorize(table["track"])[0])
-    table = table.sort_values(["track", "frame"])
-    match kind:
-        case "isbi":
-            return track_files.isbi_xml(table)
-        case "rois":
-            return rois.track_rois(table)
-        case "napari":
-            columns = {"track_id": "track", "t": "frame", "y": "y", "x": "x"}
-            return csv_text({name: table[ours] for name, ours in columns.items()}).encode()
-    return track_files.trackmate_xml(
-        table,
-        Path(table["micrograph"].iloc[0] if len(table) else "").absolute(),
-        pixel_size_um=how.pixel_size_um or only_value(table, "pixel_size_um"),
-        interval_s=how.interval_s or only_value(table, "interval_s"),
-    )

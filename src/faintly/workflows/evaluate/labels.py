@@ -10,12 +10,16 @@ import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError
+from faintly.io.coordinates.conventions import in_our_terms
 from faintly.io.coordinates.named_images import NamedImages, Shape
-from faintly.io.coordinates.reader import across_relion, read_as_written
+from faintly.io.coordinates.reader import read_as_written
 from faintly.io.coordinates.run_inputs import read_run_inputs, shapes_of
+from faintly.io.coordinates.tracks import CALIBRATION, only_value
+from faintly.io.coordinates.typed_positions import Calibration
 from faintly.io.names import match_names
 from faintly.model.arrays import AnyArray
 from faintly.model.words import first_of
+from faintly.workflows.convert.runs import image_finder
 
 Positions: TypeAlias = pd.DataFrame | AnyArray | Path | str
 
@@ -36,16 +40,19 @@ def align(
     *,
     images: Iterable[str | Path] = (),
     image_shape: Shape | Mapping[str, Shape] | None = None,
+    pixel_size_um: float | None = None,
 ) -> Aligned:
     paths = [Path(side) for side in (found, truth) if isinstance(side, str | Path)]
     run = read_run_inputs(Path(found)) if isinstance(found, str | Path) else None
-    labels = positions_table(truth, "the labels")
+    known = [None if run is None else only_value(run, name) for name in CALIBRATION]
+    given = Calibration(pixel_size_um or known[0], known[1])
+    labels = positions_table(truth, "the labels", given)
     labels = labels[labels["kept"]] if "kept" in labels else labels
     if labels.empty:
         raise InputError(f"{_title(truth, 'The truth')}: has no labels.")
     if run is not None and "track" not in labels and (paths[0] / "spots.csv").is_file():
         found = paths[0] / "spots.csv"
-    table = positions_table(found, "what was found")
+    table = positions_table(found, "what was found", given)
 
     names = _found_names(table, run)
     matches = _match_images(labels, table, names, _title(truth, "The truth"))
@@ -55,15 +62,22 @@ def align(
         notes.append(f"Left out, with no labels: {unlabelled} of {len(names)} images.")
 
     find = partial(
-        NamedImages, given=list(images), near=paths, shapes=image_shape or shapes_of(run)
+        NamedImages,
+        given=list(images),
+        near=paths,
+        shapes=image_shape or shapes_of(run),
+        locate=image_finder(paths[0]) if run is not None else lambda name: None,
     )
-    if labels.attrs["relion"]:  # by its own names, which say whether RELION saw a TIFF
-        labels = across_relion(labels, find(labels["micrograph"].unique(), aliases=matches))
+    if labels.attrs["convention"]:  # by its own names, which say whether RELION saw a TIFF
+        by_label = find(labels["micrograph"].unique(), aliases=matches)
+        labels = in_our_terms(labels, by_label)
+        notes += by_label.notes
     labels = labels.assign(
         micrograph=labels["micrograph"].map(lambda name: matches.get(name, name))
     )
     finder = find(labels["micrograph"].unique(), aliases={ours: n for n, ours in matches.items()})
-    table = across_relion(table, finder) if table.attrs["relion"] else table
+    table = in_our_terms(table, finder)
+    notes += finder.notes
     table, labels = _labelled_frames(table, labels)
     return Aligned(table.reset_index(drop=True), labels.reset_index(drop=True), finder, (*notes,))
 
@@ -72,9 +86,9 @@ def _title(side: Positions, otherwise: str) -> str:
     return str(side) if isinstance(side, str | Path) else otherwise
 
 
-def positions_table(side: Positions, title: str) -> pd.DataFrame:
+def positions_table(side: Positions, title: str, given: Calibration | None = None) -> pd.DataFrame:
     if isinstance(side, str | Path):
-        return read_as_written(side)
+        return read_as_written(side, given)
     if not isinstance(side, pd.DataFrame):
         points = np.asarray(side, dtype=np.float64)
         if points.size and (points.ndim != 2 or points.shape[1] != 2):
@@ -85,7 +99,7 @@ def positions_table(side: Positions, title: str) -> pd.DataFrame:
     names = side.get("micrograph", side.get("movie"))
     table = side.assign(micrograph="" if names is None else names.astype(str))
     table = table.astype({"kept": bool}) if "kept" in table else table
-    table.attrs = {"relion": False, "named": names is not None, "without_rows": []}
+    table.attrs = {"convention": None, "named": names is not None, "without_rows": []}
     return table
 
 

@@ -119,20 +119,48 @@ def evaluate(
     within_px: float,
     border_px: float = 0.0,
     image_shape: Shape | Mapping[str, Shape] | None = None,
-    images: Iterable[str | Path] = (),
+    images: str | Path | Iterable[str | Path] = (),
+    pixel_size_um: float | None = None,
 ) -> Evaluation:
     """Match positions to labels one to one, best score first, in the labelled images and frames.
 
-    Each side is a table with x and y (and any of micrograph or movie, frame, track, score, kept),
-    an (n, 2) array, or the path of a run or of coordinates in any format that faintly reads.
+    Parameters
+    ----------
+    found, truth
+        Each is a table with x and y in pixels (and any of micrograph or movie, frame, track, score
+        and kept), an (n, 2) array of x and y, or the path of a run or of coordinates in any format.
+    within_px
+        How close a position must be to a label. A quarter of the diameter is usual for picks.
+    border_px
+        After matching, labels this near an edge are left out, with their matches and the unmatched
+        positions there.
+    image_shape
+        The images' (height, width), or a mapping from each one's name to that. A border and some
+        formats need it, and it is otherwise taken from the run or from the images.
+    images
+        Files, folders, globs or lists of the images, where they are not beside the tables.
+    pixel_size_um
+        For a table whose positions are in µm. By default it is the run's.
 
-    After matching, labels within `border_px` of the edge are left out, with their matches and the
-    unmatched positions there. That needs each image's (height, width): from `image_shape`, from
-    the `images`, from the run, or from images that lie beside the labels.
+    Returns
+    -------
+    Evaluation
+        `precision`, `recall`, `f1` and `rms_error_px` are for the kept rows. With scores it has
+        `average_precision`, `best_f1` and `curve`; with tracks, `idf1` and `isbi`. `matches` is the
+        scored rows with `hit` and `error_px`, `labelled` the labels with `hit`, and `by_image` has
+        the columns image, labels, found and hits.
+
+    Examples
+    --------
+    >>> found = pd.DataFrame({"x": [11, 90], "y": [20, 20], "score": [0.9, 0.4]})
+    >>> result = faintly.evaluate(found, np.array([[10, 20]]), within_px=3)
+    >>> result.precision, result.recall, result.average_precision
+    (0.5, 1.0, 1.0)
     """
     if not (0 < within_px < 1e6 and 0 <= border_px < 1e6):
-        raise UsageError("The matching distance must be above zero, and the border zero or more.")
-    both = align(found, truth, images=images, image_shape=image_shape)
+        raise UsageError("`within_px` must be above zero, and `border_px` zero or more.")
+    images = [images] if isinstance(images, str | Path) else images
+    both = align(found, truth, images=images, image_shape=image_shape, pixel_size_um=pixel_size_um)
     table, labels = both.found, both.truth
     pairs = _pairs(table, labels, within_px)
     found_inside, label_inside = (_inside(side, both, border_px) for side in (table, labels))

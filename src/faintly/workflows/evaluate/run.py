@@ -1,21 +1,66 @@
-"""What `faintly evaluate` adds to the scores: lengths with units, and a summary to read."""
+"""What `faintly evaluate` adds to the scores: lengths with units, a plot, and a summary to read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from faintly.errors import UsageError
+from faintly.errors import UsageError, as_flags
+from faintly.io.atomic import write_bytes
+from faintly.io.coordinates.named_images import NamedImages, Shape
 from faintly.io.coordinates.run_inputs import read_run_inputs
 from faintly.io.coordinates.tracks import only_value
 from faintly.model.length import Length
 from faintly.model.words import counted
-from faintly.workflows.evaluate.pipeline import Evaluation
+from faintly.workflows.convert.runs import check_outputs, image_finder
+from faintly.workflows.evaluate.pipeline import Evaluation, evaluate
 
 
-def distances_px(texts: list[str], found: Path, pixel_size: float | None) -> list[float]:
-    """Turn typed lengths into pixels. `pixel_size` is in µm for lengths in µm, and else in Å."""
-    lengths = [
-        Length(0, 0, "px") if text.lower() in ("0", "0px") else Length.parse(text, bare_unit="px")
-        for text in texts
-    ]
+def evaluate_files(
+    found: Path,
+    truth: Path,
+    *,
+    within: str,
+    border: str,
+    pixel_size: float | None,
+    images: Sequence[str],
+    image_shape: Shape | None,
+    plot: Path | None,
+    overwrite: bool,
+) -> Evaluation:
+    """Score with typed lengths. `pixel_size` is in µm for lengths in µm, and else in Å."""
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"{plot}: a plot's name must end in .png, .svg or .pdf.")
+    if overwrite and plot is None:
+        raise UsageError("--overwrite applies only with --plot.")
+    within_px, border_px = _distances_px([within, border], found, pixel_size)
+    result = evaluate(
+        found,
+        truth,
+        within_px=within_px,
+        border_px=border_px,
+        images=images,
+        image_shape=image_shape,
+        pixel_size_um=pixel_size if "um" in (_length(within).unit, _length(border).unit) else None,
+    )
+    if plot is not None:
+        from faintly.report.precision_recall import draw_precision_recall
+
+        names = result.labelled["micrograph"].unique() if plot.exists() else []
+        seen = NamedImages(names, given=images, near=[found, truth], locate=image_finder(found))
+        check_outputs([plot], filter(None, map(seen.path, names)), overwrite=overwrite)
+        kind = plot.suffix.lower()[1:]
+        write_bytes(
+            plot, draw_precision_recall(result.curve, result.precision, result.recall, kind)
+        )
+    return result
+
+
+def _length(text: str) -> Length:
+    is_zero = text.lower() in ("0", "0px")
+    return Length(0, 0, "px") if is_zero else Length.parse(text, bare_unit="px")
+
+
+def _distances_px(texts: list[str], found: Path, pixel_size: float | None) -> list[float]:
+    lengths = list(map(_length, texts))
     if any(length.low != length.high for length in lengths):
         raise UsageError("--within and --border take one length each, not a range.")
     physical = [length.unit for length in lengths if length.unit != "px"]
@@ -62,4 +107,4 @@ def describe(result: Evaluation) -> str:
         f"{result.within_px:g} px, in {scope}{border}"
     )
     lines = (f"{name:<26}{value:.3f}" for name, value in figures.items() if value is not None)
-    return "\n".join([heading, *lines, *result.notes])
+    return "\n".join([heading, *lines, *map(as_flags, result.notes)])
