@@ -12,16 +12,16 @@ from scipy.special import jnp_zeros, jv
 
 from faintly.model.arrays import FloatArray, IntArray
 
-_CYCLES_PER_DIAMETER = 6.0
 _HIGHEST_CYCLES_PER_PX = 0.45
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Orthonormal functions on a disk of `radius` diameters, up to an angular order."""
+    """Orthonormal functions on a disk of `radius` diameters, up to an order and a frequency."""
 
     radius: float
     highest_order: int
+    cycles_per_diameter: float = 6.0
 
     @cached_property
     def _terms(self) -> tuple[IntArray, FloatArray]:
@@ -29,7 +29,7 @@ class Basis:
         terms = [(0, 0.0)]
         for order in range(self.highest_order + 1):
             roots = jnp_zeros(order, 20)
-            for root in roots[roots < 2 * np.pi * _CYCLES_PER_DIAMETER * self.radius]:
+            for root in roots[roots < 2 * np.pi * self.cycles_per_diameter * self.radius]:
                 terms += [(order, root), (-order, root)] if order else [(0, root)]
         orders, roots = zip(*terms, strict=True)
         return np.array(orders), np.array(roots)
@@ -37,6 +37,11 @@ class Basis:
     @property
     def orders(self) -> IntArray:
         return self._terms[0]
+
+    @property
+    def frequencies(self) -> FloatArray:
+        """Each function's frequency, in cycles per diameter."""
+        return self._terms[1] / (2 * np.pi * self.radius)
 
     def images(self, diameter_px: float) -> FloatArray:
         """Return the functions as (n, size, size) images of odd size."""
@@ -47,7 +52,7 @@ class Basis:
         index = np.arange(len(self.orders))
         phase = np.outer(angles_rad, self.orders)
         matrices = np.zeros((len(angles_rad), len(index), len(index)), np.float32)
-        matrices[:, index, index + np.sign(self.orders)] = np.sin(phase)
+        matrices[:, index, partners(self.orders)] = np.sin(phase)
         matrices[:, index, index] = np.cos(phase)
         return matrices
 
@@ -63,6 +68,11 @@ class Basis:
     def rescaled(self, coefficients: FloatArray, factor: float) -> FloatArray:
         """Return the same image's coefficients for a diameter `factor` times as large."""
         return self.expand(self.draw(coefficients, 24), 24 * factor)
+
+
+def partners(orders: IntArray) -> IntArray:
+    """Return where each cosine's sine is, and each sine's cosine. Round terms name themselves."""
+    return np.arange(len(orders)) + np.sign(orders)
 
 
 def _middle(squares: FloatArray, size: int) -> FloatArray:

@@ -1,15 +1,12 @@
-"""Learn a particle's views from windows that hold it, at unknown angles and slightly off centre.
-
-Expectation-maximisation weighs every view, angle and shift by its likelihood. Taking only the
-best of each would align the noise, and so invent detail.
-"""
+"""The picker's few views of a particle, learnt from windows at unknown angles and shifts."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
-from faintly.cryo.classes.harmonics import Basis
+from faintly.cryo.classes.expectation import Rotations, expectation
+from faintly.cryo.classes.harmonics import Basis, partners
 from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
 from faintly.cryo.windows import radii, windows_at
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
@@ -17,6 +14,7 @@ from faintly.model.arrays import BoolArray, FloatArray, IntArray
 VIEW = Basis(0.62, 8)
 ANGLES_RAD = np.arange(24) * 2 * np.pi / 24
 SHIFTS_PX = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
+_ROTATIONS = Rotations(VIEW.orders, len(ANGLES_RAD))
 _MOST_VIEWS = 5
 _WINDOWS_PER_VIEW = 20
 
@@ -30,8 +28,7 @@ class Views:
 
     def turned(self) -> FloatArray:
         """Return every view at every angle, as (k * angles, n)."""
-        turned = self.coefficients.astype(np.float32) @ VIEW.turns(ANGLES_RAD)
-        return turned.swapaxes(0, 1).reshape(-1, turned.shape[-1])
+        return _ROTATIONS.of(self.coefficients)
 
     def log_priors(self) -> FloatArray:
         """Return the log prior of each view at one angle and shift."""
@@ -58,18 +55,12 @@ def first_views(windows: FloatArray) -> Views:
 
 
 def refine_views(views: Views, windows: FloatArray, weights: FloatArray, rounds: int) -> Views:
-    flat = windows.reshape(-1, windows.shape[-1])
-    back = VIEW.turns(-ANGLES_RAD)
+    """Run rounds of expectation-maximisation on (windows, shifts, n) coefficients."""
     for _ in range(rounds):
-        turned = views.turned()
-        offsets = np.repeat(views.log_priors(), len(ANGLES_RAD)) - (turned**2).sum(axis=1) / 2
-        fit = (flat @ turned.T + offsets.astype(np.float32)).reshape(len(windows), -1)
-        belief = relative_likelihoods(fit)[0]
-        belief *= (weights / belief.sum(axis=1)).astype(np.float32)[:, None]
-        belief = belief.reshape(len(flat), -1)
-        counts = belief.sum(axis=0).reshape(len(views.shares), -1).sum(axis=1) + 1e-6
-        sums = (belief.T @ flat).reshape(len(counts), len(ANGLES_RAD), -1)
-        means = (sums.swapaxes(0, 1) @ back).sum(axis=0) / counts[:, None]
+        offsets = views.log_priors() - (views.coefficients**2).sum(axis=1) / 2
+        posterior = expectation(windows, views.turned(), offsets)
+        counts = weights @ posterior.by_class + 1e-6
+        means = posterior.aligned_sums(windows, weights, _ROTATIONS) / counts[:, None]
         views = Views(_denoised(means, counts), counts / counts.sum())
     return views
 
@@ -82,7 +73,7 @@ def recentred(views: Views) -> Views:
         ndimage.shift(
             view, middle - np.array(ndimage.center_of_mass(outline)), mode="grid-constant"
         )
-        for view, outline in zip(drawn, _outlines(drawn, WORKING_DIAMETER_PX), strict=True)
+        for view, outline in zip(drawn, outlines_of(drawn, WORKING_DIAMETER_PX), strict=True)
     ]
     return Views(VIEW.expand(np.array(moved), WORKING_DIAMETER_PX), views.shares)
 
@@ -90,7 +81,7 @@ def recentred(views: Views) -> Views:
 def diameter_of(views: Views) -> float:
     """Return the diameter that suits the views, in units of the one that was assumed."""
     fine_px = 2 * WORKING_DIAMETER_PX
-    outlines = _outlines(VIEW.draw(views.coefficients, fine_px), fine_px)
+    outlines = outlines_of(VIEW.draw(views.coefficients, fine_px), fine_px)
     radius = radii(outlines.shape[-1]).ravel() / fine_px
     outward = np.argsort(radius, kind="stable")
     within = np.cumsum(outlines.reshape(len(outlines), -1)[:, outward], axis=1)
@@ -101,13 +92,13 @@ def diameter_of(views: Views) -> float:
 
 def overreaching(views: Views) -> BoolArray:
     """Mark the few views that run on past the particle's size: edges, filaments, rims of ice."""
-    outlines = _outlines(VIEW.draw(views.coefficients, WORKING_DIAMETER_PX), WORKING_DIAMETER_PX)
+    outlines = outlines_of(VIEW.draw(views.coefficients, WORKING_DIAMETER_PX), WORKING_DIAMETER_PX)
     outside = radii(outlines.shape[-1]) > 0.52 * WORKING_DIAMETER_PX
     marked = outlines[:, outside].sum(axis=1) > 0.1 * outlines.sum(axis=(1, 2))
     return marked & (views.shares[marked].sum() < 0.25)
 
 
-def _outlines(drawn: FloatArray, diameter_px: float) -> FloatArray:
+def outlines_of(drawn: FloatArray, diameter_px: float) -> FloatArray:
     """Return 1 where a view is dense, fading to 0 in its surroundings."""
     smooth = ndimage.gaussian_filter(drawn, diameter_px / 25, axes=(1, 2))
     top = np.percentile(smooth, 97, axis=(1, 2), keepdims=True)
@@ -132,6 +123,5 @@ def relative_likelihoods(log_likelihoods: FloatArray) -> tuple[FloatArray, IntAr
 
 def _denoised(means: FloatArray, counts: FloatArray) -> FloatArray:
     """Shrink each cosine and sine pair by the share of its power that noise accounts for."""
-    partner = np.arange(len(VIEW.orders)) + np.sign(VIEW.orders)
-    power = (means**2 + means[:, partner] ** 2) / 2
+    power = (means**2 + means[:, partners(VIEW.orders)] ** 2) / 2
     return means * power / (power + 1 / counts[:, None])
