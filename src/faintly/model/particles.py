@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray, IntArray
@@ -20,7 +22,7 @@ class Particles:
     """
 
     name: str
-    read: Callable[[IntArray], FloatArray]
+    read: Callable[[Any], Any]
     box_px: int
     pixel_size_a: float | None
     ctfs: Sequence[Ctf | None]
@@ -28,6 +30,13 @@ class Particles:
     shifts_px: FloatArray
     half: IntArray
     phase_flipped: bool = False
+    files: Sequence[Path] = ()
+
+    def part(self, rows: slice) -> "Particles":
+        """Return some of the particles, still unread, and light enough to send to a worker."""
+        each = ("ctfs", "shifts_px", "half")
+        some: dict[str, Any] = {name: getattr(self, name)[rows] for name in each}
+        return replace(self, read=self.read(rows).__getitem__, angles_deg=None, files=(), **some)
 
 
 def check_pixel_size(pixel_size_a: float | None) -> None:
