@@ -4,6 +4,7 @@ from .errors import InputError as InputError
 from .errors import UsageError as UsageError
 from .io.images.micrographs import read_micrograph as read_micrograph
 from .io.images.movies import read_movie as read_movie
+from .workflows.classify.function import classify as classify
 from .workflows.compare.pipeline import compare as compare
 from .workflows.evaluate.pipeline import evaluate as evaluate
 from .workflows.maps.extract_array import extract as extract

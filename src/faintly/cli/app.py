@@ -7,11 +7,35 @@ from typing import Annotated
 import typer
 
 from faintly._version import __version__
-from faintly.cli import compare, demo, formats, maps, movies, pick, rank, review, separate, simulate
+from faintly.cli import (
+    classify,
+    compare,
+    demo,
+    formats,
+    maps,
+    movies,
+    pick,
+    rank,
+    review,
+    separate,
+    simulate,
+)
 from faintly.errors import FaintlyError, as_flags
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for family in (demo, pick, rank, maps, separate, movies, compare, review, formats, simulate):
+for family in (
+    demo,
+    pick,
+    rank,
+    classify,
+    maps,
+    separate,
+    movies,
+    compare,
+    review,
+    formats,
+    simulate,
+):
     app.add_typer(family.app)
 
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from faintly.errors import UsageError
-from faintly.model.arrays import FloatArray, IntArray
+import numpy as np
+
+from faintly.errors import InputError, UsageError
+from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.micrograph import Ctf
 
 SMALLEST_BOX_PX = 8
@@ -37,6 +39,25 @@ class Particles:
         each = ("ctfs", "shifts_px", "half")
         some: dict[str, Any] = {name: getattr(self, name)[rows] for name in each}
         return replace(self, read=self.read(rows).__getitem__, angles_deg=None, files=(), **some)
+
+
+def particles_from_array(
+    images: AnyArray, ctfs: Sequence[Ctf] | None, pixel_size_a: float | None
+) -> Particles:
+    """Check a user's (n, box, box) array and its CTFs. The particles have no poses."""
+    images = np.asarray(images, np.float32)
+    if images.ndim != 3 or len(images) < 2 or images.shape[1] != images.shape[2]:
+        raise InputError(f"`particles` must be two or more square images, not {images.shape}.")
+    count, box_px, _ = images.shape
+    if not np.isfinite([images.min(), images.max()]).all():
+        raise InputError("`particles` must be finite.")
+    if ctfs is not None and (len(ctfs) != count or pixel_size_a is None):
+        raise UsageError(f"`ctfs` need `pixel_size_a`, and one for each of the {count} particles.")
+    each: Sequence[Ctf | None] = [None] * count if ctfs is None else ctfs
+    centred, half = np.zeros((count, 2)), np.arange(count) % 2
+    return Particles(
+        "particles", images.__getitem__, box_px, pixel_size_a, each, None, centred, half
+    )
 
 
 def check_pixel_size(pixel_size_a: float | None) -> None:

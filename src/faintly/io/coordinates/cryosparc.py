@@ -126,7 +126,9 @@ def optics_fields(pixel_size_a: float | None, ctfs: Sequence[Ctf | None]) -> Pie
 def write_cs(claim: Claim, stem: str, pieces: Sequence[Piece]) -> list[str]:
     """Write the fields that all pieces have, a piece at a time, and return the files' names."""
     nothing = np.zeros(0)
-    pieces = pieces or [_picks(Located("none", Path(), (1, 1), nothing, nothing, nothing), flip=False)]
+    pieces = pieces or [
+        _picks(Located("none", Path(), (1, 1), nothing, nothing, nothing), flip=False)
+    ]
     shared = [field for field in pieces[0] if all(field in piece for piece in pieces)]
     widest = {f: max((piece[f] for piece in pieces), key=lambda v: v.itemsize) for f in shared}
     dtype = np.dtype([(field, value.dtype, value.shape[1:]) for field, value in widest.items()])
