@@ -1,6 +1,7 @@
 """`faintly simulate movie`."""
 
 import math
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -34,6 +35,13 @@ def movie(
     drift: Annotated[float, typer.Option(min=0, max=5, help="In pixels a frame.")] = 0,
     bleaching: Annotated[float, typer.Option(min=0, max=1, help="Light lost each frame.")] = 0.003,
     read_noise: Annotated[float, typer.Option(min=0, max=1000, help="In counts.")] = 2,
+    shared: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, help="Add a dimmer channel, which labels this share too."),
+    ] = None,
+    drug_frame: Annotated[
+        int | None, typer.Option(min=0, help="Halve every speed from this frame on.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same data.")] = 0,
     animals: Annotated[
         int | None,
@@ -61,7 +69,7 @@ def movie(
             "and the whole drift 4000 px."
         )
     with start_workers(jobs) as workers, show_progress() as progress:
-        from faintly.live.simulation.movies import Scene
+        from faintly.live.simulation.movies import Scene, SecondLabel
         from faintly.workflows.simulate import movies as simulation
 
         per_um_s = simulation.INTERVAL_S / simulation.PIXEL_SIZE_UM
@@ -80,6 +88,7 @@ def movie(
             drift_px_frame=(0.8 * drift, 0.6 * drift),
             bleaching_per_frame=bleaching,
             read_noise=read_noise,
+            drug_frame=drug_frame,
             seed=seed,
         )
         shots, made = [simulation.Shot("movie.tif", scene)], "movie.tif and truth.csv"
@@ -89,6 +98,8 @@ def movie(
                 scene, animals=animals, movies_each=movies_each or 2, slowing=slowing
             )
             made = f"{len(shots)} movies, samples.csv and truth.csv"
+        if shared is not None:
+            shots = [replace(shot, label=SecondLabel(shared)) for shot in shots]
         simulation.write_movies(
             output, shots, overwrite=overwrite, workers=workers, progress=progress
         )

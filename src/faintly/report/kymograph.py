@@ -59,7 +59,7 @@ def kymograph_png(
         pen.text((_LEFT, top - 8), _shortened(_caption(name, rows), room_px), 0, _font(), "ls")
     for top in tops:
         pen.rectangle((_LEFT - 1, top - 1, right, top + size[1]), outline=0)
-    title += ": {} in green, {} in magenta".format(*tracks) if plain[1:] else ""
+    title += ": channel {} in green, {} in magenta".format(*tracks) if plain[1:] else ""
     pen.text((_LEFT, _TOP - 10), _shortened(title, room_px), 0, _font(), "ls")
     way = "← cell body     anterograde →" if directed else "direction unknown"
     pen.text((max(right, 640), bottom + 14), way, 0, _font(), "rt")
@@ -138,8 +138,11 @@ def _less_glow(kymograph: FloatArray) -> FloatArray:
     if np.isnan(rows).all():
         return kymograph
     steady = np.median(np.nan_to_num(rows, nan=float(np.nanmedian(rows))), axis=0)
-    glow = ndimage.percentile_filter(steady, 20, _GLOW_PX, mode="reflect")
-    return kymograph - ndimage.uniform_filter1d(glow, _GLOW_PX // 2)
+    glow = np.zeros_like(steady)
+    for _ in range(3):  # on a slope, one pass takes out too little
+        low = ndimage.percentile_filter(steady - glow, 20, _GLOW_PX, mode="reflect")
+        glow += ndimage.uniform_filter1d(low, _GLOW_PX // 2)
+    return kymograph - glow
 
 
 def _greys(kymograph: FloatArray) -> np.ndarray:

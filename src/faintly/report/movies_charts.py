@@ -75,6 +75,8 @@ def over_time(courses: Sequence[pd.DataFrame], phases: pd.DataFrame | None) -> M
 def over_distance(bins: Sequence[pd.DataFrame]) -> Markup:
     unit = "um" if all(table["end_um"].notna().all() for table in bins) else "px"
     label = f"Distance from the cell body ({unit.replace('u', 'µ')})"
+    # A last bin with only a stub of axon in it would show a fall that is not there.
+    bins = [t[t["axon_length_px"] >= (t["end_px"] - t["start_px"]) / 4] for t in bins]
     return _courses(bins, [f"start_{unit}", f"end_{unit}"], label, {})
 
 

@@ -55,6 +55,8 @@ class MovieSummary:
     converted: bool = False
     sample_frame: int = 0
     notes: tuple[str, ...] = ()
+    first_release: bool = False
+    """Whether the tracks are those of the tracker that wrote format 1."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ def load_measuring(run: Run) -> Measuring:
 
 def summary_of(entry: Entry) -> MovieSummary:
     # Format 1 knew one channel.
-    one = {"channels": [{"estimates": entry.summary.get("estimates", {})}]}
+    one = {"channels": [{"estimates": entry.summary.get("estimates", {})}], "first_release": True}
     return replace(entry, summary=one | entry.summary).summary_as(MovieSummary)
 
 

@@ -10,7 +10,7 @@ from faintly.batch import Workers
 from faintly.io.atomic import atomic_path, write_text
 from faintly.io.images.movies import write_imagej
 from faintly.io.tables.writing import csv_text
-from faintly.live.simulation.movies import Scene, simulate_movie
+from faintly.live.simulation.movies import Scene, SecondLabel, simulate_channels, simulate_movie
 from faintly.workflows.resumable import Progress, Result, Slot, process
 from faintly.workflows.starting import start_run
 
@@ -27,6 +27,7 @@ class Shot:
     scene: Scene
     condition: str = ""
     animal: str = ""
+    label: SecondLabel | None = None
 
 
 def plan_study(scene: Scene, *, animals: int, movies_each: int, slowing: float) -> list[Shot]:
@@ -56,7 +57,7 @@ def write_movies(
     progress: Progress,
 ) -> None:
     """Write the movies and truth.csv, and for a study samples.csv."""
-    settings = vars(shots[0].scene) | {"movies": len(shots), "last": vars(shots[-1].scene)}
+    settings = _settings(shots[0]) | {"movies": len(shots), "last": _settings(shots[-1])}
     with start_run(folder, "simulate movie", settings, overwrite=overwrite) as run:
         run.claim(shot.name for shot in shots)
         process(run, shots, _write_movie, workers=workers, progress=progress, stage="Simulating")
@@ -67,20 +68,36 @@ def write_movies(
         write_text(run.output("truth.csv"), "".join(parts))
         if shots[0].condition:
             sheet = pd.DataFrame(map(vars, shots)).rename(columns={"name": "movie"})
-            write_text(run.output("samples.csv"), csv_text(sheet.drop(columns="scene")))
+            write_text(run.output("samples.csv"), csv_text(sheet[["movie", "condition", "animal"]]))
+
+
+def _settings(shot: Shot) -> dict[str, object]:
+    """Leave out a drug or a label that is not asked for, as earlier releases did."""
+    scene = vars(shot.scene)
+    unused = ("drug_frame", "drug_speed_factor") if shot.scene.drug_frame is None else ()
+    return {k: v for k, v in scene.items() if k not in unused} | (
+        vars(shot.label) if shot.label else {}
+    )
 
 
 def _write_movie(shot: Shot, slot: Slot) -> Result:
-    made = simulate_movie(shot.scene)
-    planes = (made.frames[frame : frame + 1][0] for frame in range(shot.scene.frames))
+    scene = shot.scene
+    made = simulate_channels(scene, shot.label) if shot.label else (simulate_movie(scene),)
+    planes = (one.frames[t : t + 1][0] for t in range(scene.frames) for one in made)
     with atomic_path(slot.folder / shot.name) as path:
         write_imagej(
             path,
             planes,
             pixel_size_um=PIXEL_SIZE_UM,
             interval_s=INTERVAL_S,
-            shape=made.frames.shape,
+            shape=(scene.frames, len(made), *scene.shape),
             dtype=np.uint16,
         )
-    truth = made.truth.round(3)
+    truth = made[0].truth
+    if shot.label:
+        second = made[1].truth.assign(
+            channel=2, track=made[1].truth["track"] + truth["track"].nunique()
+        )
+        truth = pd.concat([truth.assign(channel=1), second])
+    truth = truth.round(3)
     return Result({name: truth[name].to_numpy() for name in truth}, files=[shot.name])

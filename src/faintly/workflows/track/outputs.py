@@ -56,6 +56,7 @@ _DECIMALS = {
     "orientation_deg": 1,
 }
 _ROWS_AT_ONCE = 50_000
+_OLDER = "An earlier release tracked it, unlike other movies here. Use --overwrite to do all alike."
 
 
 @dataclass(eq=False)
@@ -101,6 +102,10 @@ def write_outputs(
         else:
             run.remove([f"{table}.csv"])
     movies = _movie_table(statuses, done)
+    older = [e.name for e in run.done if (made := summary_of(e)).first_release and made.shape]
+    if len(older) < len(run.done):
+        mixed = movies["movie"].isin(older)
+        movies.loc[mixed, "doubts"] = (movies["doubts"][mixed] + f" {_OLDER}").str.strip()
     write_text(run.output("movies.csv"), csv_text(movies))
     index_kymographs(run, {name: outputs.kymographs for name, outputs in done.items()})
     run.write(MEASURED, {name: outputs.how for name, outputs in done.items()})
