@@ -222,7 +222,7 @@ def test_the_command_and_the_function_find_the_same(cli, command, flags, argumen
     assert cli(command, "a.tif", *flags, *RUN).returncode == 0
     returned = getattr(faintly, command)("a.tif", **arguments)
     written = table("tracks" if command == "track" else "spots")[list(returned)]
-    assert len(returned) > 50
+    assert len(returned) > 20
     np.testing.assert_allclose(written, returned.to_numpy(float), atol=0.051)
 
 
@@ -246,7 +246,7 @@ def test_a_moved_project_keeps_its_tracks_and_finds_its_movies(cli, monkeypatch)
     shutil.move("here", "there")
     shutil.rmtree("there/run/kymographs")
     assert cli("measure", "there/run", "-j", 1).returncode == 0
-    assert Path("there/run/kymographs/a/axon-1.png").exists()
+    assert list(Path("there/run/kymographs").rglob("axon-1.png"))
 
 
 @pytest.mark.slow

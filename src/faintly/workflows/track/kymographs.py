@@ -208,7 +208,7 @@ def _roi_file(entry: Entry) -> str:
 def _stems(entry: Entry, axons: list[Axon]) -> dict[str, str]:
     """Name files after axons, whatever their ROIs were called."""
     labels = {
-        a.name: "axon-" + re.sub(r"[^\w-]+", "_", a.name) + f".{k}" for k, a in enumerate(axons)
+        a.name: "axon-" + re.sub(r"[^\w-]+", "_", a.name) + f".n{k}" for k, a in enumerate(axons)
     }
     stems = assign_stems(list(labels.values()))
     return {name: f"{_folder(entry)}/{stems[label]}" for name, label in labels.items()}
