@@ -127,10 +127,9 @@ def test_frames_that_start_late_change_no_measure(cli):
 
 
 def test_phases_and_bins_have_tables_only_while_they_are_asked_for(cli):
-    slowing = np.minimum(4 * FRAMES, 30 + 2 * FRAMES)
-    movers((10, 20), (150, 20), speed=0).eval("x = x + @slowing[frame]", engine="python").to_csv(
-        "t.csv"
-    )
+    tracks = movers((10, 20), (150, 20), speed=0)
+    tracks["x"] += np.minimum(4 * tracks.frame, 30 + 2 * tracks.frame)
+    tracks.to_csv("t.csv")
     options = ("--phases", "before=0:15s,drug=15s:", "--distance-bin", "100px", "--soma", "0,20")
     assert cli("track", "t.csv", "--interval", 1, *options, *RUN).returncode == 0
     assert table("phases").anterograde_speed_px_frame.tolist() == pytest.approx([4, 2], rel=0.03)

@@ -53,7 +53,7 @@ def track_files(inputs: Sequence[str | Path], given: Given) -> list[TrackFile]:
 def _read(
     path: Path, stamp: str, pixel_size_um: float | None, interval_s: float | None
 ) -> dict[str, pd.DataFrame]:
-    table = read_tracks(path)
+    table = read_tracks(path, pixel_size_um=pixel_size_um, interval_s=interval_s)
     return dict(split_by_movie(table))
 
 
