@@ -82,7 +82,7 @@ def _settings(shot: Shot) -> dict[str, object]:
 
 def _write_movie(shot: Shot, slot: Slot) -> Result:
     scene = shot.scene
-    made = simulate_channels(scene, shot.label) if shot.label else (simulate_movie(scene),)
+    made = list(simulate_channels(scene, shot.label) if shot.label else [simulate_movie(scene)])
     planes = (one.frames[t : t + 1][0] for t in range(scene.frames) for one in made)
     with atomic_path(slot.folder / shot.name) as path:
         write_imagej(
