@@ -1,11 +1,20 @@
+import io
+
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from scipy import stats
 
 import faintly
-from faintly.report.comparison import comparison_figure, p_text, sensitivity_figure
-from faintly.report.methods import findings
+from faintly.io.tables.workbook import workbook_bytes
+from faintly.live.simulation.movies import Scene, simulate_movie
+from faintly.report import style
+from faintly.report.comparison import comparison_figure, p_text
+from faintly.report.comparison_labels import fit_labels
+from faintly.report.comparison_supplements import sensitivity_figure
+from faintly.report.comparison_workbook import workbook_sheets
+from faintly.report.methods import Provenance, findings, methods_text
 
 KNOWN = {"soma": "left", "pixel_size_um": 0.2, "interval_s": 1, "sensitivity": False}
 SPEEDS = {"w1": (4, 4.4), "w2": (3.6,), "w3": (4.6,), "m1": (2, 2.2), "m2": (2.4,), "m3": (1.8,)}
@@ -110,6 +119,12 @@ def test_three_conditions_give_every_pair_or_those_with_the_control(study):
         ({"interval_s": -1}, {}, "above zero"),
         ({"pixel_size_um": [0.2] + [None] * 7}, {"pixel_size_um": None}, "cannot be compared"),
         ({"movie": "w1_0"}, {}, "two rows for data/w1_0.tif"),
+        ({"pixel_size_um": 200}, {}, "line 0: a pixel size of 200 µm .* in nm, that is 0.2"),
+        ({"treatment": list("abababab")}, {}, "has the columns condition and treatment"),
+        ({}, {"by": "sex"}, "no column sex to compare by. It has condition"),
+        ({"sex": list("ffffmmmm")}, {"by": "condition,sex"}, "cannot be told apart"),
+        ({}, {"phases": "a=0:10s,b=5:6min"}, "No movie has a frame in the phase b"),
+        ({}, {"primary": ["co-transport fraction"]}, "two channels"),
         ({}, {"primary": ["sped"]}, "not a measure"),
         ({}, {"primary": ["anterograde_flux"], "soma": None}, "needs the cell body's side"),
         ({}, {"control": "wt"}, "not one of: wild type, mutant"),
@@ -153,3 +168,150 @@ def test_names_stay_text_in_the_figures_and_a_group_without_movers_is_drawn(stud
 def test_a_p_value_never_rounds_across_the_line():
     texts = [p_text(p) for p in (0.04996, 0.0496, 0.2, 1e-7, 1)]
     assert texts == ["P < 0.05", "P = 0.0496", "P = 0.20", "P < 0.0001", "P > 0.99"]
+
+
+def test_a_table_is_read_as_a_file_is(study):
+    sheet = study[1].set_axis(["File", "Genotype", "Mouse"], axis=1)
+    result = faintly.compare(study[0], sheet, **KNOWN)
+    assert (result.unit, row(result).n_reference) == ("animal", 3)
+
+
+def test_a_row_is_never_given_a_movie_from_another_folder(study):
+    sheet = study[1].replace({"data/m1_1.tif": "mutant/m1_1.tif"})
+    result = faintly.compare(study[0], sheet, **KNOWN)
+    assert result.notes[0] == "Rows of the sheet with no movie: mutant/m1_1.tif."
+
+
+def test_a_sheet_gives_each_cell_body_as_a_point(study, tmp_path):
+    sheet = study[1].assign(soma_x=["-20"] * 7 + ["400,5"], soma_y=5)
+    (tmp_path / "s.csv").write_text("Movie list\n" + sheet.to_csv(sep=";", index=False))
+    result = faintly.compare(study[0], tmp_path / "s.csv", **KNOWN, distance_bin=10)
+    speeds = result.movies.anterograde_speed_um_s[-2:].tolist()
+    assert speeds == pytest.approx([0.2 * 2.4, 0.2 * 3], rel=1e-3)
+    near = result.distances.query("animal == 'w2' and start_um == 10")
+    assert near.anterograde_speed_um_s.tolist() == pytest.approx([0.2 * 3.6], rel=1e-3)
+
+
+@pytest.fixture(scope="module")
+def rescue():
+    """A drug restores a mutant's speed."""
+    means = {("wt", "no"): 4, ("wt", "yes"): 4, ("ko", "no"): 2, ("ko", "yes"): 4}
+    rows = [
+        (f"{genotype}-{drug}-{k}", genotype, drug, mean + 0.1 * k)
+        for (genotype, drug), mean in means.items()
+        for k in range(3)
+    ]
+    sheet = pd.DataFrame(rows, columns=["movie", "genotype", "treatment", "speed"])
+    sheet["animal"] = "=" + sheet.movie
+    tracks = pd.concat(map(movie, sheet.movie, sheet.pop("speed")))
+    return tracks, sheet, faintly.compare(tracks, sheet, by="Genotype, treatment", **KNOWN)
+
+
+def test_two_factors_give_their_effects_and_the_pairs_that_differ_in_one(rescue):
+    result = rescue[2]
+    effects = result.effects.query("measure == 'anterograde_speed_um_s'")
+    assert effects.effect.tolist() == ["genotype", "treatment", "genotype × treatment"]
+    assert effects.f.tolist() == pytest.approx([300] * 3, rel=1e-3)
+    assert effects.significant.all()
+    pairs = row(result)
+    assert list(zip(pairs.reference, pairs.condition, pairs.significant, strict=True)) == [
+        ("wt / no", "wt / yes", False),
+        ("wt / no", "ko / no", True),
+        ("wt / yes", "ko / yes", False),
+        ("ko / no", "ko / yes", True),
+    ]
+    text = methods_text(result, Provenance({}, imported=True, drawn=False, corrected=0))
+    assert "genotype and treatment, and their interaction, were tested by two-way ANOVA" in text
+
+
+def test_a_factor_is_never_pooled_in_silence(rescue):
+    tracks, sheet, _ = rescue
+    with pytest.raises(faintly.UsageError, match=r"genotype and treatment\. Say which .* `by`"):
+        faintly.compare(tracks, sheet, **KNOWN)
+    pooled = faintly.compare(tracks, sheet, by="genotype", **KNOWN)
+    assert "differ in treatment are pooled" in pooled.notes[0]
+    named = sheet.assign(condition=sheet.genotype + sheet.treatment)
+    assert len(faintly.compare(tracks, named, **KNOWN).conditions) == 4
+
+
+def test_the_workbook_is_laid_out_for_prism_and_keeps_names_as_text(rescue):
+    book = openpyxl.load_workbook(io.BytesIO(workbook_bytes(workbook_sheets(rescue[2], "Text"))))
+    assert book.sheetnames[:2] == ["a Motile fraction", "b Anterograde speed"]
+    rows = list(book["b Anterograde speed"].values)
+    assert rows[3][:7] == (None, "wt", None, None, "ko", None, None)
+    assert [row[0] for row in rows[4:6]] == ["no", "yes"]
+    assert rows[4][1:7] == pytest.approx((0.8, 0.82, 0.84, 0.4, 0.42, 0.44), rel=1e-3)
+    assert rows[8][1::3] == ("wt / no", "wt / yes", "ko / no", "ko / yes")
+    assert rows[10][7:10] == pytest.approx((0.4, 0.42, 0.44), rel=1e-3)
+    name = book["b Anterograde speed"]["B10"]
+    assert (name.value, name.data_type) == ("=wt-no-0", "s")
+
+
+def test_phases_are_paired_within_each_animal(study):
+    tracks, sheet = study
+    slowed = tracks.groupby(["movie", "track"]).x.diff().fillna(tracks.x)
+    slowed *= np.where(tracks.frame > 15, 0.5, 1)
+    tracks = tracks.assign(x=slowed.groupby([tracks.movie, tracks.track]).cumsum())
+    options = KNOWN | {"phases": "before=0:15s,drug=15:30s"}
+    alone = row(faintly.compare(tracks, sheet.drop(columns="condition"), **options))
+    assert (alone.reference, alone.test, alone.pairs) == ("before", "paired t", 6)
+    assert alone.change_percent == pytest.approx(-50, abs=0.1)
+    both = faintly.compare(tracks, sheet, **options)
+    assert row(both).test.tolist() == ["paired t", "Welch t", "Welch t", "paired t"]
+    assert both.effects.query("measure == 'anterograde_speed_um_s'").test.eq("mixed ANOVA").all()
+
+
+def test_each_channel_and_their_cotransport_are_tested(study):
+    tracks, sheet = study
+    # The second label is on both movers in the wild type, and on one in the mutant.
+    second = tracks[tracks.movie.str.contains("/w") | (tracks.track > 0)]
+    both = pd.concat([tracks.assign(channel="GFP"), second.assign(channel="RFP")])
+    result = faintly.compare(both, sheet, **KNOWN)
+    tests = row(result, "cotransport_fraction").set_index("channel")
+    assert tests.primary.all()
+    assert tests.difference.to_dict() == pytest.approx({"GFP": -0.5, "RFP": 0}, abs=0.02)
+    assert row(result).set_index("channel").n_condition.to_dict() == {"GFP": 3, "RFP": 0}
+    assert result.cotransport.difference.min() > 0.4
+
+
+@pytest.mark.parametrize(("every", "frames"), [(5, 150), (1, 50)])
+def test_an_interval_or_a_duration_does_not_pass_for_an_effect(every, frames):
+    scene = {"shape": (60, 1000), "axons": 1, "objects": 40, "jitter_px": 0.3, "frames": 150}
+    tables, rows = [], []
+    for seed in range(2):
+        tracks = simulate_movie(Scene(seed=seed, **scene)).truth[["track", "frame", "x", "y"]]
+        tables.append(tracks.assign(movie=f"whole{seed}"))
+        rows.append((f"whole{seed}", "whole", 1))
+        for first in range(0, 150, frames):
+            part = tracks[tracks.frame.between(first, first + frames - 1)].query(
+                f"frame % {every} == 0"
+            )
+            tables.append(part.assign(movie=f"{seed}-{first}", frame=(part.frame - first) // every))
+            rows.append((f"{seed}-{first}", "part", every))
+    sheet = pd.DataFrame(rows, columns=["movie", "condition", "interval_s"])
+    result = faintly.compare(pd.concat(tables), sheet, **KNOWN)
+    assert len(result.evened) == 1
+    change = result.statistics.set_index("measure").change_percent
+    columns = ["motile_fraction", "run_length_um", "pauses_per_min", "anterograde_speed_um_s"]
+    assert change[columns].abs().max() < 3
+
+
+@pytest.mark.parametrize(
+    ("names", "texts"),
+    [
+        (["WT", "KO"], ["WT", "KO"]),
+        ([f"D42-Gal4>UAS-mitoGFP, {end}" for end in ("LacZ", "TDP43")], ["…LacZ", "…TDP43"]),
+        (["a" * 40 + "1", "a" * 40 + "2"], ["1", "2"]),
+    ],
+)
+def test_long_names_are_told_apart_and_given_whole(names, texts):
+    with style.figure(1, 1):
+        labels = fit_labels(names, 0.55, inner=True)
+    assert list(labels.texts.values()) == texts
+    assert all(name in " ".join([*texts, *labels.key]) for name in names)
+
+
+def test_a_font_is_found_for_japanese():
+    fonts, missing = style.fonts_for("野生型ノックアウト µm")
+    assert fonts
+    assert not missing

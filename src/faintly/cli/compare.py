@@ -17,8 +17,13 @@ Sheet = Annotated[
         "SHEET", "CSV or xlsx: movie, condition, animal; perhaps soma, pixel_size_um, interval_s."
     ),
 ]
+By = Annotated[
+    list[str] | None,
+    option("COLUMNS", "The sheet's columns to compare, such as genotype,treatment."),
+]
 Control = Annotated[
-    str | None, option("NAME", "Compare the others with this. Default: every pair.")
+    list[str] | None,
+    option("NAME", "Compare the others with this; one for each factor. Default: every pair."),
 ]
 Primary = Annotated[
     list[str] | None,
@@ -36,6 +41,7 @@ def compare(
     context: typer.Context,
     run: shared.TrackRun,
     samples: Sheet,
+    by: By = None,
     control: Control = None,
     primary: Primary = None,
     name: Name = "comparison",
@@ -46,7 +52,10 @@ def compare(
     pause: shared.Pause = None,
     reversal: shared.Reversal = None,
     min_frames: shared.MinFrames = None,
+    min_duration: shared.MinDuration = None,
     reach: shared.Reach = None,
+    phases: shared.Phases = None,
+    distance_bin: shared.DistanceBin = None,
 ) -> None:
     """Compare conditions, with the animal as the unit: statistics, a figure and its methods."""
     with show_progress() as progress:
@@ -57,11 +66,12 @@ def compare(
             run,
             samples,
             name=name,
+            by=by,
             control=control,
             primary=primary,
             soma=soma,
             pixel_size_um=pixel_size,
             interval_s=interval,
             progress=progress,
-            **{threshold: context.params.get(threshold) for threshold in Definitions.OPTIONS},
+            **{threshold: context.params[threshold] for threshold in Definitions.OPTIONS},
         )

@@ -1,16 +1,19 @@
 """A comparison in words: its findings, a methods paragraph and the figure's legend."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from faintly._version import __version__
-from faintly.model.comparison import ALPHA, PRIMARY_SHARE, Comparison
+from faintly.errors import as_flags
+from faintly.model.comparison import ALPHA, PRIMARY_SHARE, Comparison, Measure
 from faintly.model.transport import spell, spell_speed
-from faintly.report.comparison import p_text, shown_measures
+from faintly.model.words import counted
+from faintly.report.comparison import LEAST_FOR_INTERVAL, MOST_BRACKETS, p_text, shown_measures
+from faintly.report.page import number
 
 _DETECTORS = {
     "auto": "in both the static and the changing part of each movie",
@@ -18,6 +21,8 @@ _DETECTORS = {
     "iuwt": "by wavelets in the raw frames",
     "sef": "by a spot-enhancing filter in the raw frames",
 }
+_OVERRIDES = {"size": "object length", "threshold": "threshold", "max_step": "largest step"}
+_WAYS = {2: "two", 3: "three"}
 _TESTS = {
     "Welch t": "Welch's t-test",
     "paired t": "the paired t-test",
@@ -25,70 +30,104 @@ _TESTS = {
 }
 
 
+class Provenance(NamedTuple):
+    """How a run's tracks came about. `corrected` counts movies."""
+
+    settings: Mapping[str, Any]
+    imported: bool
+    drawn: bool
+    corrected: int
+
+
+def each_test(result: Comparison, tests: pd.DataFrame) -> Iterator[tuple[Measure, Any]]:
+    """Yield each row of a table of tests, after its measure."""
+    for measure in result.measures:
+        yield from ((measure, test) for test in measure.rows(tests).itertuples())
+
+
 def findings(result: Comparison) -> list[str]:
-    """Return a line for each primary or significant test, and how it stands other thresholds."""
-    measures, lines = {measure.column: measure for measure in result.measures}, []
-    shown = result.statistics[result.statistics["primary"] | result.statistics["significant"]]
-    for test in shown.itertuples():
-        measure = measures[test.measure]
-        line = (
-            f"{measure.label}{f' ({measure.unit})' if measure.unit else ''}: "
-            f"{test.reference} {test.mean_reference:.3g} (n = {test.n_reference}), "
-            f"{test.condition} {test.mean_condition:.3g} (n = {test.n_condition}); "
-        ).replace(" nan (n", " no value (n")
-        if np.isnan(test.p):
-            lines.append(f"{line}not tested: {test.test.partition(': ')[2]}.")
-            continue
-        line += f"difference {test.difference:+.3g} "
-        line += f"(95% CI {test.difference_low:+.3g} to {test.difference_high:+.3g}), "
-        lines.append(f"{line}adjusted {p_text(test.p_adjusted)}{_robustness(result, test)}.")
+    """Return a line for each significant test, and for the primary measures' effects or pairs."""
+    lines = []
+    for measure in result.measures:
+        name = measure.axis_label + measure.of_channel
+        for test in measure.rows(result.effects).itertuples():
+            if measure.primary or test.significant:
+                lines.append(f"{name}, effect of {test.effect}: {_effect(test)}.")
+        for test in measure.rows(result.statistics).itertuples():
+            if (measure.primary and result.effects["p"].isna().all()) or test.significant:
+                lines.append(f"{name}: {_pair(test)}{_robustness(result, measure, test)}.")
+        lines += [f"{name}: {_pair(t)}." for t in measure.rows(result.cotransport).itertuples()]
     return lines
 
 
-def methods_text(result: Comparison, facts: Mapping[str, Any]) -> str:
-    """Write the methods and the legend. `facts` are as `comparison_run` gathers them."""
+def methods_text(result: Comparison, provenance: Provenance) -> str:
+    """Write the methods, the figure's legend, the results and any notes."""
+    methods = [_tracking(result, provenance), _definitions(result), *_parts(result)]
     parts = {
-        "Methods": " ".join([_tracking(result, facts), _definitions(result), _statistics(result)]),
+        "Methods": " ".join([*methods, *result.evened, *_statistics(result)]),
         "Figure legend": _legend(result),
         "Results": "\n".join(findings(result)),
-        "Notes": "\n".join(result.notes),
+        "Notes": "\n".join(map(as_flags, result.notes)),
     }
     return "\n".join(f"{title}\n\n{text}\n" for title, text in parts.items() if text)
 
 
-def _robustness(result: Comparison, test: Any) -> str:
-    if result.sensitivity.empty:
+def _effect(test: Any) -> str:
+    if np.isnan(test.p):
+        return _untested(test)
+    statistic = f"F({test.df_effect:.3g}, {test.df_error:.3g}) = {number(test.f)}"
+    return f"{statistic}, adjusted {p_text(test.p_adjusted)}"
+
+
+def _pair(test: Any) -> str:
+    means = (
+        f"{test.reference} {test.mean_reference:.3g} (n = {test.n_reference}), "
+        f"{test.condition} {test.mean_condition:.3g} (n = {test.n_condition}); "
+    ).replace(" nan (n", " no value (n")
+    if np.isnan(test.p):
+        return means + _untested(test)
+    return (
+        f"{means}difference {test.difference:+.3g} (95% CI {test.difference_low:+.3g} to "
+        f"{test.difference_high:+.3g}), adjusted {p_text(test.p_adjusted)}"
+    )
+
+
+def _untested(test: Any) -> str:
+    return f"not tested: {test.test.partition(': ')[2]}"
+
+
+def _robustness(result: Comparison, measure: Measure, test: Any) -> str:
+    if result.sensitivity.empty or np.isnan(test.p):
         return ""
-    keys = ["measure", "reference", "condition"]
-    same = (result.sensitivity[keys] == [getattr(test, key) for key in keys]).all(axis=1)
-    significant = result.sensitivity.loc[same, "significant"]
+    trials = measure.rows(result.sensitivity)
+    same = (trials["reference"] == test.reference) & (trials["condition"] == test.condition)
+    significant = trials.loc[same, "significant"]
     return f"; significant under {significant.sum()} of {len(significant)} pairs of thresholds"
 
 
-def _tracking(result: Comparison, facts: Mapping[str, Any]) -> str:
-    movies, settings = result.movies, facts["settings"]
+def _tracking(result: Comparison, provenance: Provenance) -> str:
+    movies, settings = result.movies, provenance.settings
     calibration = [f"{_span(movies['frames'])} frames"]
     calibration += [f"{s} µm per pixel" for s in [_span(movies["pixel_size_um"])] if s]
     calibration += [f"{s} s between frames" for s in [_span(movies["interval_s"])] if s]
-    text = f"Movies ({', '.join(calibration)}) were analysed with faintly {__version__}. "
-    if facts["imported"]:
+    kind = "Kymographs" if settings.get("kymograph") else "Movies"
+    text = f"{kind} ({', '.join(calibration)}) were analysed with faintly {__version__}. "
+    if provenance.imported:
         text += "Tracks were made with another program and imported. "
     else:
-        overrides = {"size": "object length", "threshold": "threshold", "max_step": "largest step"}
-        fixed = [f"{words} {settings[key]}" for key, words in overrides.items() if settings[key]]
+        fixed = [f"{words} {settings[key]}" for key, words in _OVERRIDES.items() if settings[key]]
+        drift = f"{'with' if settings['correct_drift'] else 'without'} correction for stage drift, "
         text += (
             f"Objects were detected {_DETECTORS[settings['method']]} "
-            f"(method {settings['method']}), "
-            f"{'with' if settings['correct_drift'] else 'without'} correction for stage drift, "
-            "and linked into tracks; "
+            f"(method {settings['method']}), {drift * (kind == 'Movies')}and linked into tracks; "
             + (f"{_listed(fixed)} were set, and other " if fixed else "")
             + "settings were estimated from each movie. "
         )
-    if facts["corrected"]:
-        text += f"Tracks or axons were corrected by eye in {facts['corrected']} of the movies. "
-    if facts["drawn"]:
+    if provenance.corrected:
+        text += f"Tracks or axons were corrected by eye in {provenance.corrected} of the movies. "
+    if provenance.drawn:
         return text + "Axons were drawn as lines, and only the objects along them were measured."
-    return text + "The axons' centre lines were found automatically."
+    return (text + "The axons' centre lines were found automatically." * (kind == "Movies")).strip()
 
 
 def _definitions(result: Comparison) -> str:
@@ -98,9 +137,9 @@ def _definitions(result: Comparison) -> str:
     reach = f"Objects within {spell(used.reach)} of an axon belonged to it. " if used.reach else ""
     return (
         f"{reach}Each track's distance along its axon was fitted with straight segments of at "
-        f"least {used.min_frames} frames. A track was motile if it spanned "
-        f"{spell(used.motile)} or more, and the motile fraction is the share of the objects in a "
-        "frame that were motile, averaged over frames. "
+        f"least {used.shortest}. A track was motile if it spanned {spell(used.motile)} or more, "
+        "and more than its localisation noise could, and the motile fraction is the share of the "
+        "objects in a frame that were motile, averaged over frames. "
         f"A motile track paused where it {pause}; a run is one-way movement between "
         "pauses or reversals, and a reversal is two opposite runs of "
         f"{spell(used.reversal)} or more. Speeds were measured during runs and weighted by time. "
@@ -110,51 +149,100 @@ def _definitions(result: Comparison) -> str:
     )
 
 
-def _statistics(result: Comparison) -> str:
-    tested = result.statistics.dropna(subset="p")
+def _parts(result: Comparison) -> Iterator[str]:
+    if not result.cotransport.empty:
+        yield (
+            "Both channels were tracked on the same axons. Co-transport is the share of a "
+            "channel's motile objects, frame by frame, that travelled with an object of the other."
+        )
+    if phases := result.definitions.phases:
+        spans = (
+            f"{p.name} ({p.start:g} to {p.end:g} {p.unit})"
+            if np.isfinite(p.end)
+            else f"{p.name} (from {p.start:g} {p.unit})"
+            for p in phases
+        )
+        yield f"Each phase was measured as a movie of its own: {_listed(spans)}."
+    if width := result.definitions.distance_bin:
+        yield f"Measures were also binned by distance along the axons, in steps of {spell(width)}."
+
+
+def _statistics(result: Comparison) -> Iterator[str]:
+    design = result.design
+    pairs, effects = (tests.dropna(subset="p") for tests in (result.statistics, result.effects))
     unit = "Movies were averaged for each animal, and the animal was the unit of analysis"
     if result.unit == "movie":
         unit = "The movie was the unit of analysis, as animals were not recorded"
-    text = f"{unit} ({_counts(result)}). "
-    if tested.empty:
-        return text + "No comparison could be tested."
-    primary = [measure.label.lower() for measure in result.measures if measure.primary]
-    text += (
-        f"Conditions were compared by {_listed(_TESTS[name] for name in tested['test'].unique())} "
-        "(two-sided; SciPy). "
-        f"P values were adjusted for all {len(tested)} comparisons by Holm's weighted procedure at "
-        f"a family-wise error rate of {ALPHA:g}, with {PRIMARY_SHARE:.0%} of the weight on the "
-        f"primary measures ({_listed(primary)}). Confidence intervals are not adjusted."
-    )
-    if result.sensitivity.empty:
-        return text
-    motile, pause = (_listed(result.sensitivity[name].unique()) for name in ("motile", "pause"))
-    text += f" The analysis was repeated with motile thresholds of {motile}, "
-    return f"{text}and pause thresholds of {pause}."
+    yield f"{unit} ({_counts(result)})."
+    if len(effects):
+        yield (
+            f"The effects of {_listed(design.levels)}, and their interaction"
+            f"{'s' * (len(design.levels) > 2)}, were tested by {_WAYS[len(design.levels)]}-way "
+            f"{effects['test'].iloc[0]} with type III sums of squares (statsmodels)."
+        )
+        if design.repeated:
+            spherical = all(len(design.levels[name]) == 2 for name in design.repeated)
+            yield (
+                f"Measures were repeated over {_listed(design.repeated)}"
+                f"{'' if spherical else ', with the Greenhouse–Geisser correction'}; "
+                f"any {result.unit} that lacked a value was left out of that ANOVA."
+            )
+    if len(pairs):
+        which = "Conditions" if len(design.levels) == 1 else "Conditions that differ in one factor"
+        tests = _listed(_TESTS[name] for name in pairs["test"].unique())
+        yield f"{which} were compared by {tests} (two-sided; SciPy)."
+    if count := len(pairs) + len(effects):
+        primary = dict.fromkeys(m.label.lower() for m in result.measures if m.primary)
+        yield (
+            f"P values were adjusted for all {count} comparisons by Holm's weighted procedure at "
+            f"a family-wise error rate of {ALPHA:g}, with {PRIMARY_SHARE:.0%} of the weight on the "
+            f"primary measures ({_listed(primary)}). Confidence intervals are not adjusted."
+        )
+    elif design.pairs:
+        yield "No comparison could be tested."
+    if result.cotransport["p"].notna().any():
+        yield (
+            "Co-transport was compared with the share that chance gives in the same "
+            f"{result.unit}s by paired t-tests, adjusted among themselves by Holm's procedure."
+        )
+    if count and not result.sensitivity.empty:
+        motile, pause = (_listed(result.sensitivity[name].unique()) for name in ("motile", "pause"))
+        yield (
+            f"The analysis was repeated with motile thresholds of {motile}, "
+            f"and pause thresholds of {pause}."
+        )
 
 
 def _legend(result: Comparison) -> str:
     letters = zip(ascii_lowercase, shown_measures(result), strict=False)
-    panels = ", ".join(f"({letter}) {measure.label.lower()}" for letter, measure in letters)
+    panels = ", ".join(f"({letter}) {m.label.lower()}{m.of_channel}" for letter, m in letters)
     layers = "open circles are movies and filled circles are animals, each in its own column"
     layers = layers if result.unit == "animal" else "filled circles are movies"
-    paired = " Lines join the same animal." if result.statistics["pairs"].any() else ""
-    return (
-        f"Axonal transport in {_listed(result.conditions)}: {panels}. Grey dots are tracks (up to "
-        f"1% lie above a panel); {layers}.{paired} Bars give the mean of the {result.unit}s and "
-        f"its 95% confidence interval. P values are adjusted for all comparisons. "
-        f"{_counts(result)}."
-    )
+    few, unit = result.groups["n"].between(1, LEAST_FOR_INTERVAL - 1).any(), result.unit
+    sentences = [
+        f"Axonal transport in {_listed(result.conditions)}: {panels}.",
+        f"Grey dots are tracks (the highest 1% may be left out); {layers}.",
+        f"Lines join the same {unit}." * bool(result.statistics["pairs"].any()),
+        f"Bars give the mean of the {unit}s and its 95% confidence interval, as far as the measure "
+        f"can go{f', where there are {LEAST_FOR_INTERVAL} or more' * bool(few)}.",
+        "Dotted lines are the co-transport that chance gives." * (not result.cotransport.empty),
+        "The factors' effects stand above each panel." * (not result.effects.empty),
+        f"Only significant pairs have brackets, {MOST_BRACKETS} at most."
+        * (len(result.design.pairs) > MOST_BRACKETS),
+        "P values are adjusted for all comparisons." * bool(result.design.pairs),
+        f"{_counts(result)}.",
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _counts(result: Comparison) -> str:
     parts = []
     for condition in result.conditions:
-        group = result.animals[result.animals["condition"] == condition]
-        animals = f"{len(group)} animals, " if result.unit == "animal" else ""
-        parts.append(
-            f"{condition}: {animals}{group['movies'].sum()} movies, {group['tracks'].sum()} tracks"
-        )
+        own = result.movies[result.movies[result.design.key] == condition]
+        counts = [
+            counted(own[name].nunique(), name) for name in dict.fromkeys([result.unit, "movie"])
+        ]
+        parts.append(f"{condition}: {', '.join(counts)}, {counted(own['tracks'].sum(), 'track')}")
     return "; ".join(parts)
 
 

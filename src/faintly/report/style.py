@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.metadata import distribution
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
@@ -39,21 +41,56 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "svg.hashsalt": "faintly",
 }
-_WIDER_FONTS = {"DejaVu Sans", "Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei"}
+_WIDEST_BUNDLED, _PLACEHOLDERS = "DejaVu Sans", "Last Resort"
 _UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager
-def figure(width_in: float, height_in: float, *, layout: Any = "constrained") -> Iterator[Figure]:
-    """Yield an empty figure. Draw and `render` it inside the block, where the style holds."""
-    from matplotlib.figure import Figure
-    from matplotlib.font_manager import get_font_names
+def figure(width_in: float, height_in: float, *, text: str = "") -> Iterator[Figure]:
+    """Yield an empty figure. Draw and `render` it inside the block, where the style holds.
 
-    fonts = ["sans-serif", *sorted(_WIDER_FONTS.intersection(get_font_names()))]
+    `text` is any of the user's own words that it will show, for which fonts are then sought.
+    """
+    from matplotlib.figure import Figure
+
+    fonts = ["sans-serif", _WIDEST_BUNDLED, *fonts_for(text)[0]]
     with mpl.rc_context({**_STYLE, "font.family": fonts}), warnings.catch_warnings():
         # A character that no font has shows as a box, and stays text in an SVG.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        yield Figure(figsize=(width_in, height_in), layout=layout)
+        yield Figure(figsize=(width_in, height_in), layout="constrained")
+
+
+@cache
+def fonts_for(text: str) -> tuple[list[str], str]:
+    """Return the further fonts that a text's characters need, and the characters that none has."""
+    from matplotlib.font_manager import findfont, fontManager, get_font
+
+    def lacking(characters: set[str], path: Any) -> set[str]:
+        return {c for c in characters if not get_font(path).get_char_index(ord(c))}
+
+    missing, names = (
+        lacking({c for c in text if c.isprintable()}, findfont(_WIDEST_BUNDLED)),
+        list[str](),
+    )
+    if missing:
+        # Servers often have no Japanese font. Importing this one would restyle the user's plots.
+        package = distribution("matplotlib-fontja")
+        fontManager.addfont(str(package.locate_file("matplotlib_fontja/fonts/ipaexg.ttf")))
+    regular = (f for f in reversed(fontManager.ttflist) if (f.style, f.weight) == ("normal", 400))
+    for font in regular if missing else ():
+        with suppress(OSError, RuntimeError):  # a font that has gone since they were listed
+            if _PLACEHOLDERS not in font.name and (left := lacking(missing, font.fname)) < missing:
+                missing, names = left, [*names, font.name]
+    return names, "".join(sorted(missing))
+
+
+def width_in(text: str, size: float) -> float:
+    """Return the width of the longest line of a text, in the style of the open `figure`."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    measure, font = text_to_path.get_text_width_height_descent, FontProperties(size=size)
+    return max(measure(line, font, ismath=False)[0] for line in text.split("\n")) / 72
 
 
 def render(drawn: Figure, kind: str = "png", *, dpi: float = 300) -> bytes:

@@ -15,7 +15,7 @@ _NOISE_MULTIPLE = 4.0
 _LEAST_MOVE_PX = 1.0
 # A neighbour that passes pulls an object's centre to and fro by this part of its width.
 _WOBBLE_WIDTHS = 0.8
-# A still object's centre can wander among the pixels on each side of its own, however large.
+# A still object's centre can wander over its own width, and over the pixels on each side of it.
 _JITTER_PX = 2.0
 
 
@@ -82,9 +82,11 @@ def _beyond_jitter(paths: Paths) -> BoolArray:
     """Tell which paths move further than a still object seems to, whatever a pixel's size."""
     first, last = paths.bounds[:-1], paths.bounds[1:] - 1
     # Nothing bears out a path's first or last position, so one leap there is no movement.
-    inward, fitted_px = (last - first > 2).astype(int), paths.fitted_px.copy()
-    fitted_px[first], fitted_px[last] = fitted_px[first + inward], fitted_px[last - inward]
-    least_px = max(_JITTER_PX, _WOBBLE_WIDTHS * paths.placed.width_px)
+    fitted_px, long = paths.fitted_px.copy(), last - first > 2
+    for ends, inward in ((first[long], 1), (last[long], -1)):
+        leaps = ends[np.isin(ends + inward, paths.knots)]
+        fitted_px[leaps] = fitted_px[leaps + inward]
+    least_px = max(_JITTER_PX, paths.placed.width_px)
     return _spans(fitted_px, paths.bounds) > (_NOISE_MULTIPLE * paths.noise_px).clip(least_px)
 
 

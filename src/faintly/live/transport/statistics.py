@@ -1,15 +1,18 @@
-"""Compare two groups of animals, and correct for the number of comparisons."""
+"""Compare groups of animals in pairs or by factors, and correct for the number of tests."""
 
 import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import linalg, special, stats
 
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
 _TAILS = np.array([0.025, 0.975])
+_NO_VARIATION = 1e-7  # of the values: less is rounding
 _LEAST_PAIRS = 3  # to estimate their correlation
 
 
@@ -36,6 +39,19 @@ class Contrast(NamedTuple):
     p: float = np.nan
 
 
+class Effect(NamedTuple):
+    """A factor's main effect, or an interaction, among `n` animals."""
+
+    effect: str
+    test: str
+    n: int
+    partial_eta_squared: float = np.nan
+    f: float = np.nan
+    df_effect: float = np.nan
+    df_error: float = np.nan
+    p: float = np.nan
+
+
 def contrast(reference: pd.Series, condition: pd.Series) -> Contrast:
     """Test two series that are indexed by animal. An animal that is in both is paired."""
     reference, condition = reference.dropna(), condition.dropna()
@@ -50,7 +66,7 @@ def contrast(reference: pd.Series, condition: pd.Series) -> Contrast:
     variances = np.array([a.var(ddof=1) / len(a), b.var(ddof=1) / len(b)])
     covariance = _covariance_of_means(pairs, variances, len(a), len(b))
     error = np.sqrt(max(variances.sum() - 2 * covariance, 0))
-    if error <= 1e-7 * max(np.abs(means)):
+    if error <= _NO_VARIATION * max(np.abs(means)):
         return untested._replace(test="none: no variation")
     test, t, df, p = _test(a, b, pairs, untested.difference / error)
     quantiles = special.stdtrit(df, _TAILS)
@@ -69,6 +85,87 @@ def contrast(reference: pd.Series, condition: pd.Series) -> Contrast:
             *(t, df, p),
         ]
     )
+
+
+def anova(
+    values: pd.Series, levels: Mapping[str, Sequence[str]], repeated: Collection[str]
+) -> list[Effect]:
+    """Test every main effect and interaction, with type III sums of squares.
+
+    `values` is indexed by animal and then by the factors in `levels`. The `repeated` factors vary
+    within an animal, and one that lacks any of their levels is left out.
+    """
+    between = {name: list(own) for name, own in levels.items() if name not in repeated}
+    within = {name: list(own) for name, own in levels.items() if name in repeated}
+    table = pd.DataFrame(
+        {
+            "animal": values.index.get_level_values(0),
+            "group": _cells(values.index, between),
+            "visit": _cells(values.index, within),
+            "value": values.to_numpy(float),
+        }
+    ).pivot(index=["animal", "group"], columns="visit", values="value")
+    table = table.reindex(columns=range(len(_contrasts(within, ())))).dropna()
+    table = table[~table.index.get_level_values("animal").duplicated(keep=False)]
+    group = table.index.get_level_values("group").to_numpy(int)
+    terms = {term: _contrasts(between, term) for term in _subsets(between)}
+    design = np.hstack(list(terms.values()))
+    owners = [term for term, columns in terms.items() for _ in columns.T]
+    enough = len(np.unique(group)) == len(design) < len(group)
+    kind = "mixed " if within and between else "repeated-measures " if within else ""
+    effects = []
+    for factors in list(_subsets(levels))[1:]:
+        effect = Effect(" × ".join(factors), "none: too few", len(group))
+        if enough:
+            term = tuple(name for name in factors if name in between)
+            scores = table.to_numpy() @ _contrasts(within, factors)
+            tested = np.array([owner == term for owner in owners])
+            found = _f_test(scores, design[group], tested, np.abs(table.to_numpy()).max())
+            test = f"{kind}ANOVA" if found else "none: no variation"
+            effect = Effect(effect.effect, test, effect.n, *found)
+        effects.append(effect)
+    return effects
+
+
+def _subsets(factors: Collection[str]) -> Iterator[tuple[str, ...]]:
+    return (term for size in range(len(factors) + 1) for term in combinations(factors, size))
+
+
+def _cells(index: pd.MultiIndex, levels: Mapping[str, list[str]]) -> IntArray:
+    """Number the combinations of levels, with the last factor changing fastest."""
+    cell = np.zeros(len(index), int)
+    for name, own in levels.items():
+        cell = cell * len(own) + pd.Index(own).get_indexer(index.get_level_values(name))
+    return cell
+
+
+def _contrasts(levels: Mapping[str, list[str]], term: Collection[str]) -> FloatArray:
+    """Return orthonormal contrasts, (cells, df), among the factors in `term`, over the others."""
+    contrasts: FloatArray = np.ones((1, 1))
+    for name, own in levels.items():
+        basis = linalg.helmert(len(own), full=True).T  # the mean, then the differences
+        contrasts = np.kron(contrasts, basis[:, 1:] if name in term else basis[:, :1])
+    return contrasts
+
+
+def _f_test(
+    scores: FloatArray, design: FloatArray, tested: BoolArray, largest: float
+) -> tuple[float, ...]:
+    """Test that some of a design's columns have no effect on any of the animals' scores."""
+    from statsmodels.regression.linear_model import OLS
+
+    count = scores.shape[1]
+    fit = OLS(scores.T.ravel(), np.kron(np.eye(count), design)).fit()
+    if np.sqrt(fit.scale) <= _NO_VARIATION * largest:
+        return ()
+    test = fit.f_test(np.eye(count * len(tested))[np.tile(tested, count)])
+    # Greenhouse and Geisser's correction, which is 1 unless a repeated factor has three levels.
+    residuals = fit.resid.reshape(count, -1)
+    spread = residuals @ residuals.T
+    epsilon = np.trace(spread) ** 2 / (count * (spread**2).sum())
+    f, df_effect, df_error = float(test.fvalue), epsilon * test.df_num, epsilon * test.df_denom
+    eta_squared = f * df_effect / (f * df_effect + df_error)
+    return eta_squared, f, df_effect, df_error, stats.f.sf(f, df_effect, df_error)
 
 
 def holm(p: FloatArray, weight: FloatArray) -> FloatArray:

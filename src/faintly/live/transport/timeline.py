@@ -10,7 +10,7 @@ from faintly.model.phases import Phase
 from faintly.model.transport import Recording
 
 ALIKE = 0.8
-"""A last window is measured if it has this share of a whole one's frames."""
+"""Two durations count as alike if the shorter is this share of the longer."""
 
 
 @dataclass(frozen=True, eq=False)

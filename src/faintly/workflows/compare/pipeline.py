@@ -1,8 +1,9 @@
 """Compare conditions on their measures of transport, with the animal as the unit."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import combinations, product
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,30 +12,29 @@ import pandas as pd
 
 from faintly.errors import InputError, UsageError
 from faintly.io.tables.samples import match_samples, read_samples
-from faintly.live.transport.axon_paths import place_on_axons
-from faintly.live.transport.measures import movie_table, track_table
-from faintly.live.transport.paths import Paths, fit_paths
-from faintly.live.transport.segments import cut_segments
-from faintly.live.transport.statistics import contrast, half_interval, holm
-from faintly.live.transport.tallies import Columns
-from faintly.live.transport.timeline import Timeline
-from faintly.model.comparison import ALPHA, PRIMARY_SHARE, UNITS, Comparison, Measure
+from faintly.live.transport.measures import distance_table, movie_table, track_table
+from faintly.model.comparison import Comparison, Design, Measure
 from faintly.model.length import Length
-from faintly.model.transport import Definitions, check_calibration, spell, spell_speed
+from faintly.model.transport import Definitions, check_calibration, parse_soma, spell, spell_speed
+from faintly.model.words import first_of
+from faintly.store.movie_run import Given, load_measuring
 from faintly.store.run import Run
+from faintly.workflows.compare.design import choose_factors, plan
+from faintly.workflows.compare.measuring import Study, choose_measures, fit_study
+from faintly.workflows.compare.significance import (
+    against_chance,
+    by_animal,
+    group_means,
+    planned_tests,
+)
 from faintly.workflows.track.measuring import TrackedMovie, check_soma
-from faintly.workflows.track.stored_movies import Given, load_measuring, load_movie
+from faintly.workflows.track.stored_movies import load_movie
 from faintly.workflows.track.track_tables import from_table, split_by_movie
 
-_PRIMARY = ("motile_fraction", "speed")
-_OTHERS = (
-    *("run_length", "flux", "density", "length"),
-    *("pauses", "pause_duration", "reversals", "acceleration"),
-)
-_BY_DIRECTION = ("speed", "flux")
 _MOTILE_FACTORS = (0.25, 0.5, 1, 2.5)
 _PAUSE_FACTORS = (0.5, 1, 2)
 _PAUSES_BESIDE_THE_NOISE = (None, Length(0.25, 0.25, "px"), Length(0.5, 0.5, "px"))
+_BIN_EDGES = ["start_px", "end_px", "start_um", "end_um"]
 
 _Load = Callable[[str, Given], TrackedMovie]
 
@@ -43,52 +43,95 @@ def compare(
     run: str | Path | Run | pd.DataFrame,
     samples: str | Path | pd.DataFrame,
     *,
-    control: str | None = None,
+    by: str | Sequence[str] | None = None,
+    control: str | Sequence[str] | None = None,
     primary: Sequence[str] | None = None,
     sensitivity: bool = True,
-    soma: str | None = None,
+    soma: str | Sequence[float] | None = None,
     pixel_size_um: float | None = None,
     interval_s: float | None = None,
     **thresholds: Any,
 ) -> Comparison:
-    """Compare the movies of a track run's folder, or of a table of tracks with a `movie` column.
+    """Test conditions against each other, with the animal as the unit. Nothing is written.
 
-    `samples` has the columns movie, condition and animal, and may add soma, pixel_size_um and
-    interval_s, which go before the arguments of those names. `thresholds` are as in `transport`,
-    and default to the run's. Nothing is written.
+    Parameters
+    ----------
+    run
+        A folder that `faintly track` wrote, or a table of tracks with the columns movie, track,
+        frame, x and y, in pixels.
+    samples
+        A CSV or xlsx file, or a table, with the columns movie, condition and animal. Its columns
+        soma, pixel_size_um and interval_s, if any, go before the arguments of those names.
+    by
+        The sheet's columns to compare, such as ["genotype", "treatment"]. It is needed where the
+        sheet has several. Phases are compared as well, within each animal.
+    control
+        The level to compare the others with, for each factor that has one. Default: every pair.
+    primary
+        The measures that the study set out to test, such as ["run_length"]. Default: the motile
+        fraction, the speed in each direction and, with two channels, co-transport.
+    sensitivity
+        Whether to repeat the tests under other thresholds of motile and of a pause.
+    soma
+        The cell body's side (left, right, top, bottom or roi-start), or its x and y in pixels.
+    pixel_size_um, interval_s
+        The calibration, in place of the movies' own.
+    **thresholds
+        `motile`, `pause`, `reversal`, `reach`, `min_frames`, `min_duration`, `phases` and
+        `distance_bin`, as in `transport`. They default to the run's.
+
+    Returns
+    -------
+    Comparison
+        `.statistics` has a row for each measure and pair, with the columns measure, reference,
+        condition, difference, difference_low, difference_high, p, p_adjusted and significant among
+        others. `.effects` has each factor's and interaction's f, df_effect, df_error and the same
+        P values. `.animals`, `.movies` and `.tracks` hold the measures behind them.
+
+    Examples
+    --------
+    >>> speeds = {"w1": 4.0, "w2": 4.2, "w3": 3.8, "m1": 2.0, "m2": 2.2, "m3": 1.8}
+    >>> frame = np.arange(20)
+    >>> tracks = pd.concat(
+    ...     pd.DataFrame({"movie": name, "track": 0, "frame": frame, "x": speed * frame, "y": 5})
+    ...     for name, speed in speeds.items()
+    ... )
+    >>> sheet = pd.DataFrame({"movie": list(speeds), "condition": ["wild"] * 3 + ["mutant"] * 3})
+    >>> tests = compare(tracks, sheet, sensitivity=False).statistics.set_index("measure")
+    >>> print(round(tests.difference["speed_px_frame"], 1), tests.significant["speed_px_frame"])
+    -2.0 True
     """
     check_calibration(pixel_size_um, interval_s)
-    check_soma(soma, drawn=True)
-    sheet = read_samples(samples, required=("movie", "condition"))
-    names, failed, load, definitions = _source(run)
+    given = Given(parse_soma(soma), pixel_size_um, interval_s)
+    sheet = read_samples(samples)
+    names, failed, load, stored = _source(run)
+    definitions = stored.changed(**thresholds)
+    factors = choose_factors(sheet, by, definitions.phases)
     rows, notes = match_samples(sheet, names)
     if lost := [name for name in rows.index if name in failed]:
         notes.append(f"Left out, as they were not tracked: {', '.join(lost)}.")
     rows = rows.drop(index=lost)
-    conditions = _conditions(rows, control, notes)
-    unit = _unit(rows, notes)
-    labels = rows.reset_index()[["movie", "condition", "animal"]]
-    labels["animal"] = labels[unit]
+    design, labels = plan(rows, factors, definitions.phases, control, notes)
 
-    given = Given(soma, pixel_size_um, interval_s)
-    movies = (load(name, Given.from_row(row).over(given)) for name, row in rows.iterrows())
-    paths, definitions = _fit(movies, definitions.changed(**thresholds))
-    measures = _measures(paths, primary, notes)
-    pairs = [pair for pair in combinations(conditions, 2) if control is None or control in pair]
-    by_movie = _by_movie(labels, paths, definitions)
-    animals = _by_animal(by_movie, measures)
-    trials = _thresholds_to_try(definitions) if sensitivity else []
+    movies = [load(name, Given.from_row(row).over(given)) for name, row in rows.iterrows()]
+    _check_movies(movies, design, notes)
+    study = fit_study(movies, labels, design.key, definitions, notes)
+    measures = choose_measures(study, primary, notes)
+    by_movie = study.table(movie_table)
+    animals = by_animal(by_movie, list(study.labels), measures)
     return Comparison(
-        _statistics(animals, measures, pairs),
-        _sensitivity(labels, paths, measures, pairs, trials, definitions),
-        _groups(animals, measures, conditions),
+        *planned_tests(animals, measures, design),
+        against_chance(animals, measures, design),
+        _sensitivity(study, measures, design) if sensitivity and design.pairs else pd.DataFrame(),
+        group_means(animals, measures, design),
         animals,
-        by_movie,
-        _by_track(labels, paths, definitions),
+        by_movie.join(_recordings(movies), on="movie"),
+        study.table(track_table),
+        _by_distance(study, measures),
         measures,
-        conditions,
-        unit,
-        definitions,
+        design,
+        study.definitions,
+        study.evened,
         notes,
     )
 
@@ -100,8 +143,10 @@ def _source(run: str | Path | Run | pd.DataFrame) -> tuple[list[str], set[str], 
             raise InputError("The tracks have no column named movie.")
         parts = dict(split_by_movie(run))
         return [*parts], set(), lambda n, g: from_table(n, parts[n], **vars(g)), Definitions()
+    if not isinstance(run, str | Path | Run):
+        raise UsageError("`run` must be a run's folder or a table of tracks.")
     opened = run if isinstance(run, Run) else Run.open(Path(run), "track")
-    measuring, names = load_measuring(opened), opened.description["inputs"]
+    measuring, names = load_measuring(opened), opened.record.inputs
 
     def load(name: str, given: Given) -> TrackedMovie:
         own = replace(measuring, each={name: given.over(measuring.given(name))})
@@ -110,171 +155,49 @@ def _source(run: str | Path | Run | pd.DataFrame) -> tuple[list[str], set[str], 
     return names, set(names) - {entry.name for entry in opened.done}, load, measuring.definitions
 
 
-def _conditions(rows: pd.DataFrame, control: str | None, notes: list[str]) -> list[str]:
-    conditions = list(dict.fromkeys(rows["condition"]))
-    if len(conditions) < 2:
-        found = f"only {conditions[0]} has" if conditions else "none in the sheet has"
-        raise InputError(" ".join([f"Comparing needs two conditions, but {found} movies.", *notes]))
-    if control is not None and control not in conditions:
-        raise UsageError(f"The control '{control}' is not one of: {', '.join(conditions)}.")
-    return sorted(conditions, key=lambda condition: condition != control)
-
-
-def _unit(rows: pd.DataFrame, notes: list[str]) -> str:
-    unnamed = rows["animal"] == ""
-    if unnamed.all():
-        notes.append("No animals are given, so each movie counts as an independent sample.")
-        return "movie"
-    if unnamed.any():
+def _check_movies(movies: list[TrackedMovie], design: Design, notes: list[str]) -> None:
+    # One condition in two channels can still be tested against chance.
+    if len(design.conditions) < 2 and len(movies[0].channels) != 2:
+        fault = f"Comparing needs two conditions, but only {first_of(list(design.conditions))} has"
+        raise InputError(" ".join([f"{fault} movies.", *notes]))
+    if len(design.conditions) > 1 and not design.pairs:
         raise InputError(
-            f"The sample sheet gives no animal for {unnamed.idxmax()}, but for others."
+            f"No two conditions differ in only one of {' and '.join(design.levels)}, "
+            "so their effects cannot be told apart. Name one of them with `by`."
         )
-    shared = rows.groupby("animal", sort=False)["condition"].nunique() > 1
-    if shared.any():
-        notes.append(
-            f"Paired, as they are in more than one condition: {', '.join(shared.index[shared])}. "
-            "If these are different animals, give them different names."
-        )
-    return "animal"
-
-
-def _fit(movies: Iterable[TrackedMovie], given: Definitions) -> tuple[list[Paths], Definitions]:
-    """Fit every movie, and return the thresholds, which must mean the same in all of them."""
-    paths, lacking, having = [], dict[str, str](), dict[str, str]()
     for movie in movies:
         check_soma(movie.soma, drawn=all(axon.drawn for axon in movie.axons))
-        for column, value in (
-            ("pixel_size_um", movie.recording.pixel_size_um),
-            ("interval_s", movie.recording.times_s),
-        ):
-            (lacking if value is None else having).setdefault(column, movie.name)
-            if column in lacking and column in having:
-                raise InputError(
-                    f"{having[column]} has a known {column} but {lacking[column]} has none, so "
-                    f"they cannot be compared. Give it in the sample sheet's column {column}."
-                )
-        used = given.for_recording(movie.recording)
-        placed = place_on_axons(
-            movie.tracks, movie.axons, movie.recording, soma=movie.soma, definitions=used
-        )
-        paths.append(fit_paths(placed, Timeline.of(movie.recording), used))
-    return paths, used
+    if doubted := [movie.name for movie in movies if any(movie.doubts.values())]:
+        notes.append(f"The tracking of {first_of(doubted)} is in doubt: see the run's movies.csv.")
 
 
-def _measures(paths: list[Paths], primary: Sequence[str] | None, notes: list[str]) -> list[Measure]:
-    known = [bool(movie.positions.directed.any()) for movie in paths if len(movie.rows)]
-    directed = bool(known) and all(known)
-    if not directed:
-        which = f"{known.count(False)} of the movies" if any(known) else "the movies"
-        notes.append(f"The cell body's side is unknown in {which}, so speeds have no direction.")
-
-    def both_ways(names: Iterable[str]) -> list[str]:
-        ways = ("anterograde_", "retrograde_") if directed else ("",)
-        return [way + n for n in names for way in (ways if n in _BY_DIRECTION else ("",))]
-
-    typed = [primary] if isinstance(primary, str) else primary or ()
-    chosen = [_measure_named(name, directed) for name in typed] or both_ways(_PRIMARY)
-    recording = paths[0].placed.recording
-    spatial, timed = recording.pixel_size_um is not None, recording.times_s is not None
-    measures = []
-    for name in dict.fromkeys([*chosen, *both_ways([*_PRIMARY, *_OTHERS])]):
-        ending, unit = UNITS[name][0]
-        words = set(ending.split("_"))
-        if (words & {"um", "100um"} and not spatial) or (words & {"s", "s2", "min"} and not timed):
-            ending, unit = UNITS[name][1]
-        measures.append(Measure(name, f"{name}_{ending}".rstrip("_"), unit, name in chosen))
-    return measures
-
-
-def _measure_named(typed: str, directed: bool) -> str:
-    """Accept a measure's name, or the name of either of its columns."""
-    wanted = typed.strip().lower().replace("-", "_").replace(" ", "_")
-    for name, units in UNITS.items():
-        if wanted in (name, *(f"{name}_{ending}" for ending, _ in units)):
-            if "grade_" in name and not directed:
-                raise UsageError(f"{name} needs the cell body's side in every movie. Give --soma.")
-            return name
-    raise UsageError(f"'{typed}' is not a measure. Use one of: {', '.join(UNITS)}.")
-
-
-def _by_movie(labels: pd.DataFrame, paths: list[Paths], definitions: Definitions) -> pd.DataFrame:
-    rows = [movie_table(movie, cut_segments(movie, definitions)) for movie in paths]
-    calibration = [(m.placed.recording.pixel_size_um, m.placed.recording.interval_s) for m in paths]
-    known = pd.DataFrame(calibration, columns=["pixel_size_um", "interval_s"], dtype=float)
-    known["frames"] = [movie.placed.recording.frames for movie in paths]
-    return pd.concat([labels, _stacked(rows), known], axis=1)
-
-
-def _by_track(labels: pd.DataFrame, paths: list[Paths], definitions: Definitions) -> pd.DataFrame:
-    tables = []
-    for movie in paths:
-        segments = cut_segments(movie, definitions)
-        tables.append(track_table(movie, segments))
-    owners = labels.loc[labels.index.repeat([len(table["track"]) for table in tables])]
-    return pd.concat([owners.reset_index(drop=True), _stacked(tables)], axis=1)
-
-
-def _stacked(tables: list[Columns]) -> pd.DataFrame:
-    return pd.DataFrame({name: np.concatenate([t[name] for t in tables]) for name in tables[0]})
-
-
-def _by_animal(movies: pd.DataFrame, measures: list[Measure]) -> pd.DataFrame:
-    animals = movies.groupby(["condition", "animal"], sort=False)
-    counts = pd.DataFrame({"movies": animals.size(), "tracks": animals["tracks"].sum()})
-    return counts.join(animals[[measure.column for measure in measures]].mean()).reset_index()
-
-
-def _groups(animals: pd.DataFrame, measures: list[Measure], conditions: list[str]) -> pd.DataFrame:
-    rows = []
-    for measure, condition in product(measures, conditions):
-        values = animals[measure.column].to_numpy()[animals["condition"].to_numpy() == condition]
-        values = values[~np.isnan(values)]
-        mean, half = values.mean() if len(values) else np.nan, half_interval(values)
-        rows.append((measure.column, condition, len(values), mean, mean - half, mean + half))
-    return pd.DataFrame(rows, columns=["measure", "condition", "n", "mean", "low", "high"])
-
-
-def _statistics(
-    animals: pd.DataFrame, measures: list[Measure], pairs: list[tuple[str, str]]
-) -> pd.DataFrame:
-    groups = {name: group.set_index("animal") for name, group in animals.groupby("condition")}
-    table = pd.DataFrame(
-        {"measure": m.column, "primary": m.primary, "reference": a, "condition": b}
-        | contrast(groups[a][m.column], groups[b][m.column])._asdict()
-        for m, (a, b) in product(measures, pairs)
+def _recordings(movies: list[TrackedMovie]) -> pd.DataFrame:
+    """Return each movie's calibration and frames as it was recorded."""
+    rows = [(m.recording.pixel_size_um, m.recording.interval_s, m.recording.frames) for m in movies]
+    columns = ["pixel_size_um", "interval_s", "frames"]
+    return pd.DataFrame(np.array(rows, float), [m.name for m in movies], columns).astype(
+        {"frames": int}
     )
-    p, primary = table["p"].to_numpy(), table["primary"].to_numpy()
-    others, firsts = (np.count_nonzero(~np.isnan(p[primary == kind])) or 1 for kind in (0, 1))
-    weight = np.where(primary, PRIMARY_SHARE / firsts, (1 - PRIMARY_SHARE) / others)
-    table["p_adjusted"] = holm(p, weight)
-    table["significant"] = table["p_adjusted"] < ALPHA
-    return table
 
 
-def _thresholds_to_try(used: Definitions) -> list[Definitions]:
+def _by_distance(study: Study, measures: list[Measure]) -> pd.DataFrame:
+    width = study.definitions.distance_bin
+    if width is None:
+        return pd.DataFrame()
+    table = study.table(partial(distance_table, width=width))
+    edges = _BIN_EDGES[:2] if width.unit == "px" else _BIN_EDGES[2:]
+    return by_animal(table, [*study.labels, *edges], measures)
+
+
+def _sensitivity(study: Study, measures: list[Measure], design: Design) -> pd.DataFrame:
     def scaled(length: Any, factors: Sequence[float]) -> list[Length]:
         return [Length(length.low * f, length.high * f, length.unit) for f in factors]
 
+    used, tables = study.definitions, []
     pauses = scaled(used.pause, _PAUSE_FACTORS) if used.pause else _PAUSES_BESIDE_THE_NOISE
-    trials = product(scaled(used.motile, _MOTILE_FACTORS), pauses)
-    return [replace(used, motile=motile, pause=pause) for motile, pause in trials]
-
-
-def _sensitivity(
-    labels: pd.DataFrame,
-    paths: list[Paths],
-    measures: list[Measure],
-    pairs: list[tuple[str, str]],
-    trials: list[Definitions],
-    used: Definitions,
-) -> pd.DataFrame:
-    tables = []
-    for trial in trials:
-        table = _statistics(_by_animal(_by_movie(labels, paths, trial), measures), measures, pairs)
-        thresholds: Mapping[str, Any] = {
-            "motile": spell(trial.motile),
-            "pause": spell_speed(trial.pause),
-            "used": trial == used,
-        }
-        tables.append(pd.DataFrame({**thresholds, **table}))
-    return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    for motile, pause in product(scaled(used.motile, _MOTILE_FACTORS), pauses):
+        trial = replace(used, motile=motile, pause=pause)
+        animals = by_animal(study.table(movie_table, trial), list(study.labels), measures)
+        thresholds = {"motile": spell(motile), "pause": spell_speed(pause), "used": trial == used}
+        tables.append(pd.DataFrame({**thresholds, **planned_tests(animals, measures, design)[0]}))
+    return pd.concat(tables, ignore_index=True)

@@ -1,0 +1,35 @@
+"""Write an xlsx workbook in which names stay text."""
+
+import io
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+_LONGEST_TITLE = 31
+_NOT_IN_A_TITLE = re.compile(r"[\\/*?:\[\]']")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def workbook_bytes(sheets: Mapping[str, Sequence[Sequence[Any]]]) -> bytes:
+    """Return a workbook of each sheet's rows. None and NaN are empty cells."""
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+
+    def cell(sheet: Any, value: Any) -> Any:
+        if not isinstance(value, str):
+            return None if isinstance(value, float) and not math.isfinite(value) else value
+        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", value))
+        text.data_type = "s"  # or one that begins with = would be a formula
+        return text
+
+    for title, rows in sheets.items():
+        plain = _NOT_IN_A_TITLE.sub(" ", _NOT_IN_XML.sub(" ", title))
+        sheet = book.create_sheet(plain[:_LONGEST_TITLE])
+        sheet.column_dimensions["A"].width = 28
+        for row in rows:
+            sheet.append([cell(sheet, value) for value in row])
+    book.save(file := io.BytesIO())
+    return file.getvalue()
