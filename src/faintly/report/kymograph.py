@@ -3,7 +3,7 @@
 A study has hundreds of these, so they are drawn with Pillow, many times faster than a figure.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from io import BytesIO
 from itertools import pairwise
@@ -21,6 +21,7 @@ from faintly.report.style import COLOURS
 
 GREEN, MAGENTA = "#2fd648", "#f05cf0"
 _TRACK_COLOURS = COLOURS[:6]
+_FLAGS = ("bridged", "together")
 _DASH_PX = 5
 # The palette is a ramp of greys from black, then the colours.
 _WHITE = 127
@@ -94,11 +95,13 @@ def in_colour(first: AnyArray, second: AnyArray) -> AnyArray:
     return np.stack([second, first, second], axis=-1)
 
 
-def stretches(flagged: AnyArray) -> Iterator[tuple[bool, slice]]:
+def stretches(flagged: AnyArray) -> list[tuple[bool, slice]]:
     """Cut a line's points into stretches that meet, each flagged if all its steps touch a flag."""
-    steps = np.logical_or(flagged[1:], flagged[:-1]) if len(flagged) > 1 else flagged != 0
-    cuts = [0, *(np.flatnonzero(np.diff(steps)) + 1).tolist(), len(steps)]
-    return ((bool(steps[start]), slice(start, stop + 1)) for start, stop in pairwise(cuts))
+    if len(flagged) < 2 or not flagged.any():
+        return [(False, slice(None))]
+    steps = np.logical_or(flagged[1:], flagged[:-1])
+    cuts = [0, *(np.flatnonzero(steps[1:] != steps[:-1]) + 1).tolist(), len(steps)]
+    return [(bool(steps[start]), slice(start, stop + 1)) for start, stop in pairwise(cuts)]
 
 
 def _caption(channel: str, rows: pd.DataFrame) -> str:
@@ -111,8 +114,8 @@ def _caption(channel: str, rows: pd.DataFrame) -> str:
 def _marked(plain: Image.Image, rows: pd.DataFrame, across: float, down: float) -> Image.Image:
     marked = plain.point([(grey + _WHITE) // 2 for grey in range(256)])
     pen = ImageDraw.Draw(marked)
-    points = (rows[["distance_px", "frame"]].to_numpy(float) + 0.5) * (across, down)
-    bridged, together = rows.reindex(columns=["bridged", "together"], fill_value=0).to_numpy().T
+    points = (np.column_stack([rows["distance_px"], rows["frame"]]) + 0.5) * (across, down)
+    bridged, together = (np.asarray(rows.get(flag, np.zeros(len(rows)))) for flag in _FLAGS)
     # Neighbours take different colours, so that a swap at a crossing shows.
     in_order = sorted(rows.groupby("track").indices.values(), key=lambda own: points[own, 0].mean())
     for index, own in enumerate(in_order):

@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io.atomic import write_bytes, write_text
@@ -31,6 +32,7 @@ from faintly.workflows.track.measuring import TrackedMovie
 from faintly.workflows.track.stored_movies import open_pixels
 
 _INDEX = f"{STORE}/kymographs.json"
+_DRAWN = ["channel", "axon", "track", "frame", "distance_px", "bridged", "together"]
 _SAME_LINE_PX = 2.0  # a saved line keeps only every fifth point
 
 
@@ -162,7 +164,10 @@ def draw_kymographs(
         return Kymographs()
     stems, signs = _stems(entry, result.lines), _signs(entry)
     unsaved = {_roi_file(entry): line_rois({a.name: thinned(a.points) for a in result.lines})}
-    pictures = spread(partial(_picture, movie, result), result.lines, images)
+    rows = result.positions.filter(_DRAWN).dropna(subset="distance_px")
+    on_axon = rows.groupby("axon").indices
+    tracks = [rows.iloc[on_axon.get(axon.name, [])] for axon in result.lines]
+    pictures = spread(partial(_picture, movie), result.lines, images, tracks)
     for axon, image, picture in zip(result.lines, images, pictures, strict=True):
         unsaved[f"{stems[axon.name]}.tif"] = _tiff(image * signs, movie)
         unsaved[f"{stems[axon.name]}.png"] = picture
@@ -221,11 +226,9 @@ def _tiff(image: FloatArray, movie: TrackedMovie) -> bytes:
     return file.getvalue()
 
 
-def _picture(movie: TrackedMovie, result: Transport, axon: Axon, image: FloatArray) -> bytes:
+def _picture(movie: TrackedMovie, axon: Axon, image: FloatArray, rows: pd.DataFrame) -> bytes:
     from faintly.report.kymograph import kymograph_png
 
-    rows = result.positions
-    rows = rows[(rows["axon"] == axon.name) & rows["distance_px"].notna()]
     tracks = {name: rows[rows["channel"] == name] for name in movie.channels} or {"": rows}
     title = f"{movie.name}, axon {axon.name}"
     return kymograph_png(image, tracks, movie.recording, title=title, directed=axon.directed)
