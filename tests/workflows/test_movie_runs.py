@@ -140,6 +140,18 @@ def test_phases_and_bins_have_tables_only_while_they_are_asked_for(cli):
     assert not {"phases.csv", "distances.csv"} & {path.name for path in files()}
 
 
+def test_a_phase_beyond_the_movie_is_doubted():
+    result = faintly.transport(movers((10, 20)), phases="early=0:20s,late=1:2min", interval_s=1)
+    assert result.movie.doubts[0] == "The phase late lies outside the recording."
+
+
+def test_files_of_tracks_that_differ_in_their_channels_are_refused(cli):
+    movers((10, 20)).to_csv("one.csv")
+    movers((10, 20), (50, 20)).eval("channel = track + 1").to_csv("two.csv")
+    done = cli("track", "one.csv", "two.csv", *RUN)
+    assert (done.returncode, "differ in their channels" in done.stderr) == (2, True)
+
+
 def test_the_report_keeps_the_speed_of_a_movie_with_no_direction(cli):
     for name, speed in (("a.csv", 2), ("b.csv", 3.25)):
         movers((10, 20), (90, 20), speed=speed).to_csv(name, index=False)

@@ -169,7 +169,9 @@ def pack_tables(**tables: pd.DataFrame) -> dict[str, AnyArray]:
 
 def load_table(run: Run, entry: Entry, name: str) -> pd.DataFrame:
     """Return a movie's "spots", "tracks" or "frames" (drift and bleaching), as computed."""
-    return pd.DataFrame(run.arrays(entry, name)[name])
+    table = pd.DataFrame(run.arrays(entry, name)[name])
+    # Format 1 left out no frame.
+    return table.assign(left_out=0) if name == "frames" and "left_out" not in table else table
 
 
 def pack_pictures(channels: Sequence[Findings]) -> dict[str, AnyArray]:

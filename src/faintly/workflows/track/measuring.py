@@ -1,6 +1,6 @@
 """From one movie's tracks and axons to its measures of transport."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -88,14 +88,16 @@ def _measured(movie: TrackedMovie, definitions: Definitions) -> Transport:
     return result._replace(movie=row)
 
 
-def _doubts(result: Transport) -> list[str]:
-    """Speeds that no cargo has tell of a calibration in the wrong unit."""
+def _doubts(result: Transport) -> Iterator[str]:
+    """Speeds that no cargo has, and phases that the movie lacks, tell of a wrong unit."""
     row, advice = result.movie.iloc[0], "Check that the pixel size is in µm and the interval in s."
     if row["speed_um_s"] > _FASTEST_MOTOR_UM_S:
-        return [f"Objects run at {row['speed_um_s']:.3g} µm/s, faster than any motor. {advice}"]
+        yield f"Objects run at over {_FASTEST_MOTOR_UM_S:g} µm/s, faster than any motor. {advice}"
     if result.tracks["motile"].sum() >= 3 and not row["runs"] and row["net_speed_um_s"] > 0:
-        return [f"Objects move, but all of them slowly enough to count as pausing. {advice}"]
-    return []
+        yield f"Objects move, but all of them slowly enough to count as pausing. {advice}"
+    for phase in result.phases.itertuples():
+        if np.isnan(phase.start_frame):
+            yield f"The phase {phase.phase} lies outside the recording."
 
 
 def joined(results: Mapping[str, Transport], column: str) -> Transport:
@@ -130,11 +132,14 @@ def as_axons(axons: AxonsLike | Axon) -> list[Axon]:
     """Turn an ROI file, one line of x, y points or several such lines into axons."""
     if isinstance(axons, str | Path):
         axons = read_lines(Path(axons))
-    if not isinstance(axons, Mapping):
-        one = isinstance(axons, Axon) or (len(axons) and np.ndim(axons[0]) == 1)
-        lines: Any = [axons] if one else axons
-        axons = {str(number): line for number, line in enumerate(lines, start=1)}
-    return [line if isinstance(line, Axon) else _drawn(name, line) for name, line in axons.items()]
+    try:
+        if not isinstance(axons, Mapping):
+            one = isinstance(axons, Axon) or (len(axons) and np.ndim(axons[0]) == 1)
+            lines: Any = [axons] if one else axons
+            axons = {str(number): line for number, line in enumerate(lines, start=1)}
+        return [a if isinstance(a, Axon) else _drawn(name, a) for name, a in axons.items()]
+    except (TypeError, ValueError, KeyError) as error:
+        raise InputError(f"`axons` takes an ROI file, or lines of x, y points: {error}") from None
 
 
 def check_soma(soma: str | None, *, drawn: bool) -> None:
@@ -145,5 +150,5 @@ def check_soma(soma: str | None, *, drawn: bool) -> None:
 def _drawn(name: str, line: Any) -> Axon:
     points = np.asarray(line, float)
     if points.shape[1:] != (2,) or not 1 <= arc_lengths(points)[-1] <= _LONGEST_AXON_PX:
-        raise InputError(f"Axon {name} must be a line of x, y points, 1 to a million pixels long.")
+        raise InputError(f"{name} is no such line of 1 to a million pixels.")
     return Axon(str(name), points)

@@ -52,6 +52,8 @@ def as_channels(
         return read_channels(movie, Reading(",".join(names) or None, kymograph=kymograph))
     if names:
         raise UsageError("`channel` applies only to a file. Give two arrays in a dictionary.")
+    if isinstance(movie, list | tuple) and len({np.shape(part) for part in movie}) > 1:
+        raise InputError("A list of frames must hold images of one shape.")
     if not isinstance(movie, Mapping):
         return {"": _from_pixels(movie, kymograph)}
     if len(movie) != 2 or not all(map(str, movie)):
@@ -75,7 +77,10 @@ def _from_pixels(movie: Movie | AnyArray, kymograph: bool) -> Movie:
     frames = pixels if len(getattr(pixels, "shape", ())) == 3 else np.asarray(pixels)
     frames = np.asarray(frames)[None] if len(frames.shape) == 2 else frames
     if len(frames.shape) != 3 or not all(frames.shape):
-        raise InputError(f"A movie has the axes (t, y, x), but this has the shape {frames.shape}.")
+        raise InputError(
+            f"A movie has the axes (t, y, x), but this has the shape {frames.shape}."
+            + " Give two channels in a dictionary." * (len(frames.shape) == 4)
+        )
     if (first := np.asarray(frames[:1])).dtype.kind not in "biuf":
         raise InputError(f"A movie holds real numbers, but this holds {first.dtype}.")
     if kymograph and frames.shape[0] > 1:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from faintly.errors import InputError
+from faintly.errors import InputError, UsageError
 from faintly.live.channels import pair_channels, steadiest
 from faintly.live.pipeline import analyse_movie
 from faintly.model.length import Length
@@ -165,4 +166,6 @@ def track(
 
 
 def _pixels(length_px: float | None) -> Length | None:
+    if not isinstance(length_px, Real | None):
+        raise UsageError(f"`size_px` and `max_step_px` are numbers of pixels, not {length_px!r}.")
     return None if length_px is None else Length(length_px, length_px, "px")

@@ -28,6 +28,7 @@ from faintly.store.movie_run import (
     pack_pictures,
     pack_tables,
     store_measuring,
+    summary_of,
 )
 from faintly.store.record import RECORD
 from faintly.store.run import Run
@@ -98,6 +99,9 @@ def movie_run(
     stored = vars(settings) | vars(reading)
     with start_run(folder, command, stored, overwrite=overwrite, reads=reads) as run:
         process(run, sources, work, workers=workers, progress=progress, stage=stage)
+        if len(by_count := {len(summary_of(e).channels): e.name for e in run.done}) > 1:
+            one, other, *_ = by_count.values()
+            raise UsageError(f"{one} and {other} differ in their channels. Give each kind a run.")
         if link and run.done and len(faults := _faults(run, measuring)) == len(run.done):
             raise UsageError(faults[0] + " The tracks are kept." * (not overwrite))
         if kept := kept_settings(options, before):

@@ -68,7 +68,8 @@ def transport(
     check_calibration(pixel_size_um, interval_s)
     check_soma(side := parse_soma(soma), drawn=axons is not None)
     given: dict[str, Any] = {"pixel_size_um": pixel_size_um, "interval_s": interval_s}
-    table = tracks if isinstance(tracks, pd.DataFrame) else read_tracks(Path(tracks), **given)
+    table = read_tracks(tracks, **given) if isinstance(tracks, str | Path) else pd.DataFrame(tracks)
+    table.attrs = getattr(tracks, "attrs", table.attrs)
     opened = None if movie is None else as_movie(movie, channel, kymograph=kymograph)
     given |= {"soma": side, "movie": opened}
     parts = list(split_by_movie(table))
