@@ -211,3 +211,47 @@ def test_trackmate_gives_the_spots_of_its_own_export_to_icy(samples):
     spots = [sorted(table[["frame", "x", "y"]].to_numpy().tolist()) for table in (session, export)]
     assert spots[0] == spots[1]
     assert session.attrs == {"pixel_size_um": None, "interval_s": None, "converted": False}
+
+
+@pytest.mark.parametrize(("lost", "frames"), [(14, [0, 2]), (25, [0, 1])])
+def test_a_frame_that_an_nd2_lacks_is_left_out_and_not_black(samples, tmp_path, lost, frames):
+    pytest.importorskip("nd2")
+    whole = read_movie(path := samples / "nd2" / "cluster.nd2", channel=1)
+    content = path.read_bytes().replace(b"ImageDataSeq|%d!" % lost, b"UnknownChunk|%d!" % lost)
+    (tmp_path / "m.nd2").write_bytes(content)
+    movie = read_movie(tmp_path / "m.nd2", channel=1)
+    assert np.array_equal(movie.frames[:], whole.frames[frames])
+    assert movie.times_s == pytest.approx(whole.times_s[frames])
+    given = read_movie(tmp_path / "m.nd2", channel=1, interval_s=2)
+    assert given.times_s is None if lost == 25 else given.times_s.tolist() == [0, 4]
+
+
+def test_a_leica_xzy_scan_is_read_by_its_axes(samples, tmp_path):
+    liffile = pytest.importorskip("liffile")
+    path = samples / "lif" / "LeicaLASX_wavelength-sweep_example.lif"
+    content = path.read_bytes()
+    start = content.index("x_y_z_t_lambdaEmi".encode("utf-16-le"))
+    y, z, spare = (f'Description DimID="{n}"'.encode("utf-16-le") for n in "23?")
+    swapped = content[start:].replace(y, spare).replace(z, y).replace(spare, z)
+    (tmp_path / "xzy.lif").write_bytes(content[:start] + swapped)
+    stored = liffile.imread(path, image=2)[:, 3]  # now t, y, z, x
+    options = {"position": "x_y_z_t_lambdaEmi", "channel": 4}
+    assert np.array_equal(read_movie(tmp_path / "xzy.lif", **options).frames, stored.max(axis=2))
+    assert np.array_equal(read_movie(tmp_path / "xzy.lif", z=6, **options).frames, stored[:, :, 5])
+
+
+def test_a_published_video_in_false_colour_gives_its_brightness(samples, data):
+    pytest.importorskip("cv2")
+    movie = read_movie(samples / "video" / "sparse-1.mp4")
+    grey = tifffile.imread(data / "live" / "traced" / "sparse-1" / "movie.tif")
+    assert (movie.frames.shape, movie.interval_s) == (grey.shape, None)
+    assert np.corrcoef(movie.frames[::30].ravel(), grey[::30].ravel())[0, 1] > 0.99
+
+
+def test_kymobutlers_tracks_lie_on_the_streaks_of_their_kymograph(samples, data):
+    tracks = read_tracks(samples / "tracks_csv" / "kymobutler-b1a1.csv")
+    assert (tracks.attrs["pixel_size_um"], tracks.attrs["interval_s"]) == (0.8, 0.2)
+    image = read_micrograph(data / "live" / "traced" / "kymo-b1a1" / "kymograph.tif").pixels
+    x, frame = tracks["x"].round().astype(int), tracks["frame"]
+    along = [image[frame, (x + shift) % image.shape[1]].mean() for shift in range(-2, 3)]
+    assert np.argmax(along) == 2

@@ -1,9 +1,13 @@
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 from format_writers import write_star
+from PIL import Image
+from scipy import ndimage
 
 from faintly import InputError, UsageError
 from faintly.io.inputs import micrograph_sources, movie_sources
@@ -192,3 +196,79 @@ def test_an_ambiguous_name_is_never_guessed():
     for sides in ((["m.mrc"], ["a/m.mrc", "b/m.mrc"]), (["a/m.mrc", "b/m.mrc"], ["m.mrc"])):
         with pytest.raises(InputError, match=r"m\.mrc could mean a/m\.mrc or b/m\.mrc"):
             match_names(*sides)
+
+
+def test_folders_that_contradict_are_no_match():
+    movies = ["exp/control/m4.tif", "exp/mutant/m5.tif"]
+    assert match_names(["mutant/m4.tif"], movies) == {}
+    assert match_names(["mutant/m4.tif"], movies[:1], strict=True) == {}
+    assert match_names(["day2/wt/m.tif", "day1/wt/n.tif"], ["day1/wt/m.tif"]) == {}
+    assert match_names(["labels/m4"], movies) == {"labels/m4": movies[0]}
+    typed = "D:\\data\\control\\m4.tif"
+    assert match_names([typed], movies, strict=True) == {typed: movies[0]}
+
+
+def test_thousands_of_files_of_one_name_each_find_their_own():
+    known = [f"data/grid{number}/m.mrc" for number in range(3000)]
+    typed = [name.removeprefix("data/").removesuffix(".mrc") for name in known]
+    assert match_names(typed, known) == dict(zip(typed, known, strict=True))
+
+
+def test_of_one_exposures_files_only_the_dose_weighted_sum_is_listed_however_they_are_named():
+    endings = ("", "_DW", "_DWS", "_EVN", "_PS")
+    files = [*(f"mics/a{ending}.mrc" for ending in endings), "mics/b_DW.mrc", "mics/b_DWS.mrc"]
+    touch(*files, "mics/c.mrc")
+    Path("list.txt").write_text("\n".join([*files, "mics/c.mrc"]))
+    for given in (["mics"], ["mics/*.mrc"], [*files, "mics/c.mrc"], ["list.txt"]):
+        found = names(micrograph_sources(given, note=(notes := []).append))
+        assert found == ["mics/a_DW.mrc", "mics/b_DW.mrc", "mics/c.mrc"]
+        assert "Left out 5 files" in notes[0]
+    assert names(micrograph_sources(["mics/*_DWS.mrc"])) == ["mics/a_DWS.mrc", "mics/b_DWS.mrc"]
+
+
+def test_micrographs_in_subfolders_are_not_passed_over_in_silence():
+    touch("mics/overview.png", "mics/grid1/m.mrc")
+    micrograph_sources(["mics"], note=(notes := []).append)
+    assert "grid1" in notes[0]
+
+
+def test_a_folder_gives_the_movies_at_every_depth_but_not_a_runs_or_a_stray_picture():
+    movies = ["exp/top.tif", "exp/day1/m.tif", "exp/day3/cell1/m.tif"]
+    images(*movies, "exp/run/kymograph.tif", "exp/.trash/m.tif", shape=(5, 8, 9))
+    touch("exp/run/run.json")
+    Image.new("L", (9, 8)).save("exp/overview.png")
+    Path("exp/day1/up").symlink_to("..", target_is_directory=True)
+    assert names(movie_sources(["exp"], note=(notes := []).append)) == movies
+    assert "overview.png" in notes[0]
+    assert "exp/overview.png" in names(movie_sources(["exp"], separate=True))
+
+
+@pytest.mark.parametrize(("step_px", "movies"), [(0, 1), (6, 1), (None, 6)])
+def test_numbered_images_are_frames_only_if_they_show_one_scene(step_px, movies):
+    random = np.random.default_rng(0)
+    start, heading = random.uniform(0, 256, (2, 40)), random.normal(size=(2, 40))
+    Path("data").mkdir()
+    for number in range(6):
+        moved = start + number * (step_px or 0) * heading / np.hypot(*heading)
+        y, x = random.uniform(0, 256, (2, 40)) if step_px is None else moved
+        spots = np.zeros((256, 256))
+        spots[y.astype(int) % 256, x.astype(int) % 256] = 1500
+        image = random.poisson(20 + ndimage.gaussian_filter(spots, 1.5))
+        tifffile.imwrite(f"data/image{number}.tif", image.astype(np.uint16))
+    assert len(movie_sources(["data"])) == movies
+
+
+@pytest.mark.parametrize(
+    ("folder", "movies"),
+    [("spots-on-cells/images", 6), ("axon-mitochondria/frames", 1), ("axon-vesicles/frames", 1)],
+)
+def test_real_frames_are_told_from_real_unrelated_images(data, folder, movies):
+    assert len(movie_sources([data / "live" / folder])) == movies
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only UTF-8 in names")
+def test_a_star_file_finds_a_name_in_latin_1_and_may_be_in_utf_16():
+    touch(older := os.fsdecode(b"caf\xe9.mrc"), "th\xe9.mrc")
+    write_star("old.star", {"": {"rlnMicrographName": [older]}})
+    Path("new.star").write_text("data_\nloop_\n_rlnMicrographName\nth\xe9.mrc\n", "utf-16")
+    assert names(micrograph_sources(["old.star", "new.star"])) == [older, "th\xe9.mrc"]

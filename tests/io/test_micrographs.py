@@ -1,3 +1,5 @@
+import gzip
+import os
 import struct
 import subprocess
 import sys
@@ -14,8 +16,11 @@ from PIL import Image
 
 import faintly
 from faintly import InputError, read_micrograph
+from faintly.core.fourier import sum_blocks
 from faintly.io.coordinates.run_inputs import read_run_inputs
 from faintly.io.images import mrc
+from faintly.io.images.micrographs import check_pixel_size, open_micrograph
+from faintly.model.micrograph import Micrograph
 
 SHAPE = (37, 52)
 PIXELS = np.random.default_rng(0).normal(60, 15, SHAPE).clip(0, 127).round()
@@ -214,3 +219,46 @@ print(*{"pandas", "scipy", "numba", "matplotlib", "tifffile", "PIL"} & set(sys.m
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stdout.strip(), done.stderr) == (0, "", "")
+
+
+def test_a_file_cut_short_while_it_is_open_is_an_error_and_no_crash(tmp_path):
+    image = np.ones((300, 400), np.float32)
+    Image.fromarray(image).save(tmp_path / "m.spi", format="SPIDER")
+    write_dm(tmp_path / "m.dm4", image, version=4)
+    write_mrc(tmp_path / "m.mrc", image)
+    tifffile.imwrite(tmp_path / "m.tif", image)
+    for path in tmp_path.iterdir():
+        whole, movie = read_micrograph(path), faintly.read_movie(path)
+        opened = open_micrograph(path)
+        os.truncate(path, 5000)
+        assert whole.pixels.sum() == image.size
+        with pytest.raises(InputError, match=f"{path.name}: .*cut short"):
+            movie.frames[:]
+        if path.suffix != ".tif":
+            with pytest.raises(InputError, match=f"{path.name}: .*cut short"):
+                sum_blocks(opened.pixels, 4)
+
+
+def test_an_open_micrograph_is_indexed_as_an_array_is(tmp_path):
+    pixels = open_micrograph(write_mrc(tmp_path / "m.mrc", PIXELS.astype(">f4"))).pixels
+    rows = np.array([[30, 2], [2, -1]])
+    for index in (
+        *(3, -1, np.s_[2:9:3], np.s_[5:5], np.s_[::-1], np.s_[..., 0], np.s_[4, 5]),
+        *(np.s_[1:3, 2:], np.s_[rows, 1:4], np.s_[rows, rows.T], PIXELS[:, 0] > 60),
+    ):
+        assert np.array_equal(pixels[index], PIXELS[index])
+
+
+def test_gzip_in_several_pieces_or_with_bytes_after_the_pixels(tmp_path):
+    whole = write_mrc(tmp_path / "m.mrc", PIXELS.astype("f4")).read_bytes()
+    for pieces in ([whole[:2000], whole[2000:]], [whole + bytes(9)]):
+        (tmp_path / "m.mrc.gz").write_bytes(b"".join(map(gzip.compress, pieces)))
+        assert np.array_equal(read_micrograph(tmp_path / "m.mrc.gz").pixels, PIXELS)
+
+
+@pytest.mark.parametrize(("size_a", "side_px"), [(14, 512), (9, 4096)])
+def test_a_cameras_pixel_or_a_vast_field_is_no_pixel_size(size_a, side_px):
+    pixels = np.broadcast_to(0, (side_px, side_px))
+    check_pixel_size("m.mrc", Micrograph(pixels, size_a / 2))
+    with pytest.raises(InputError, match="`pixel_size_a`"):
+        check_pixel_size("m.mrc", Micrograph(pixels, size_a))

@@ -14,7 +14,7 @@ from PIL import Image
 
 import faintly
 from faintly import InputError, UsageError, read_movie
-from faintly.io.images.movies import write_imagej, write_kymograph_tiff
+from faintly.io.images.movies import read_kymograph, write_imagej, write_kymograph_tiff
 
 RANDOM = np.random.default_rng(0)
 MOVIE = RANDOM.integers(0, 4000, (12, 20, 31), dtype=np.uint16)
@@ -302,6 +302,7 @@ def test_a_missing_frame_leaves_a_gap_in_time(tmp_path):
         tifffile.imwrite(tmp_path / f"t{number}.tif", MOVIE[number])
     movie = read_movie(tmp_path, interval_s=2)
     assert movie.times_s.tolist() == [0, 2, 4, 8, 10]
+    assert read_movie(tmp_path).frame_numbers.tolist() == [0, 1, 2, 4, 5]
     assert "missing" in movie.notes[1]
 
 
@@ -347,3 +348,68 @@ def test_a_kymograph_has_distance_across_and_time_down(tmp_path):
         assert np.array_equal(file.asarray(), MOVIE[0])
         assert file.pages.first.resolution == (5, 2)
         assert (file.imagej_metadata["unit"], file.imagej_metadata["yunit"]) == ("um", "sec")
+
+
+def test_a_kymograph_of_two_channels_reads_back_with_its_calibration(tmp_path):
+    both = np.dstack(MOVIE[:2])
+    write_kymograph_tiff(tmp_path / "k.tif", both, pixel_size_um=0.2, interval_s=0.5)
+    kymograph = read_kymograph(tmp_path / "k.tif", channel=2)
+    assert np.array_equal(kymograph.frames, MOVIE[1][:, None])
+    assert (kymograph.pixel_size_um, kymograph.interval_s) == (0.2, 0.5)
+
+
+def test_ome_zarrs_scale_of_one_is_unknown_and_unwritten_frames_are_not_read(tmp_path):
+    zarr = pytest.importorskip("zarr")
+    root = zarr.open_group(tmp_path / "m.zarr", mode="w")
+    root.create_array("0", shape=MOVIE.shape, dtype="u2", chunks=(1, 16, 16))[:9] = MOVIE[:9]
+    axes = [{"name": "t", "type": "time", "unit": "millisecond"}]
+    axes += [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1.0] * 3}]}
+    root.attrs["ome"] = {"multiscales": [{"axes": axes, "datasets": [level]}]}
+    movie = read_movie(tmp_path / "m.zarr")
+    assert (movie.pixel_size_um, movie.interval_s) == (None, None)
+    assert np.array_equal(movie.frames[:], MOVIE[:9])
+
+
+def stamped(folder, stamps):
+    metadata = {"axes": "TYX", "TimeIncrement": 0.001, "Plane": {"DeltaT": stamps.tolist()}}
+    tifffile.imwrite(folder / "m.ome.tif", np.zeros((len(stamps), 5, 6), "u1"), metadata=metadata)
+    return read_movie(folder / "m.ome.tif")
+
+
+@pytest.mark.parametrize("frame", [0, 77, 198])
+@pytest.mark.parametrize("late_s", [0.098, 0.1, 0.45])
+def test_one_late_timestamp_is_mended_from_its_neighbours(tmp_path, frame, late_s):
+    times_s = np.arange(200) * 0.1
+    movie = stamped(tmp_path, times_s + late_s * (np.arange(200) == frame))
+    assert movie.times_s == pytest.approx(times_s)
+    assert movie.interval_s == 0.1
+
+
+def test_an_interval_that_bursts_of_timestamps_belie_is_not_used(tmp_path):
+    movie = stamped(tmp_path, np.arange(200) // 4 * 0.4)
+    assert (movie.times_s, movie.interval_s) == (None, pytest.approx(0.1, rel=0.02))
+    assert "not the 0.001 s" in movie.notes[0]
+
+
+@pytest.mark.parametrize("companion", ["m.companion.ome", "first.ome.tif"])
+def test_an_ome_tiff_takes_its_axes_from_its_companion(tmp_path, companion):
+    opening = '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{}">'
+    binary = f'{opening.format(1)}<BinaryOnly MetadataFile="{companion}" UUID="urn:uuid:0"/></OME>'
+    tifffile.imwrite(tmp_path / "m.ome.tif", MOVIE, description=binary, metadata=None)
+    with pytest.raises(InputError, match=f"described in {companion}"):
+        read_movie(tmp_path / "m.ome.tif")
+    xml = (
+        f'{opening.format(0)}<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" '
+        'Type="uint16" SizeX="31" SizeY="20" SizeC="2" SizeZ="1" SizeT="6" PhysicalSizeX="0.2">'
+        '<Channel ID="Channel:0" Name="GFP"/><Channel ID="Channel:1" Name="RFP"/><TiffData '
+        'PlaneCount="12"><UUID FileName="m.ome.tif">urn:uuid:1</UUID></TiffData>'
+        "</Pixels></Image></OME>"
+    )
+    if companion.endswith(".tif"):
+        tifffile.imwrite(tmp_path / companion, MOVIE[0], description=xml, metadata=None)
+    else:
+        (tmp_path / companion).write_text(xml)
+    movie = read_movie(tmp_path / "m.ome.tif", channel="RFP")
+    assert np.array_equal(movie.frames[:], MOVIE[1::2])
+    assert movie.pixel_size_um == 0.2

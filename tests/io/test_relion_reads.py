@@ -1,4 +1,4 @@
-"""RELION itself confirms which way up it reads a TIFF, and that it reads our STAR files."""
+"""RELION itself confirms which way up it reads a TIFF, and that it reads our STAR and box files."""
 
 import shutil
 import subprocess
@@ -20,20 +20,23 @@ def relion(command):
     subprocess.run(command.split(), check=True, capture_output=True)
 
 
-@pytest.mark.parametrize("name", ["m.mrc", "m.tif", "m.tiff"])
-def test_relion_extracts_at_the_places_that_were_converted(cli, tmp_path, monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("m.mrc", "star"), ("m.tif", "star"), ("m.tiff", "star"), ("m.mrc", "box"), ("m.tif", "box")],
+)
+def test_relion_extracts_at_the_places_that_were_converted(cli, tmp_path, monkeypatch, name, kind):
     monkeypatch.chdir(tmp_path)
     image = np.arange(90 * 140, dtype=np.uint16).reshape(90, 140)
     (write_mrc if name == "m.mrc" else tifffile.imwrite)(name, image)
     x, y = [20, 20, 110], [15, 60, 60]
     write_csv("picks.csv", {"micrograph": name, "x": x, "y": y})
-    cli("convert", "picks.csv", "picks", "--to", "star")
+    cli("convert", "picks.csv", "picks", "--to", kind)
     optics = {"rlnOpticsGroupName": "a", "rlnOpticsGroup": 1, "rlnMicrographPixelSize": 1.5}
     optics |= {"rlnVoltage": 300, "rlnSphericalAberration": 2.7, "rlnAmplitudeContrast": 0.1}
     rows = {"rlnMicrographName": name, "rlnOpticsGroup": 1}
     write_star("mics.star", {"optics": optics, "micrographs": rows})
     relion(
-        "relion_preprocess --i mics.star --coord_dir picks/ --coord_suffix .star "
+        f"relion_preprocess --i mics.star --coord_dir picks/ --coord_suffix .{kind} "
         "--part_star out/particles.star --part_dir out/ --extract --extract_size 8"
     )
     windows = mrcfile.read("out/m.mrcs")

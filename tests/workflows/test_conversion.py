@@ -7,9 +7,10 @@ import pytest
 import roifile
 import tifffile
 from coordinate_reading import read_coordinates
-from format_writers import write_csv, write_mrc
+from format_writers import write_csv, write_mrc, write_star
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from faintly import InputError
 from faintly.io.coordinates import rois
@@ -26,6 +27,10 @@ POINTS = st.lists(st.tuples(st.floats(0, 12_000), st.floats(0, 9_000)), min_size
 @pytest.fixture(autouse=True)
 def _in_a_project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
 def places(table):
@@ -57,6 +62,8 @@ def test_three_blobs_in_an_l_come_back_through_each_export(cli, name):
         == 0
     )
     exports = ["run/autopick.star"]
+    assert cli("convert", "run", "picks.cs").returncode == 0
+    exports += ["picks.cs", "run/coords_suffix_autopick.star"]
     for kind in PICK_FORMATS:
         assert cli("convert", "run", kind, "--to", kind).returncode == 0
         exports.append(kind)
@@ -197,15 +204,24 @@ def test_images_of_one_name_get_separate_files_inside_the_folder(cli):
         (["p.star", "--to", "box"], "ends in .box"),
         (["p.star", "--box", 64], "--box applies only"),
         (["p.star", "--scale", 0], "above zero"),
+        (["p.star", "--pixel-size", 2], "apply only"),
+        (["a.mrc", "--to", "star", "--overwrite"], "name of an image"),
+        ([".", "--to", "spider", "--overwrite"], "is an input"),
+        ([".", "--to", "box"], "b.box exists"),
+        ([".", "--to", "cbox", "--overwrite"], "is a folder"),
     ],
 )
 def test_a_wrong_call_changes_nothing(cli, arguments, cause):
     write_csv("p.csv", {"micrograph": ["a.mrc", "b.mrc"], "x": 1, "y": 2})
     Path("mine.star").write_text("mine")
-    before = {path: path.read_bytes() for path in Path().iterdir()}
+    Path("b.box").write_text("mine")
+    Path("b.cbox").mkdir()
+    write_mrc("a.mrc", np.zeros((4, 4), np.float32))
+    Image.new("F", (4, 4)).save("b.spi", format="SPIDER")
+    before = contents()
     done = cli("convert", "p.csv", *arguments)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
-    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    assert contents() == before
 
 
 @pytest.mark.parametrize(
@@ -227,3 +243,62 @@ def test_topaz_names_a_compressed_micrograph_by_its_stem():
     Path("in.csv").write_text("micrograph,x,y\nmics/a.b.mrc.gz,1,2\n")
     convert(Path("in.csv"), Path("out.txt"), Conversion())
     assert Path("out.txt").read_text().splitlines()[1] == "a.b\t1\t2"
+
+
+def test_no_file_of_a_run_and_none_that_an_index_lists_is_replaced(cli):
+    write_mrc("m.mrc", np.random.default_rng(0).normal(size=SHAPE).astype(np.float32))
+    cli("pick", "m.mrc", "--diameter", "24px", "--method", "doglfc", "-j", 1, "-o", "run")
+    write_star("m.star", {"": {"rlnCoordinateX": 1, "rlnCoordinateY": 2}})
+    write_star("i.star", {"": {"rlnMicrographName": "m.mrc", "rlnMicrographCoordinates": "m.star"}})
+    before = contents()
+    for source, target, cause in (
+        ("run", "run/micrographs.csv", "part of a run"),
+        ("m.star", "run/picks.csv", "part of a run"),
+        ("run", "run/m_autopick.star", "part of a run"),
+        ("i.star", "m.star", "is an input"),
+    ):
+        assert cause in cli("convert", source, target, "--overwrite").stderr
+    assert contents() == before
+    for _ in range(2):
+        assert cli("convert", "run", "run/mine.star", "--overwrite").returncode == 0
+
+
+@pytest.mark.parametrize("kind", ["box", "cbox"])
+@pytest.mark.parametrize(("ending", "y"), [("mrc", 50), ("tif", 189), ("png", 189), ("jpg", 189)])
+def test_boxes_count_from_the_last_row_of_a_picture_as_in_eman2_and_cryolo(cli, kind, ending, y):
+    if ending == "mrc":
+        write_mrc("m.mrc", np.zeros(SHAPE, np.float32))
+    else:
+        Image.new("L", SHAPE[::-1]).save(f"m.{ending}")
+    write_csv("p.csv", {"micrograph": f"m.{ending}", "x": [60], "y": 50})
+    cli("convert", "p.csv", f"m.{kind}", "--box", 20)
+    assert Path(f"m.{kind}").read_text().strip().split("\n")[-1].split()[:2] == ["50", str(y - 10)]
+    assert read_coordinates(f"m.{kind}")[["x", "y"]].to_numpy().tolist() == [[60, 50]]
+
+
+def test_boxes_with_no_image_to_go_by_say_what_was_assumed(cli):
+    Path("m.box").write_text("10 20 40 40\n")
+    assert "taken to be MRC" in cli("convert", "m.box", "m.csv").stdout
+
+
+def test_stems_with_dots_keep_their_ends(cli):
+    write_csv("p.csv", {"micrograph": ["ts_10.0", "ts_10.5", "ts_11.0.mrc"], "x": 1, "y": 2})
+    cli("convert", "p.csv", "out", "--to", "box")
+    assert {p.name for p in Path("out").iterdir()} == {"ts_10.0.box", "ts_10.5.box", "ts_11.0.box"}
+
+
+@pytest.mark.parametrize("ending", ["_manualpick.star", ".box"])
+def test_relion_3_1s_suffix_file_stands_for_the_files_below_it(ending):
+    Path("ManualPick/job004/Movies").mkdir(parents=True)
+    names = ["MotionCorr/job002/Movies/a.1.mrc", "MotionCorr/job002/Movies/b.mrc"]
+    write_star("mics.star", {"micrographs": {"rlnMicrographName": names}})
+    for stem, x in (("a.1", 30), ("b", 40)):
+        write_csv("in.csv", {"x": [x], "y": 7})
+        target = Path(f"ManualPick/job004/Movies/{stem}{ending}")
+        convert(Path("in.csv"), target, Conversion())
+    Path(index := f"ManualPick/job004/coords_suffix{ending}").write_text("mics.star\n")
+    table = read_coordinates(index)
+    assert table[["micrograph", "x", "y"]].to_numpy().tolist() == [
+        [names[0], 30, 7],
+        [names[1], 40, 7],
+    ]

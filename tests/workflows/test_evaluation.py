@@ -168,3 +168,21 @@ def test_isbi_scores_equal_the_challenges_own(data, experiment, tool):
     lines = Path(f"{start}.{tool}.expected.txt").read_text().splitlines()
     expected = [float(line.split()[0]) for line in lines]
     assert [scores[name] for name in ISBI_LINES] == pytest.approx(expected, rel=1e-9)
+
+
+def test_the_command_and_the_function_take_images_alike_and_no_plot_replaces_one(cli, tmp_path):
+    (folder := tmp_path / "elsewhere").mkdir()
+    Image.new("L", (200, 100)).save(folder / "m.png")
+    write_csv(labels := tmp_path / "labels.csv", table(micrograph="m.png", x=[50, 150, 195]))
+    call = ("evaluate", labels, labels, "--within", 2, "--border", 10, "--images", folder)
+    result = evaluate(labels, labels, within_px=2, border_px=10, images=folder)
+    assert (result.labels, json.loads(cli(*call, "--json").stdout)) == (2, result.summary())
+    assert "is an input" in cli(*call, "--plot", folder / "m.png", "--overwrite").stderr
+    assert Image.open(folder / "m.png").convert("L").size == (200, 100)
+
+
+def test_labels_in_micrometres_need_the_pixel_size(tmp_path):
+    (labels := tmp_path / "labels.csv").write_text("x (µm),y (µm)\n2,10\n", encoding="utf-8")
+    assert evaluate(table(x=[10]), labels, within_px=1, pixel_size_um=0.2).f1 == 1
+    with pytest.raises(InputError, match="`pixel_size_um`"):
+        evaluate(table(x=[10]), labels, within_px=1)

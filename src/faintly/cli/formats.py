@@ -77,8 +77,8 @@ def convert(
         str | None,
         typer.Option(
             metavar="FORMAT",
-            help="csv, star, box, cbox, topaz or spider; for tracks, csv, trackmate, isbi, napari "
-            "or rois. Default: from OUT's extension.",
+            help="csv, star, box, cbox, topaz, spider or cryosparc; for tracks, csv, trackmate, "
+            "isbi, napari or rois. Default: from OUT's extension.",
         ),
     ] = None,
     scale: Annotated[float, typer.Option(metavar="F", help="Multiply x and y by this.")] = 1.0,

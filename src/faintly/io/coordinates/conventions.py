@@ -53,6 +53,13 @@ def _from_stack_index(table: pd.DataFrame, name: str, images: NamedImages) -> pd
     planes = table["plane"].to_numpy()
     view = images.fiji_view(name) if (planes > 0).any() else None
     if view is None and (planes > 0).any():
+        steps = np.diff(np.unique(planes[planes >= 0]))
+        if len(steps) > 1 and (step := np.gcd.reduce(steps)) > 1:
+            raise InputError(
+                f"{name}: its points lie only on one plane in {step}, as if the movie had several "
+                "channels or z planes, and the movie was not found. Put it beside the file, under "
+                "the same name, or give `images`."
+            )
         images.assume(name, "its points are taken to lie on a movie of one channel and one z plane")
     frames = planes // (view.planes_per_frame if view else 1)
     return table.assign(frame=np.where(planes < 0, table["frame"], frames)).drop(columns="plane")

@@ -172,5 +172,5 @@ def _faults(table: pd.DataFrame) -> Iterable[tuple[str, "pd.Series[bool]"]]:
         yield "frame is not a whole number from 0", ~whole
         if "track" in table:
             yield "track is missing", table["track"] == ""
-            keys = [name for name in ("micrograph", "track", "frame") if name in table]
+            keys = [name for name in ("micrograph", "channel", "track", "frame") if name in table]
             yield "a track has two positions in one frame", table.duplicated(keys)

@@ -8,15 +8,20 @@ from faintly.model.arrays import AnyArray, FloatArray
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # ITU-R BT.601, as in JPEG and video
 _SAME_PICTURE_CORRELATION = 0.95
-# How far colours may lie from a table, as a share of their size: compression gave up to 0.4 on
-# the public movies, and two merged channels 0.6 or more.
-_MOST_STRAY = 0.5
+# How far colours may lie from a table, as a share of their size: compression gave up to 0.3 on
+# the public movies, and two merged channels 0.45 or more.
+_MOST_STRAY = 0.37
 _LUMA_BIN, _FEWEST_IN_BIN, _NOISE_FLOOR = 8, 10, 30.0  # of 255, pixels, of 255
 _SAMPLED_PX = 200_000
-# Only tables that get steadily brighter, so that a colour's luma keeps the order of the values.
-_MATPLOTLIB_TABLES = ("viridis", "plasma", "inferno", "magma", "cividis", "hot", "afmhot")
-_FIRE = ((0, 0, 96), (49, 0, 165), (122, 0, 227), (184, 0, 122), (229, 57, 5), (255, 234, 0))
-_HOT_HUES = ((0, 170, 255), (255, 0, 255), (255, 128, 0))  # Fiji's Cyan, Magenta and Orange Hot
+# In tables that get steadily brighter, a colour's luma keeps the order of the values.
+_BRIGHTENING = ("viridis", "plasma", "inferno", "magma", "cividis", "hot", "afmhot")
+_RAINBOWS = ("jet", "turbo", "nipy_spectral")
+_FIJI_TABLES = {  # between black and white
+    "Fire": ("#000060", "#3100a5", "#7a00e3", "#b8007a", "#e53905", "#ffea00"),
+    "Cyan Hot": ("#00aaff",),
+    "Magenta Hot": ("#ff00ff",),
+    "Orange Hot": ("#ff8000",),
+}
 
 
 def without_alpha(pixels: AnyArray) -> AnyArray:
@@ -53,19 +58,21 @@ def is_tinted(colours: AnyArray) -> bool:
 
 
 def is_false_colour(colours: AnyArray) -> bool:
-    """Tell whether (n, 3) colours follow one well-known table, at every brightness."""
+    """Tell whether (n, 3) colours follow a well-known table that gets steadily brighter."""
     if colours.dtype != np.uint8:
         return False
-    levels = luma(colours)
-    size = np.linalg.norm(colours, axis=1) + _NOISE_FLOOR
-    bins = (levels // _LUMA_BIN).astype(int)
-    filled = [bins == number for number in np.flatnonzero(np.bincount(bins) >= _FEWEST_IN_BIN)]
-    for table in _tables():
-        expected = np.column_stack([np.interp(levels, luma(table), part) for part in table.T])
-        stray = np.linalg.norm(colours - expected, axis=1) / size
-        if filled and all(np.percentile(stray[rows], 90) < _MOST_STRAY for rows in filled):
-            return True
-    return False
+    bins = (luma(colours) // _LUMA_BIN).astype(int)
+    filled = np.flatnonzero(np.bincount(bins) >= _FEWEST_IN_BIN)
+    typical = np.array([np.median(colours[bins == number], axis=0) for number in filled])
+    if len(typical) < 2:
+        return False
+    size = np.linalg.norm(typical, axis=1) + _NOISE_FLOOR
+    strays = {
+        name: (np.linalg.norm(typical[:, None] - table, axis=2).min(axis=1) / size).max()
+        for name, table in _tables()
+    }
+    best = min(strays, key=strays.__getitem__)
+    return best not in _RAINBOWS and strays[best] < _MOST_STRAY
 
 
 def luma(colours: AnyArray) -> FloatArray:
@@ -77,10 +84,11 @@ def mean(colours: AnyArray) -> FloatArray:
     return colours.mean(axis=-1, dtype=np.float32)
 
 
-def _tables() -> Iterator[FloatArray]:
-    for anchors in (_FIRE, *([hue] for hue in _HOT_HUES)):
-        yield np.array([(0, 0, 0), *anchors, (255, 255, 255)], np.float32)
+def _tables() -> Iterator[tuple[str, FloatArray]]:
     from matplotlib import colormaps
+    from matplotlib.colors import LinearSegmentedColormap
 
-    for name in _MATPLOTLIB_TABLES:
-        yield 255 * colormaps[name](np.linspace(0, 1, 33))[:, :3]
+    tables = {name: colormaps[name] for name in (*_BRIGHTENING, *_RAINBOWS)}
+    for name, between in _FIJI_TABLES.items():
+        tables[name] = LinearSegmentedColormap.from_list(name, ["black", *between, "white"])
+    return ((name, 255 * table(np.linspace(0, 1, 128))[:, :3]) for name, table in tables.items())

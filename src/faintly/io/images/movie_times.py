@@ -62,7 +62,8 @@ def _pace_s(stamps: FloatArray, places: FloatArray) -> float | None:
     stamps, places, lag = stamps[known][:end], places[known][:end], end // 2
     if end < 3:
         return None
-    pace_s = np.median((stamps[lag:] - stamps[:-lag]) / (places[lag:] - places[:-lag]))
+    paces_s = np.sort((stamps[lag:] - stamps[:-lag]) / (places[lag:] - places[:-lag]))
+    pace_s = paces_s[len(paces_s) // 5 : len(paces_s) - len(paces_s) // 5].mean()
     return float(f"{pace_s:.6g}") if pace_s > 0 else None
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 
@@ -12,6 +13,7 @@ from faintly.io import files
 from faintly.io.atomic import write_bytes
 from faintly.io.coordinates import pick_files
 from faintly.io.coordinates.conventions import BY_SUFFIX, across_flip, flips, in_our_terms
+from faintly.io.coordinates.cryosparc import Located, write_picks_cs
 from faintly.io.coordinates.named_images import NamedImages, Shape
 from faintly.io.coordinates.reader import read_as_written
 from faintly.io.coordinates.run_inputs import read_run_inputs, shapes_of
@@ -31,13 +33,14 @@ FORMATS = {
     "cbox": ".cbox",
     "topaz": ".txt",
     "spider": ".spi",
+    "cryosparc": ".cs",
     "trackmate": ".xml",
     "isbi": ".xml",
     "napari": ".csv",
     "rois": ".zip",
 }
 _FOR_TRACKS = ("trackmate", "isbi", "napari", "rois")
-_MANY_IMAGES = ("csv", "star", "topaz")
+_MANY_IMAGES = ("csv", "star", "topaz", "cryosparc")
 _DEFAULT_BOX_PX = 128
 
 
@@ -84,13 +87,19 @@ def convert(source: Path, target: Path, how: Conversion, *, overwrite: bool = Fa
     groups = table.groupby("micrograph").indices if into_folder else {}
     parts = {target / (stems[n] + FORMATS[kind]): table.iloc[groups.get(n, [])] for n in stems}
     outputs = parts if into_folder else {target: table}
-    pictures = [p for p in outputs if kind == "spider" and p.is_file() and is_spider_image(p)]
-    check_outputs(outputs, [*inputs, *pictures, *map(Path, how.images)], overwrite=overwrite)
     # All is formatted first, so that a name which the format cannot hold changes no file.
-    contents = [_content(rows, kind, how, images, named=named) for rows in outputs.values()]
-    for path, content in zip(outputs, contents, strict=True):
+    contents = {
+        path.with_name(name): content
+        for path, rows in outputs.items()
+        for name, content in _files(path, rows, kind, how, images, named=named).items()
+    }
+    pictures = [p for p in contents if kind == "spider" and p.is_file() and is_spider_image(p)]
+    check_outputs(contents, [*inputs, *pictures], overwrite=overwrite)
+    for path, content in contents.items():
         write_bytes(path, content)
     where = f"{counted(len(outputs), 'file')} in {target}" if into_folder else target
+    beside = [path.name for path in contents if path not in outputs and not into_folder]
+    where = f"{where}, with {' and '.join(beside)}" if beside else where
     return [f"Wrote {counted(len(table), 'position')} to {where}, as {kind}.", *images.notes]
 
 
@@ -202,6 +211,24 @@ def _stems(names: list[str], *, from_run: bool) -> dict[str, str]:
     stems = {name: stems.get(name) or stems[full[name]] for name in names}
     short = {name: stem.rpartition("/")[2] for name, stem in stems.items()}
     return short if len({stem.casefold() for stem in short.values()}) == len(names) else stems
+
+
+def _files(
+    path: Path, table: pd.DataFrame, kind: str, how: Conversion, images: NamedImages, *, named: bool
+) -> dict[str, bytes]:
+    """Return the content for `path`, and for any files that go with it, by their names."""
+    if kind != "cryosparc":
+        return {path.name: _content(table, kind, how, images, named=named)}
+    located = []
+    for name, rows in table.groupby("micrograph", sort=False):
+        shape = images.shape(name, "for cryoSPARC, which counts in fractions of it")
+        x, y, score = rows.reindex(columns=["x", "y", "score"]).fillna(0).to_numpy(float).T
+        scaled = tuple(round(size * how.scale) for size in shape)
+        file = images.path(name) or Path(name)
+        located.append(Located(images.full_name(name), file, scaled, x, y, score))
+    with TemporaryDirectory() as folder:
+        names = write_picks_cs(Path(folder).joinpath, path.stem, located)
+        return {name: Path(folder, name).read_bytes() for name in names}
 
 
 def _content(
