@@ -14,6 +14,7 @@ from faintly.batch import Workers
 from faintly.live.pipeline import analyse_movie
 from faintly.live.simulation.movies import Scene, simulate_movie
 from faintly.model.tracking import TrackSettings
+from faintly.workflows.compare.significance import planned_tests
 from faintly.workflows.simulate.movies import plan_study
 from faintly.workflows.track.measuring import axons_of
 from faintly.workflows.track.movie_argument import as_movie
@@ -110,6 +111,63 @@ def false_alarms(scratch, quick):
     goal(label, 100 * found / count, at_least=3, at_most=7)
 
 
+def two_factors(scratch, quick):
+    """Studies with no difference: each deals five animals a group from one measured pool."""
+    count, scene = 5 if quick else 1000, Scene(shape=(60, 1000), axons=1, objects=40, jitter_px=0.3)
+    shots = plan_study(scene, animals=10 if quick else 100, movies_each=1, slowing=0)
+    tracks = pd.concat(simulate_movie(shot.scene).truth.assign(movie=shot.name) for shot in shots)
+    tracks = tracks[["movie", "track", "frame", "x", "y", "length_px"]]
+    sheet = pd.DataFrame(map(vars, shots)).rename(columns={"name": "movie"})
+    sheet["treatment"] = np.resize(["vehicle", "drug"], len(sheet))
+    pool = faintly.compare(
+        tracks, sheet, by="condition,treatment", sensitivity=False, **CALIBRATION
+    )
+    columns = [measure.column for measure in pool.measures]
+    animals = pool.animals.groupby(pool.design.key).head(5).reset_index(drop=True)
+    rng, found, unadjusted = np.random.default_rng(0), 0, []
+    for _ in range(count):
+        animals[columns] = pool.animals[columns].sample(len(animals), random_state=rng).to_numpy()
+        pairs, effects = planned_tests(animals, pool.measures, pool.design)
+        found += pairs["significant"].any() or effects["significant"].any()
+        unadjusted.append(effects.set_index("effect")["p"] < 0.05)
+    for effect, share in pd.concat(unadjusted).groupby("effect").mean().items():
+        goal(
+            f"% of tests of {effect} with P < 0.05, unadjusted", 100 * share, at_least=4, at_most=6
+        )
+    label = f"% of {count} two-factor studies that report any difference"
+    goal(label, 100 * found / count, at_least=3, at_most=7)
+
+
+def drug(scratch, quick):
+    """From pixels to each phase's speed, with a drug that halves it midway."""
+    for seed in range(1 if quick else 3):
+        made = simulate_movie(Scene(frames=120, drug_frame=60, drug_speed_factor=0.5, seed=seed))
+        pixels, steps = made.frames[:], made.truth.query("speed_px_frame != 0")
+        true = steps["speed_px_frame"].abs().groupby(steps["frame"] >= 60).mean()
+        options = CALIBRATION | {"phases": "before=0:60s,drug=60:120s"}
+        found = faintly.transport(faintly.track(pixels), movie=pixels, **options).phases
+        for phase, error in zip(
+            found["phase"], found["speed_px_frame"] / true.to_numpy() - 1, strict=True
+        ):
+            goal(f"movie {seed}, {phase}: speed, error in %", 100 * error, at_least=-5, at_most=5)
+
+
+def frame_rate(scratch, quick):
+    """Movies against every third frame of the same, each tracked by itself."""
+    tracks, rows = [], []
+    for seed in range(2 if quick else 6):
+        scene = Scene(shape=(140, 600), axons=4, objects=60, frames=120, seed=seed)
+        scene = replace(scene, anterograde_px_frame=2, retrograde_px_frame=1.5)
+        pixels = simulate_movie(scene).frames[:]
+        for every in (1, 3):
+            tracks.append(faintly.track(pixels[::every]).assign(movie=f"{seed}-{every}"))
+            rows.append((f"{seed}-{every}", f"every {every} s", f"{seed}-{every}", every))
+    sheet = pd.DataFrame(rows, columns=["movie", "condition", "animal", "interval_s"])
+    tests = faintly.compare(pd.concat(tracks), sheet, sensitivity=False, **CALIBRATION).statistics
+    print(tests[["measure", "change_percent", "p", "p_adjusted"]].round(3).to_string(index=False))
+    goal("measures that differ", tests["significant"].sum(), at_most=0)
+
+
 def fixed_movies(scratch, quick):
     """Speeds on the two movies of another simulator, beside those of their true steps."""
     for name in ("bright", "dim"):
@@ -149,4 +207,4 @@ def speed(scratch, quick):
 
 
 if __name__ == "__main__":
-    main(accuracy, fixed_movies, power, false_alarms, speed)
+    main(accuracy, fixed_movies, drug, frame_rate, power, false_alarms, two_factors, speed)

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from faintly.live.axons.lines import NO_AXON
 from faintly.live.transport.axon_paths import Placed, Positions, bounds_of, labels_of
-from faintly.live.transport.piecewise import fit_pieces, noise_levels_px
+from faintly.live.transport.piecewise import fit_pieces, pooled_noise_px
 from faintly.live.transport.timeline import Timeline, between
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.transport import Definitions
@@ -157,7 +157,7 @@ def _joined(at: Positions, bounds: IntArray, time: FloatArray, timeline: Timelin
     before = np.repeat(np.arange(len(first)), high - low)
     after = by_start[np.arange(len(before)) + np.repeat(high - np.cumsum(high - low), high - low)]
 
-    noise_px = float(np.median(noise_levels_px(time, at.outward_px, _weights(at), bounds)))
+    noise_px = pooled_noise_px(time, at.outward_px, _weights(at), bounds)
     fits = _carries_on(at, time, first[before], last[before], first[after], last[after], noise_px)
     before, after = before[fits], after[fits]
     alone = (np.bincount(before)[before] == 1) & (np.bincount(after)[after] == 1)

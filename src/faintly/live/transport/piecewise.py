@@ -4,13 +4,13 @@ Differences between frames would turn localisation noise into speed. The knots a
 dynamic programming: each costs a penalty, in units of the track's own noise.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from faintly.core.jit import kernel
 from faintly.live.transport.axon_paths import labels_of
-from faintly.model.arrays import FloatArray, IntArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
 _LEAST_NOISE_PX = 0.1
 _PENALTY_PER_LOG_COUNT = 3.0
@@ -43,7 +43,7 @@ def fit_pieces(
     `clock` is each row's time in the unit of `shortest`. With a `stride`, the fit sees as much
     detail as it would in a movie of every `stride`-th frame.
     """
-    track, noise_px = labels_of(bounds), noise_levels_px(time, distance_px, weight, bounds, stride)
+    track, noise_px = labels_of(bounds), _noise_levels_px(time, distance_px, weight, bounds, stride)
     # A position that leaps out and back in one frame is more likely a neighbour's than real.
     rows = _inner_rows(track, weight)
     before, here, after = (distance_px[rows + shift] for shift in (-1, 0, 1))
@@ -55,33 +55,56 @@ def fit_pieces(
     counts = np.diff(bounds) / stride
     penalty = _PENALTY_PER_LOG_COUNT * np.log(counts.clip(10)) * noise_px**2 * stride
     # The search keeps one fit for each knot, so what it finds depends on the end that it starts
-    # from. The better of the two does not.
-    knots, cost = _fit_all(clock, time, distance_px, weight, bounds, penalty, shortest)
-    flipped = (-clock, -time, distance_px, weight, len(time) - bounds, penalty)
-    mirrored: list[Any] = [*(values[::-1].copy() for values in flipped), shortest]
-    knots_back, cost_back = _fit_all(*mirrored)
-    knots = np.where((cost_back[::-1] < cost)[track], knots_back[::-1], knots)
+    # from. That end is chosen by the track's shape, and not by the direction of time.
+    way = np.where(_strays_late(time, distance_px, track), 1, -1)[track]
+    rows = np.arange(len(time))
+    rows = np.where(way > 0, rows, bounds[track] + bounds[track + 1] - 1 - rows)
+    ordered = (way * clock[rows], way * time[rows], distance_px[rows], weight[rows])
+    knots = _fit_all(*ordered, bounds, penalty, shortest)[rows]
     rows = np.flatnonzero(~np.isnan(knots))
     return Fit(rows, knots[rows], noise_px)
 
 
-def noise_levels_px(
-    time: FloatArray, distance_px: FloatArray, weight: FloatArray, bounds: IntArray, stride: int = 1
+def pooled_noise_px(
+    time: FloatArray, distance_px: FloatArray, weight: FloatArray, bounds: IntArray
+) -> float:
+    """Return the localisation noise of all the tracks together."""
+    rows = _inner_rows(labels_of(bounds), weight)
+    misses_px = _misses_px(time, distance_px, rows, 1)
+    return max(float(np.median(misses_px)) if len(rows) else 0, _LEAST_NOISE_PX)
+
+
+def _noise_levels_px(
+    time: FloatArray, distance_px: FloatArray, weight: FloatArray, bounds: IntArray, stride: int
 ) -> FloatArray:
-    """Return each track's noise, from how far positions lie off the line between neighbours."""
     track = labels_of(bounds)
     rows = _inner_rows(track, weight, stride)
+    misses_px = _misses_px(time, distance_px, rows, stride)
+    counts = np.bincount(track[rows], minlength=len(bounds) - 1)
+    ordered = np.append(misses_px[np.lexsort((misses_px, track[rows]))], 0)
+    own = np.where(counts > 0, ordered[np.cumsum(counts) - (counts + 1) // 2], 0)
+    pooled = np.median(misses_px) if len(rows) else 0
+    few = counts < _ENOUGH_FOR_NOISE * stride
+    return np.where(few, own.clip(pooled), own).clip(_LEAST_NOISE_PX)
+
+
+def _misses_px(
+    time: FloatArray, distance_px: FloatArray, rows: IntArray, stride: int
+) -> FloatArray:
+    """Return how far rows lie off the line between their neighbours. The median is the noise."""
     before, here, after = (distance_px[rows + shift] for shift in (-stride, 0, stride))
     share = (time[rows] - time[rows - stride]) / (time[rows + stride] - time[rows - stride])
     # Such a miss has 1.5 times a position's variance, and its median is 1 / 1.4826 deviations.
-    miss = np.abs(here - before - share * (after - before)) * 1.4826 / np.sqrt(1.5)
-    counts = np.bincount(track[rows], minlength=len(bounds) - 1)
-    ordered = np.append(miss[np.lexsort((miss, track[rows]))], 0)
-    own = np.where(counts > 0, ordered[np.cumsum(counts) - (counts + 1) // 2], 0)
-    pooled = np.median(miss) if len(miss) else 0
-    return np.where(counts < _ENOUGH_FOR_NOISE * stride, own.clip(pooled), own).clip(
-        _LEAST_NOISE_PX
+    return np.abs(here - before - share * (after - before)) * 1.4826 / np.sqrt(1.5)
+
+
+def _strays_late(time: FloatArray, distance_px: FloatArray, track: IntArray) -> BoolArray:
+    """Tell which tracks are further from their mean place late than early."""
+    late, away_px = (
+        values - (np.bincount(track, values) / np.bincount(track))[track]
+        for values in (time, distance_px)
     )
+    return np.bincount(track, late * away_px**2) >= 0
 
 
 def _inner_rows(track: IntArray, weight: FloatArray, stride: int = 1) -> IntArray:
@@ -99,8 +122,8 @@ def _fit_all(
     bounds: IntArray,
     penalty: FloatArray,
     shortest: float,
-) -> tuple[FloatArray, FloatArray]:
-    """Return the fitted value at each knot, NaN in the other rows, and each track's cost."""
+) -> FloatArray:
+    """Return the fitted value at each knot, and NaN in the other rows."""
     knots = np.full(len(y), np.nan)
     # The best fit with a knot at row j costs a·v² − 2b·v + c, where v is the value there.
     # The knot before it is at row `back`, with the value `offset − slope·v`.
@@ -139,4 +162,4 @@ def _fit_all(
         while row > first:
             row, value = back[row], offset[row] - slope[row] * value
             knots[row] = value + y[first]
-    return knots, best[bounds[1:] - 1]
+    return knots

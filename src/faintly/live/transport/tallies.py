@@ -34,19 +34,21 @@ def tally(paths: Paths, segments: Segments, group: IntArray, count: int) -> Colu
     """Return the sums behind the measures for `count` groups, given each position's, or -1."""
     slot = group + 1
 
-    def summed(rows: AnyArray | slice, amounts: AnyArray) -> AnyArray:
-        return np.bincount(slot[rows], amounts, count + 1)[1:]
+    def summed(slots: IntArray, amounts: AnyArray) -> AnyArray:
+        return np.bincount(slots, amounts, count + 1)[1:]
 
-    sums = {name: summed(slice(None), amounts) for name, amounts in _of_positions(paths, segments)}
+    sums = {name: summed(slot, amounts) for name, amounts in _of_positions(paths, segments)}
     # Half of a step goes to each of its ends, so that neither way of time or travel is favoured.
     steps = np.flatnonzero(segments.motile[paths.path] & (paths.step_frames > 0))
+    starts, ends = slot[steps], slot[steps + 1]
     for name, amounts in _of_steps(paths, segments, steps):
-        sums[name] = (summed(steps, amounts) + summed(steps + 1, amounts)) / 2
-    sums["frames"] = (summed(slice(None), paths.step_frames + np.roll(paths.step_frames, 1))) / 2
-    middle = segments.middle
+        sums[name] = (summed(starts, amounts) + summed(ends, amounts)) / 2
+    sums["frames"] = summed(slot, paths.step_frames + np.roll(paths.step_frames, 1)) / 2
+    middle = slot[segments.middle]
     sums |= {name: summed(middle, amounts) for name, amounts in _of_segments(paths, segments)}
     for unit, times in (("frame", paths.positions.frame), ("s", paths.times_s)):
-        sums[f"jolts_px_{unit}"] = summed(*_speed_changes(paths, segments, times))
+        knots, changes = _speed_changes(paths, segments, times)
+        sums[f"speed_changes_px_{unit}"] = summed(slot[knots], changes)
     # A track counts once in each group that it visits.
     visit, motile = paths.positions.track * (count + 1) + slot, segments.motile[paths.path]
     for name, visits in (("tracks", visit), ("motile", visit[motile])):
@@ -142,8 +144,8 @@ def motion(sums: Columns, pixel_um: float) -> Columns:
     table |= {
         "runs": sums["runs"].astype(int),
         "cut_runs": (sums["runs"] - sums["whole_runs"]).astype(int),
-        "acceleration_um_s2": ratio(sums["jolts_px_s"] * pixel_um, seconds),
-        "acceleration_px_frame2": ratio(sums["jolts_px_frame"], frames),
+        "acceleration_um_s2": ratio(sums["speed_changes_px_s"] * pixel_um, seconds),
+        "acceleration_px_frame2": ratio(sums["speed_changes_px_frame"], frames),
         "pauses": sums["pauses"].astype(int),
         "pauses_per_min": ratio(60 * sums["pauses"], seconds),
         "pauses_per_frame": ratio(sums["pauses"], frames),
