@@ -147,7 +147,7 @@ def test_the_same_calibration_in_any_unit_is_the_same(tmp_path, options):
     options = options | {"metadata": options["metadata"] | {"axes": "TYX"}}
     tifffile.imwrite(tmp_path / "m.tif", MOVIE, **options)
     movie = read_movie(tmp_path / "m.tif")
-    assert (movie.pixel_size_um, movie.interval_s) == (0.2, 0.5)
+    assert (movie.pixel_size_um, movie.interval_s) == pytest.approx((0.2, 0.5))
     given = read_movie(tmp_path / "m.tif", pixel_size_um=0.3, interval_s=4)
     assert (given.pixel_size_um, given.interval_s) == (0.3, 4)
 
@@ -231,7 +231,7 @@ def test_ome_zarr_gives_its_axes_and_scales(tmp_path, version):
     zarr = pytest.importorskip("zarr")
     data = HYPERSTACK.transpose(0, 2, 1, 3, 4)
     root = zarr.open_group(tmp_path / "m.ome.zarr", mode="w", zarr_format=version)
-    root.create_array("full", data=data, chunks=(3, 1, 1, 16, 16))
+    root.create_array("full", shape=data.shape, dtype="u2", chunks=(3, 1, 1, 16, 16))[:] = data
     axes = [{"name": "t", "type": "time", "unit": "millisecond"}, {"name": "c", "type": "channel"}]
     axes += [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
     level = {
