@@ -59,18 +59,13 @@ def write_movie_report(
 def record_comparison(run: Run, name: str, settings: Mapping[str, Any]) -> None:
     """Note a comparison, with the state of the measures that it was made from, and show it."""
     made = run.read(COMPARISONS) or {}
-    run.write(COMPARISONS, made | {name: {**settings, "measures": measures_state(run)}})
-    renew_comparisons(run)
-
-
-def renew_comparisons(run: Run) -> None:
-    """Show the run's comparisons in its report, without the tables, which may have been edited."""
+    run.write(COMPARISONS, made | {name: {**settings, "measures": _measures_state(run)}})
     path = run.folder / REPORT
     if REPORT in run.made and path.exists():
         write_bytes(path, with_comparisons(path.read_bytes(), _comparisons(run)))
 
 
-def measures_state(run: Run) -> str:
+def _measures_state(run: Run) -> str:
     """Name the run's present measures, so that a comparison made from others can be told."""
     paths = (run.folder / f"{name}.csv" for name in ("movies", "phases", "distances"))
     content = b"".join(path.read_bytes() for path in paths if path.exists())
@@ -138,7 +133,7 @@ def _comparison(run: Run, name: str, measures: str | None) -> Markup:
     figure = f"{name}/figure.svg"
     if figure not in run.made or not (run.folder / figure).exists():
         return page.NOTHING
-    if measures != measures_state(run):
+    if measures != _measures_state(run):
         stale = "The measures have changed since it was made. Run faintly compare again."
         return page.section(name.capitalize(), "Out of date.", page.card(page.remark(stale)))
     drawing = page.drawing(data_uri((run.folder / figure).read_bytes(), "svg+xml"))

@@ -7,14 +7,14 @@ from faintly.model.movie import Movie, MovieSource
 from faintly.model.transport import parse_soma, soma_point
 from faintly.store.corrections import in_view, read_log
 from faintly.store.inputs import locate
-from faintly.store.movie_run import DRAWN as DRAWN
-from faintly.store.movie_run import Given as Given
-from faintly.store.movie_run import Measuring, Reading, load_axons, summary_of
-from faintly.store.movie_run import has_pixels as has_pixels
-from faintly.store.movie_run import load_measuring as load_measuring
-from faintly.store.movie_run import load_picture as load_picture
-from faintly.store.movie_run import load_recording as load_recording
-from faintly.store.movie_run import load_table as load_table
+from faintly.store.movie_run import (
+    Measuring,
+    Reading,
+    load_axons,
+    load_recording,
+    load_table,
+    summary_of,
+)
 from faintly.store.record import Entry
 from faintly.store.run import Run
 from faintly.workflows.track.corrections import corrected
