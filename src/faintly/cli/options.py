@@ -1,5 +1,7 @@
 """The options that every batch command shares."""
 
+import atexit
+import gc
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from faintly.batch import Workers
 
 RUNNING = "Running"
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def option(
@@ -73,6 +76,9 @@ def start_workers(jobs: int | None, scheduler: str | None = None) -> Iterator["W
     from faintly.batch import Workers
 
     use_one_thread()
+    # Looking for garbage among freshly loaded modules, and at exit, is a fifth of a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if scheduler is None:
         with Workers(jobs) as workers:
             yield workers
