@@ -5,9 +5,14 @@ A message names a parameter in backticks, as Python spells it. The command shows
 
 import re
 
-_PARAMETER = re.compile(r"`([a-z][a-z0-9_]*)(?:=['\"]?([\w.:-]+)['\"]?)?`")
+_PARAMETER = re.compile(r"`([a-z][a-z0-9_]*)(?:=['\"]?([\w.:, -]+)['\"]?)?`")
 _UNIT = re.compile(r"_(a|px|um|s)$")
-_OTHER_FLAGS = {"complete": "--examples-complete", "sparsity": "--lambda", "workers": "--jobs"}
+_OTHER_FLAGS = {
+    "complete": "--examples-complete",
+    "image_shape": "--image-size",
+    "sparsity": "--lambda",
+    "workers": "--jobs",
+}
 
 
 class FaintlyError(Exception):

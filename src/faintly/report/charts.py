@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from faintly.model.arrays import AnyArray, FloatArray
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 42, 8, 16, 34
-_MOST_DOTS = 3000
+_MOST_DOTS = 1500
 
 
 @dataclass(frozen=True)
@@ -91,15 +91,20 @@ def histogram(
     return axes.drawn(marks, label, counts=True)
 
 
-def scatter(x: AnyArray, y: AnyArray, label: str, size: tuple[int, int] = (360, 170)) -> Markup:
-    if not len(x):
+def scatter(x: AnyArray, y: AnyArray, label: str, marked: AnyArray) -> Markup:
+    """Draw the points that are known, and those `marked` in the second colour."""
+    known = np.isfinite(x) & np.isfinite(y)
+    if not known.any():
         return Markup()
-    step = math.ceil(len(x) / _MOST_DOTS)
-    axes = Axes(_padded(x), (0, float(y.max()) * 1.1 or 1), *size)
-    places = zip(axes.x(x[::step]).tolist(), axes.y(y[::step]).tolist(), strict=True)
-    path = "".join(f"M{across:.1f} {down:.1f}h0" for across, down in places)
-    dots = f'<path class="dots accent" stroke-width="{6 if len(x) < 300 else 2.5}" d="{path}"/>'
-    return axes.drawn([dots], label)
+    y_range = min(float(y[known].min()), 0) * 1.1, max(float(y[known].max()), 0) * 1.1 or 1
+    axes, marks = Axes(_padded(x[known]), y_range, 360, 170), []
+    for colour, chosen in (("accent", known & ~marked), ("second", known & marked)):
+        rows = np.flatnonzero(chosen)[:: int(chosen.sum()) // _MOST_DOTS + 1]
+        places = zip(axes.x(x[rows]).tolist(), axes.y(y[rows]).tolist(), strict=True)
+        path = "".join(f"M{across:.1f} {down:.1f}h0" for across, down in places)
+        width = 6 if len(x) < 300 else 2.5
+        marks.append(f'<path class="dots {colour}" stroke-width="{width}" d="{path}"/>')
+    return axes.drawn(marks, label)
 
 
 def _padded(values: AnyArray) -> tuple[float, float]:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from markupsafe import Markup
 
+from faintly.errors import as_flags
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+from faintly.model.grading import MEASURE_TITLES, Grade
 from faintly.model.picking import Candidates, PickModel, Reason
 from faintly.model.words import counted
 from faintly.report import charts, pictures
@@ -17,6 +19,8 @@ from faintly.report.page import Check
 _ROW = 16
 _MANY_BORDERLINE = 0.15
 _NOT_FOR_SCORE = (Reason.JUNK, Reason.EDGE, Reason.REVIEWED, Reason.UNLIKE_EXAMPLES)
+_SESSION_LEAD = "Each dot is one micrograph, in order of name. "
+_GRADE_KEYS = {"accent": "accepted", "second": "not accepted"}
 _KEYS = {"kept": "picked", "rejected": "rejected despite its score", "junk": "masked as junk"}
 
 
@@ -56,6 +60,7 @@ class PickFacts:
     worst: dict[str, Shown]
     problems: list[tuple[str, str]]
     failed: int
+    grades: dict[str, Grade]
     doubts: dict[str, tuple[str, ...]]
     notes: list[str]
     settings: dict[str, Any]
@@ -64,7 +69,9 @@ class PickFacts:
 def pick_report(facts: PickFacts) -> bytes:
     shown = [*facts.typical, *facts.worst.values()]
     others = dict(zip(["Typical"], facts.typical[1:], strict=False)) | facts.worst
-    files = p.links(["picks.csv", "micrographs.csv", "autopick.star", "run.json"])
+    files = p.links(
+        ["picks.csv", "micrographs.csv", "accepted_micrographs.star", "autopick.star", "run.json"]
+    )
     problems = p.card(p.table(("Micrograph", "Why"), facts.problems))
     return p.page(
         "pick",
@@ -81,7 +88,12 @@ def pick_report(facts: PickFacts) -> bytes:
             p.keys(**_KEYS),
             p.columns((p.card(_overlay(*other, facts.cutoff)) for other in others.items()), 3),
         ),
-        p.section("Across the run", "Each dot or count is one micrograph.", _trends(facts.tally)),
+        p.section("Along the session", _SESSION_LEAD + p.keys(**_GRADE_KEYS), _trends(facts)),
+        p.section(
+            "Not accepted, or in doubt",
+            "Their picks stand. faintly extract --accepted-only leaves out those not accepted.",
+            p.card(p.table(("Micrograph", "Not accepted for", "Doubts"), _flagged(facts))),
+        ),
         p.section("Not picked", "micrographs.csv has the status of every input.", problems),
         p.section(
             "Settings",
@@ -117,6 +129,9 @@ def _checks(facts: PickFacts) -> list[Check]:
         checks.append(Check(tone, f"{counted(empty, 'micrograph')} without picks"))
     if masked := int((junk > 0.5).sum()):
         checks.append(Check("warn", f"{counted(masked, 'micrograph')} mostly masked as junk"))
+    if rejected := sum(not grade.accepted for grade in facts.grades.values()):
+        tone = "warn" if rejected > len(picks) / 2 else "note"
+        checks.append(Check(tone, f"{counted(rejected, 'micrograph')} not accepted"))
     return checks + [Check("note", note) for note in facts.notes]
 
 
@@ -250,18 +265,23 @@ def _tiles(windows: list[_Window], count: int = _ROW, *, reasons: bool = False) 
     return p.columns(tiles, count, "tiles")
 
 
-def _trends(tally: Tally) -> Markup:
-    if len(tally.picks) < 2:
+def _flagged(facts: PickFacts) -> list[tuple[str, str, str]]:
+    return [
+        (name, grade.reason, as_flags("; ".join(facts.doubts.get(name, ()))))
+        for name, grade in facts.grades.items()
+        if grade.reason or name in facts.doubts
+    ]
+
+
+def _trends(facts: PickFacts) -> Markup:
+    tally, rows = facts.tally, [grade.columns() for grade in facts.grades.values()]
+    if len(rows) < 2:
         return p.NOTHING
-    known, order = np.isfinite(tally.defocus_um), np.arange(1, len(tally.picks) + 1)
-    defocus = charts.scatter(tally.defocus_um[known], tally.picks[known], "Defocus (µm)")
-    unknown = p.remark("The defocus is unknown. A micrographs STAR file with CTF fits gives it.")
-    in_order = charts.scatter(order, tally.picks, "Micrograph, in order of name")
-    junk = charts.histogram({"accent": 100 * tally.junk_fraction}, "Area masked (%)", start=0)
-    return p.columns(
-        [
-            p.card(p.titled("Picks along the run", in_order)),
-            p.card(p.titled("Picks against defocus", defocus or unknown)),
-            p.card(p.titled("Junk", junk if tally.junk_fraction.any() else p.remark("None."))),
-        ]
+    order, rejected = np.arange(1, len(rows) + 1), np.array([not row["accepted"] for row in rows])
+    measures = {"Picks": tally.picks, "Area masked (%)": 100 * tally.junk_fraction}
+    measures |= {t: np.array([row[k] for row in rows], float) for k, t in MEASURE_TITLES.items()}
+    plots = {t: charts.scatter(order, y, "Micrograph", rejected) for t, y in measures.items()}
+    plots["Picks against defocus"] = charts.scatter(
+        tally.defocus_um, tally.picks, "Defocus (µm)", rejected
     )
+    return p.columns((p.card(p.titled(*plot)) for plot in plots.items()), 3)

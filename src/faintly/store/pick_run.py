@@ -12,6 +12,7 @@ import numpy as np
 from faintly.errors import InputError
 from faintly.io.atomic import atomic_path
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from faintly.model.grading import Measures
 from faintly.model.marks import Marks
 from faintly.model.micrograph import MicrographSource, SmallImage
 from faintly.model.picking import Assessment, Candidates, PickModel, Reason
@@ -82,6 +83,7 @@ class PickSummary:
     diameter_px: float
     junk_fraction: float
     assessment: Assessment | None = None
+    measures: Measures | None = None
 
     @property
     def doubts(self) -> tuple[str, ...]:
@@ -113,7 +115,7 @@ def summary_of(entry: Entry) -> PickSummary:
 
 
 def pack_candidates(
-    source: MicrographSource, candidates: Candidates
+    source: MicrographSource, candidates: Candidates, measures: Measures
 ) -> tuple[dict[str, AnyArray], PickSummary]:
     """Return the arrays to store for a micrograph, and its summary for the journal."""
     summary = PickSummary(
@@ -123,6 +125,7 @@ def pack_candidates(
         candidates.diameter_px,
         round(np.count_nonzero(candidates.junk) / candidates.junk.size, 4),
         candidates.assessment,
+        measures,
     )
     table, junk = _as_table(Picks.of(candidates)), np.packbits(candidates.junk)
     return {"table": table, "image": _levels(candidates.image), "junk": junk}, summary
@@ -155,7 +158,9 @@ def _levels(image: SmallImage) -> AnyArray:
 def load_source(entry: Entry, run: Run | None = None) -> MicrographSource:
     """Say where a micrograph is. Given its `run`, it is found in a project that has moved too."""
     source = summary_of(entry).source
-    found = (path for (path,) in (places(run, entry) if run else ()) if path.exists())
+    if run is None or (entry.data and entry.data.run == run.real_folder and source.path.exists()):
+        return source
+    found = (path for (path,) in places(run, entry) if path.exists())
     return replace(source, path=next(found, source.path))
 
 

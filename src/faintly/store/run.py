@@ -23,6 +23,7 @@ from faintly.model.arrays import AnyArray
 from faintly.store.record import (
     FORMAT_VERSION,
     RECORD,
+    Entry,
     Record,
     Section,
     Value,
@@ -32,11 +33,8 @@ from faintly.store.record import (
     to_json,
     write_record,
 )
-from faintly.store.record import Entry as Entry
-from faintly.store.record import as_json as as_json
 from faintly.store.versions import check_version
 
-DESCRIPTION = RECORD
 STORE = "stored"
 JOURNAL = f"{STORE}/journal.jsonl"
 ASIDE = ".faintly-replaced"
@@ -107,14 +105,6 @@ class Run:
         """Change fields of the record, and store it."""
         self.record = replace(self.record, **fields, format_version=FORMAT_VERSION)
         write_record(self.folder, self.record)
-
-    @property
-    def description(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self.record).items() if v is not None} | self.record.sections
-
-    def describe(self, **sections: Any) -> None:
-        own = {k: as_json(sections.pop(k)) for k in ("inputs", "depends_on") if k in sections}
-        self.update(**own, sections=self.record.sections | as_json(sections))
 
     @property
     def project(self) -> Path:

@@ -13,8 +13,7 @@ from faintly.io.arrays import write_arrays
 from faintly.model.arrays import AnyArray
 from faintly.model.words import counted
 from faintly.store.corrections import tie_to_data
-from faintly.store.inputs import content_or_none, data_at, earlier_content, places
-from faintly.store.inputs import fingerprint as fingerprint
+from faintly.store.inputs import content_or_none, data_at, earlier_content, fingerprint, places
 from faintly.store.record import Data, Entry, to_json
 from faintly.store.run import Run, stored_name
 from faintly.store.stems import assign_stems, digest

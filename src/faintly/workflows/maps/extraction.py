@@ -12,6 +12,7 @@ from faintly.batch import Workers
 from faintly.cryo.maps.extraction import extract_particles
 from faintly.errors import InputError, UsageError
 from faintly.io.atomic import atomic_file, atomic_path
+from faintly.io.coordinates.cryosparc import write_particles_cs
 from faintly.io.images.micrographs import read_micrograph
 from faintly.io.images.mrc import write_mrc
 from faintly.io.relion.axes import relion_view, relion_y
@@ -107,8 +108,11 @@ def extract_run(
             workers=workers,
             progress=progress,
         )
-    if not stacks:
-        return
+        if not stacks:
+            run.remove(["particles.cs", "particles.csg"])
+            return
+        shapes = {source.name: source.shape for source in sources}
+        write_particles_cs(run.output, "particles", stacks, shapes, box_px=box_px, size_px=size_px)
     count = sum(len(stack.picks) for stack in stacks)
     progress.note(f"{count:,} particles of {size_px} px: {folder / PARTICLES}")
     if not all(stack.pixel_size_a for stack in stacks):

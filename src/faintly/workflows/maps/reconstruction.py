@@ -1,7 +1,7 @@
 """From particles to a map: a check on picks, not a refinement."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,12 @@ from faintly.io.relion.particles import posed_star_text, read_particles
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.length import Length
 from faintly.model.micrograph import Ctf
-from faintly.model.particles import SMALLEST_BOX_PX, Particles, check_pixel_size
+from faintly.model.particles import (
+    SMALLEST_BOX_PX,
+    Particles,
+    check_pixel_size,
+    particles_from_array,
+)
 from faintly.workflows.maps.fsc import (
     MapLike,
     ShellCorrelation,
@@ -180,25 +185,14 @@ def _from_array(
     ctfs: Sequence[Ctf] | None,
     pixel_size_a: float | None,
 ) -> Particles:
-    images = np.asarray(images, np.float32)
-    if images.ndim != 3 or len(images) < 2 or images.shape[1] != images.shape[2]:
-        raise InputError(f"Particles must be two or more square images, not {images.shape}.")
-    count = len(images)
-    angles = None if angles_deg is None else np.asarray(angles_deg, float)
-    shifts = np.zeros((count, 2)) if shifts_px is None else np.asarray(shifts_px, float)
-    for name, values, shape in (
-        ("particles", images, images.shape),
-        ("angles_deg", angles, (count, 3)),
-        ("shifts_px", shifts, (count, 2)),
-    ):
-        if values is not None and (values.shape != shape or not np.isfinite(values).all()):
-            raise InputError(f"{name} must be finite, and of shape {shape}.")
-    if ctfs is not None and (len(ctfs) != count or pixel_size_a is None):
-        raise UsageError(f"CTFs need pixel_size_a, and one CTF for each of the {count} particles.")
-    each: Sequence[Ctf | None] = ctfs or [None] * count
-    half = np.arange(count) % 2
-    read, box_px = images.__getitem__, images.shape[1]
-    return Particles("particles", read, box_px, pixel_size_a, each, angles, shifts, half)
+    particles = particles_from_array(images, ctfs, pixel_size_a)
+    for name, given, width in (("angles_deg", angles_deg, 3), ("shifts_px", shifts_px, 2)):
+        if given is not None:
+            values, shape = np.asarray(given, float), (len(particles.half), width)
+            if values.shape != shape or not np.isfinite(values).all():
+                raise InputError(f"`{name}` must be finite, and of shape {shape}.")
+            particles = replace(particles, **{name: values})  # type: ignore[arg-type]
+    return particles
 
 
 def _reference(

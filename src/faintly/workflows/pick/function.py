@@ -13,7 +13,7 @@ from faintly.batch import Workers
 from faintly.errors import InputError
 from faintly.model.arrays import AnyArray
 from faintly.model.micrograph import MicrographSource
-from faintly.model.picking import Candidates, PickSettings, Reason
+from faintly.model.picking import Candidates, PickModel, PickSettings, Reason
 from faintly.store.pick_run import Picks, as_stored
 from faintly.workflows.evaluate.labels import Positions
 from faintly.workflows.pick import pipeline
@@ -117,7 +117,7 @@ def pick(
     )
     plan, decoded = pipeline.plan(image_sources(images, pixel_size_a), options), Decoded()
     learnt, found = plan.learn(plan.sources, decoded), dict[str, Candidates]()
-    work = partial(pipeline.pick_one, model=learnt, settings=plan.settings, decoded=decoded)
+    work = partial(_pick, learnt, plan.settings, decoded)
     with Workers(jobs, executor) as workers:
         for outcome in workers.map(work, plan.sources):
             if outcome.value is None:
@@ -132,6 +132,12 @@ def pick(
     table = candidate_table(plan.sources, [Picks.of(found[s.name]) for s in plan.sources])
     table.attrs = {"model": learnt.summary(), "doubts": list(learnt.doubts)}
     return table
+
+
+def _pick(
+    model: PickModel, settings: PickSettings, decoded: Decoded, source: MicrographSource
+) -> Candidates:
+    return pipeline.pick_one(source, model, settings, decoded.take(source))
 
 
 def _path_or_array(given: AnyArray | str | os.PathLike[str]) -> Path | AnyArray:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faintly.errors import as_flags
 from faintly.io.atomic import atomic_file, write_text
+from faintly.io.coordinates.cryosparc import Located, write_picks_cs
 from faintly.io.files import natural_key
 from faintly.io.relion.axes import relion_y
 from faintly.io.relion.star import star_text
@@ -18,15 +18,16 @@ from faintly.model.picking import Reason
 from faintly.store.corrections import read_log
 from faintly.store.pick_run import (
     MICROGRAPHS_STAR,
-    SKIPPED,
     Picks,
-    load_model,
+    load_source,
     ranked_picks,
     summary_of,
 )
 from faintly.store.record import Entry
 from faintly.store.run import STORE, Run
 from faintly.workflows.pick.corrections import Corrections
+from faintly.workflows.pick.grades import grades_of
+from faintly.workflows.pick.micrograph_tables import write_accepted, write_micrographs
 from faintly.workflows.resumable import Named
 
 PICKS = "picks.csv"
@@ -36,10 +37,6 @@ _SUFFIX = "_autopick.star"
 _WRITTEN = f"{STORE}/written.json"
 _HEADER = b"micrograph,x,y,score,kept,reason,view\n"
 _REASON_TEXTS = np.array([reason.text for reason in Reason], dtype=object)
-_MICROGRAPH_COLUMNS = (
-    *("micrograph", "picks", "status", "candidates", "junk_fraction", "width_px", "height_px"),
-    *("diameter_px", "pixel_size_a", "defocus_a", "ctf_resolution_a", "doubts"),
-)
 _DECIMALS = {
     **dict.fromkeys(("x", "y", "rlnCoordinateX", "rlnCoordinateY"), 2),
     **dict.fromkeys(("score", "rlnAutopickFigureOfMerit"), 4),
@@ -83,10 +80,15 @@ def write_outputs(run: Run, arriving: Iterable[Entry] | None = None) -> dict[str
             if entry.error is None:
                 yield entry
 
-    rows = _write_picks(run, finished())
+    rows, located = _write_picks(run, finished())
     corrections = Corrections.of(run, read_log(run))
-    _write_micrographs(run, entries, rows, corrections)
-    _write_relion_index(run, [entry for entry in entries if entry.error is None])
+    done = [entry for entry in entries if entry.error is None]
+    grades = grades_of(run, corrections, done)
+    write_micrographs(run, entries, {k: row[1:] for k, row in rows.items()}, grades, corrections)
+    write_accepted(run, [entry for entry in done if grades[entry.name].accepted])
+    _write_relion_index(run, done)
+    tables = write_picks_cs(run.output, "picks", located)
+    run.remove({name for name in run.made if name.endswith((".cs", ".csg"))} - set(tables))
     listed = set(run.record.inputs)
     gone = (e for e in list(run.journal.values()) if e.error is not None or e.name not in listed)
     run.remove(entry.stem + _SUFFIX for entry in gone)
@@ -129,9 +131,9 @@ def write_coordinates(run: Run, entry: Entry, picks: Picks) -> None:
     write_text(run.output(entry.stem + _SUFFIX), star_text({"": columns}, decimals=_DECIMALS))
 
 
-def _write_picks(run: Run, done: Iterable[Entry]) -> dict[str, _Written]:
-    """Write picks.csv, and those of the STAR files that have changed."""
-    earlier, rows = _read_written(run), {}
+def _write_picks(run: Run, done: Iterable[Entry]) -> tuple[dict[str, _Written], list[Located]]:
+    """Write picks.csv, and those of the STAR files that have changed. Return the kept picks too."""
+    earlier, rows, located = _read_written(run), {}, []
     with atomic_file(run.output(PICKS)) as table:
         table.write(_HEADER)
         for entry, picks in final_picks(run, done):
@@ -142,7 +144,10 @@ def _write_picks(run: Run, done: Iterable[Entry]) -> dict[str, _Written]:
                 (run.folder / _WRITTEN).unlink(missing_ok=True)  # it is untrue from here on
                 write_coordinates(run, entry, picks)
             table.write(_format_rows(entry.name, picks))
-    return rows
+            kept = (column[picks.kept] for column in (picks.x, picks.y, picks.score))
+            path = load_source(entry, run).path
+            located.append(Located(entry.name, path, summary_of(entry).shape, *kept))
+    return rows, located
 
 
 def _format_rows(name: str, picks: Picks) -> bytes:
@@ -157,46 +162,6 @@ def _format_rows(name: str, picks: Picks) -> bytes:
         "view": np.where(picks.view < 0, None, picks.view + 1)[order],  # type: ignore[call-overload]
     }
     return csv_text(columns, decimals=_DECIMALS, header=False).encode(errors="surrogateescape")
-
-
-def _write_micrographs(
-    run: Run, entries: list[Entry], rows: dict[str, _Written], corrections: Corrections
-) -> None:
-    doubts = model.doubts if (model := load_model(run)) else ()
-    records = [_micrograph_record(entry, rows.get(entry.name), doubts) for entry in entries]
-    for entry, record in zip(entries, records, strict=True):
-        if entry.error is None and corrections.dropped(entry.name):
-            record["status"] = "dropped in review"
-    skipped = run.read(SKIPPED) or {}
-    records += [{"micrograph": name, "status": f"skipped: {skipped[name]}"} for name in skipped]
-    columns = {
-        name: np.array([record.get(name) for record in records], object)
-        for name in _MICROGRAPH_COLUMNS
-    }
-    columns["picks"] = np.array([record.get("picks", 0) for record in records], int)
-    write_text(run.output("micrographs.csv"), csv_text(columns))
-
-
-def _micrograph_record(
-    entry: Entry, rows: _Written | None, doubts: tuple[str, ...]
-) -> dict[str, object]:
-    record: dict[str, object] = {"micrograph": entry.name, "status": entry.status}
-    if rows is None:
-        return record
-    summary = summary_of(entry)
-    source = summary.source
-    return record | {
-        "picks": rows.kept,
-        "candidates": rows.candidates,
-        "junk_fraction": summary.junk_fraction,
-        "width_px": summary.shape[1],
-        "height_px": summary.shape[0],
-        "diameter_px": round(summary.diameter_px, 2),
-        "pixel_size_a": source.pixel_size_a,
-        "defocus_a": source.ctf and round(source.ctf.defocus_a),
-        "ctf_resolution_a": source.ctf_resolution_a,
-        "doubts": as_flags("; ".join(doubts + summary.doubts)),
-    }
 
 
 def _write_relion_index(run: Run, done: list[Entry]) -> None:

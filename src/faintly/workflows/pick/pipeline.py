@@ -14,7 +14,7 @@ from faintly.cryo.picking.sample import Member, Sample
 from faintly.cryo.picking.shrink import check_usable
 from faintly.errors import InputError, UsageError
 from faintly.model.marks import Marks
-from faintly.model.micrograph import MicrographSource
+from faintly.model.micrograph import Micrograph, MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
 from faintly.store.pick_model import read_model
@@ -156,9 +156,9 @@ def pick_one(
     source: MicrographSource,
     model: PickModel,
     settings: PickSettings,
-    decoded: Decoded | None = None,
+    micrograph: Micrograph | None = None,
 ) -> Candidates:
-    micrograph = decoded.take(source) if decoded else read_source(source)
+    micrograph = micrograph or read_source(source)
     with naming(source.name):
         return pick_micrograph(micrograph, model, settings, source.ctf, marks_of(source))
 

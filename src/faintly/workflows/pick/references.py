@@ -19,6 +19,10 @@ def read_references(given: Path | AnyArray) -> References:
     is_stack, pixel_size_a = False, None
     if not isinstance(given, Path):
         images = given[None] if given.ndim == 2 else given
+    elif files.suffix(given) == ".star":
+        from faintly.io.relion.particles import read_class_averages
+
+        (images, pixel_size_a), is_stack = read_class_averages(given), True
     elif files.suffix(given) in (*files.PICTURE, ".tif", ".tiff"):
         from faintly.io.images.movies import read_movie
 

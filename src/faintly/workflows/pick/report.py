@@ -21,6 +21,7 @@ from faintly.store.pick_run import (
 from faintly.store.record import Entry
 from faintly.store.run import Run
 from faintly.workflows.pick.corrections import Corrections, computed_cutoff
+from faintly.workflows.pick.grades import grades_of
 
 _SAMPLED = 48
 
@@ -31,6 +32,7 @@ def write_pick_report(
     """Write report.html, given every input in the tables' order and each one's number of picks."""
     done = [e for e in entries if e.error is None and not corrections.dropped(e.name)]
     model, summaries = load_model(run), list(map(summary_of, done))
+    grades = grades_of(run, corrections, [entry for entry in entries if entry.error is None])
     ctfs = [summary.source.ctf for summary in summaries]
     tally = Tally(
         np.array([counts[entry.name] for entry in done], int),
@@ -60,6 +62,7 @@ def write_pick_report(
         worst={why: shown(done[k]) for why, k in worst.items()},
         problems=failed + dropped + skipped,
         failed=len(failed),
+        grades={entry.name: grades[entry.name] for entry in done},
         doubts={e.name: s.doubts for e, s in zip(done, summaries, strict=True) if s.doubts},
         notes=_notes(run, corrections, len(skipped)),
         settings=run.settings | (model.summary() if model else {}),

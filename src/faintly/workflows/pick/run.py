@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from faintly.batch import Workers
+from faintly.cryo.grading import measure
 from faintly.errors import InputError
 from faintly.io import files
 from faintly.io.atomic import atomic_path
 from faintly.io.inputs import check_any_present, micrograph_sources
-from faintly.model.micrograph import MicrographSource
+from faintly.model.micrograph import Micrograph, MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
 from faintly.report.page import REPORT
@@ -31,6 +32,8 @@ from faintly.store.pick_run import (
 )
 from faintly.store.run import PROJECT, Run
 from faintly.workflows.pick import pipeline
+from faintly.workflows.pick.grades import accepted_entries
+from faintly.workflows.pick.micrograph_tables import ACCEPTED
 from faintly.workflows.pick.options import PickOptions
 from faintly.workflows.pick.outputs import PICKS, table_order, write_outputs
 from faintly.workflows.pick.sources import Decoded
@@ -164,13 +167,17 @@ def pick_stored(
     if model is None:
         pipeline.member(source, settings, Decoded())
         raise InputError("It could not be read while learning. Run the command again.")
-    return stored_candidates(source, pipeline.pick_one(source, model, settings, decoded))
+    micrograph = decoded.take(source)
+    candidates = pipeline.pick_one(source, model, settings, micrograph)
+    return stored_candidates(source, micrograph, candidates)
 
 
-def stored_candidates(source: MicrographSource, candidates: Candidates) -> Result:
+def stored_candidates(
+    source: MicrographSource, micrograph: Micrograph, found: Candidates
+) -> Result:
     if not set(source.name).isdisjoint("\n\r\a"):
         raise InputError("A STAR file cannot hold a name with a line break. Rename the file.")
-    return Result(*pack_candidates(source, candidates))
+    return Result(*pack_candidates(source, found, measure(micrograph, found, source)))
 
 
 def finish(run: Run, folder: Path, progress: Progress) -> None:
@@ -186,6 +193,8 @@ def summarise(run: Run, counts: dict[str, int], folder: Path, progress: Progress
     rest = "".join(f", {count} {what}" for what, count in others.items() if count)
     found = f"{total:,} picks" if total else "No particles found"
     progress.note(f"{found} in {counted(len(counts), 'micrograph')}{rest}: {folder / PICKS}")
+    if rejected := len(counts) - len(accepted_entries(run)):
+        progress.note(f"{rejected:,} of them not accepted. The rest are in {folder / ACCEPTED}")
     if doubted := sum(bool(summary_of(entry).doubts) for entry in run.done):
         progress.note(f"Doubts about {counted(doubted, 'micrograph')}: see micrographs.csv.")
     progress.note(f"To see whether it worked, open {folder / REPORT}")

@@ -116,7 +116,8 @@ def _from_positions(
     else:
         listed, decoded = listed_on(picks, sources), Decoded()
         model = picking.learn([one.source for one in listed], settings, decoded=decoded)
-        found = {one.name: as_stored(judge(one, model, settings, decoded)) for one in listed}
+        judged = (judge(one, model, settings, decoded.take(one.source)) for one in listed)
+        found = {one.name: as_stored(each) for one, each in zip(listed, judged, strict=True)}
     return [s for s in sources if s.name in found], lambda source: found[source.name]
 
 

@@ -13,11 +13,10 @@ from faintly.cryo.ranking.ranker import CUTOFF, Ranker, rank_candidates
 from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray
 from faintly.model.marks import Marks
-from faintly.model.micrograph import MicrographSource
+from faintly.model.micrograph import Micrograph, MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
 from faintly.workflows.pick.pipeline import check_inside, pick_one
-from faintly.workflows.pick.sources import Decoded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,10 +141,10 @@ def listed_on(coordinates: "Positions", sources: Sequence[MicrographSource]) -> 
 
 
 def judge(
-    listed: Listed, model: PickModel, settings: PickSettings, decoded: Decoded | None = None
+    listed: Listed, model: PickModel, settings: PickSettings, micrograph: Micrograph
 ) -> Candidates:
     """Give another picker's coordinates the scores of our own candidates."""
-    ours = pick_one(listed.source, model, settings, decoded)
+    ours = pick_one(listed.source, model, settings, micrograph)
     check_inside(listed.name, listed.points, ours.image.full_shape)
     return judged(listed.points, ours)
 

@@ -22,7 +22,7 @@ from faintly.workflows.pick.run import (
     stored_candidates,
     stored_model,
 )
-from faintly.workflows.pick.sources import Decoded
+from faintly.workflows.pick.sources import Decoded, read_source
 from faintly.workflows.rank.pipeline import Listed, judge, listed_on, read_examples
 from faintly.workflows.rank.stored import forget_ranking, rank_run
 from faintly.workflows.resumable import Progress, Result, Slot, process
@@ -94,4 +94,5 @@ def clean_coordinates(
 
 
 def _judge(model: PickModel, settings: PickSettings, listed: Listed, _: Slot) -> Result:
-    return stored_candidates(listed.source, judge(listed, model, settings))
+    micrograph = read_source(listed.source)
+    return stored_candidates(listed.source, micrograph, judge(listed, model, settings, micrograph))

@@ -100,7 +100,3 @@ def forget_ranking(run: Run) -> None:
     """Give a run back the picker's own scores. The caller then writes the outputs."""
     run.remove([RANKING])
     run.write(RANKING_MADE, None)
-
-
-def as_marks(good: list[list[float]], bad: list[list[float]], complete: bool) -> Marks:
-    return StoredMarks(good, bad, complete).marks()
