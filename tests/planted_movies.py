@@ -40,5 +40,7 @@ def axon(shape, start, stop, *, peak=50.0, sigma=2.5):
 
 def assert_followed(tracks, truth, *, at_least=0.95, within_px=3):
     """Each object has one track, and its positions are on it."""
-    assert tracks["track"].nunique() == truth["track"].nunique()
-    assert faintly.evaluate(tracks, truth, within_px=within_px).idf1 >= at_least
+    found = tracks.groupby("track")[["frame", "x", "y"]].agg(["first", "last"]).round(1)
+    assert len(found) == truth["track"].nunique(), found.to_numpy().tolist()
+    idf1 = faintly.evaluate(tracks, truth, within_px=within_px).idf1
+    assert idf1 >= at_least, (idf1, found.to_numpy().tolist())

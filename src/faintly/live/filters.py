@@ -6,7 +6,7 @@ import numpy as np
 
 from faintly.core.jit import kernel
 from faintly.core.noise import level_and_spread, stride_for
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import AnyArray, FloatArray
 
 FWHM_PER_SIGMA = 2.3548
 
@@ -104,6 +104,34 @@ def shifted(image: FloatArray, x_px: float, y_px: float) -> FloatArray:
         return image
     down, across = ([d * (d + 1) / 2, 1 - d * d, d * (d - 1) / 2] for d in (y_px, x_px))
     return convolve(image, np.array(down), np.array(across))
+
+
+def bilinear(image: AnyArray, points: AnyArray, shift: complex = 0) -> FloatArray:
+    """Return an image's values at points x + iy plus a shift. Beyond it, its edges go on."""
+    values = np.empty(points.shape, np.float32)
+    flat = np.require(points, np.complex64, "C").reshape(-1).view(np.float32)
+    pixels = np.require(image, np.float32, ["C", "W"])
+    _bilinear(pixels, flat, np.float32(shift.real), np.float32(shift.imag), values.reshape(-1))
+    return values
+
+
+@kernel
+def _bilinear(
+    image: FloatArray, xy: FloatArray, right: np.float32, down: np.float32, values: FloatArray
+) -> None:
+    bottom, last, zero = (
+        np.float32(image.shape[0] - 1),
+        np.float32(image.shape[1] - 1),
+        np.float32(0),
+    )
+    for k in range(len(values)):
+        x, y = min(max(xy[2 * k] + right, zero), last), min(max(xy[2 * k + 1] + down, zero), bottom)
+        i, j = np.uint32(x), np.uint32(y)
+        after, below = np.uint32(min(x + 1, last)), np.uint32(min(y + 1, bottom))
+        across = x - np.float32(i)
+        upper = image[j, i] + across * (image[j, after] - image[j, i])
+        lower = image[below, i] + across * (image[below, after] - image[below, i])
+        values[k] = upper + (y - np.float32(j)) * (lower - upper)
 
 
 def spread(image: FloatArray) -> float:

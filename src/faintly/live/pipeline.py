@@ -1,38 +1,73 @@
-"""One movie from pixels to spots and tracks."""
+"""One movie, or one kymograph, from pixels to spots and tracks."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from faintly.errors import InputError, UsageError
-from faintly.live.detection import windows as analysis
-from faintly.live.detection.gathering import Gathered
-from faintly.live.detection.sizing import FEWEST_FRAMES, binning_for, estimate_size
+from faintly.live.axons.lanes import lay_lanes
+from faintly.live.detection import along, shapes
+from faintly.live.detection.frame_by_frame import as_nodes, as_tracklets, find_in_frames
+from faintly.live.detection.sizing import estimate_size
 from faintly.live.detection.spots import Size
-from faintly.live.linking import assignment as linking
+from faintly.live.detection.survey import Survey, survey
+from faintly.live.doubts import doubts_about
 from faintly.live.linking import tracks
-from faintly.live.linking.pieces import Scope
+from faintly.live.linking.joins import Scope
+from faintly.live.linking.linker import link as link_nodes
+from faintly.live.linking.nodes import NODE, Lookup, places
 from faintly.live.registration.drift import SLOW_PX_FRAME, measure_drift, steadied
 from faintly.live.registration.from_tracks import drift_left, matters
+from faintly.live.screening import FEWEST_FRAMES, Screened, screen
 from faintly.live.threads import Map, threads
-from faintly.live.window import Window, dither, padding, read_frames
-from faintly.model.arrays import AnyArray, FloatArray
+from faintly.live.window import Window, dither, read_frames
+from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.movie import Movie
-from faintly.model.tracking import METHODS, Findings, TrackSettings
+from faintly.model.tracking import METHODS, Findings, SplitSample, TrackSettings
+from faintly.model.transport import stops
 
 _SMALLEST_FRAME_PX = 8
-_SURVEY_FRAMES = 16
+_SIZING_FRAMES = 16
+# Objects wander if their random steps are longer than this, and few of them are on axons.
+_WANDERING_WIDTHS, _ON_AXONS_SHARE = 0.15, 0.6
+_FLEETING_SHARE = 0.6  # of the clear spots. With more on no track, the frames are unrelated.
+
+
+class _Task(NamedTuple):
+    """A screened movie, and what the user has said of it in pixels."""
+
+    frames: Screened
+    stretch: IntArray  # for each frame, how many stops in the recording came before
+    method: str
+    threshold: float | None
+    length_px: float | None
+    max_step_px: float | None
+    link: bool
+
+    def scope(self, zoom: float, across_px: float, drift_px: FloatArray) -> Scope:
+        frames, max_step_px = self.frames, self.max_step_px or np.inf
+        return Scope(
+            1 / zoom,
+            across_px,
+            max_step_px,
+            frames.shape[1:],
+            drift_px,
+            frames.left_out,
+            self.stretch,
+        )
 
 
 class _Found(NamedTuple):
-    spots: pd.DataFrame
-    tracks: pd.DataFrame
-    gathered: Gathered
+    tracks: AnyArray  # bridged nodes, in order
+    spots: AnyArray
     size: Size
-    binning: int
-    drift_left_px: FloatArray
+    zoom: float
+    mean: FloatArray
+    steady: FloatArray
+    wandering: bool = False
 
 
 def check_settings(settings: TrackSettings, *, link: bool) -> None:
@@ -46,45 +81,69 @@ def check_settings(settings: TrackSettings, *, link: bool) -> None:
             raise UsageError(f"The {name} must be one length above zero, not {length}.")
     if settings.max_step and not link and settings.method != "auto":
         raise UsageError(
-            f"--max-step does not apply: detecting by {settings.method} links nothing."
+            f"`max_step_px` does not apply: detecting by {settings.method} links nothing."
         )
 
 
 def analyse_movie(
-    movie: Movie, settings: TrackSettings, *, link: bool = True, workers: int = 1
+    movie: Movie,
+    settings: TrackSettings,
+    *,
+    link: bool = True,
+    workers: int = 1,
+    drift_px: FloatArray | None = None,
 ) -> Findings:
-    """Find a movie's spots and tracks. The result is the same with any number of `workers`."""
+    """Find a movie's spots and tracks. The result is the same with any number of `workers`.
+
+    Frames of one row are a kymograph's. A (t, 2) `drift_px` is used in place of the movie's own.
+    """
     check_settings(settings, link=link)
-    count, height, width = movie.frames.shape
+    count, height, _ = movie.frames.shape
     lengths_px = _checked_lengths(movie, settings)
+    times = movie.frame_numbers if movie.times_s is None else movie.times_s
+    stretch = np.zeros(count, int) if times is None else np.append(0, stops(times).cumsum())
     with threads(workers) as run:
-        drift = measure_drift(movie.frames, run) if settings.correct_drift else np.zeros((count, 2))
-        found = _find(movie, settings, lengths_px, drift, link, run)
-        left = found.drift_left_px
-        if settings.correct_drift and matters(left / found.binning):
-            del found
-            drift = steadied(drift + left)
-            found = _find(movie, settings, lengths_px, drift, link, run)
-    gathered, size, binning = found.gathered, found.size, found.binning
-    frames = {"drift_x_px": drift[:, 0], "drift_y_px": drift[:, 1], "bleaching": gathered.bleaching}
-    estimates = size._asdict() | {
-        "binning": binning,
-        **{name: value * binning for name, value in gathered.motion._asdict().items()},
-        "noise": gathered.noise * binning,
+        frames = screen(movie.frames)
+        task = _Task(frames, stretch, settings.method, settings.threshold, *lengths_px, link)
+        measured = settings.correct_drift and drift_px is None and height > 1
+        if drift_px is None:
+            drift_px = measure_drift(frames, run) if measured else np.zeros((count, 2))
+        found = _in_kymograph(task, run) if height == 1 else _in_movie(task, drift_px, run)
+        if measured and matters(
+            left := drift_left(found.tracks, drift_px, found.size, SLOW_PX_FRAME), found.size
+        ):
+            drift_px = steadied(drift_px + left)
+            found = _in_movie(task, drift_px, run)
+    by_frame = {
+        "frame": np.arange(count),
+        "drift_x_px": drift_px[:, 0],
+        "drift_y_px": drift_px[:, 1],
+        "bleaching": tracks.bleaching(found.tracks, frames.left_out),
+        "left_out": frames.left_out.astype(int),
     }
+    estimates = found.size._asdict() | {"zoom": found.zoom} | ({"dark": 1} if frames.dark else {})
+    spots = found.spots[np.lexsort((-found.spots["score"], found.spots["frame"]))]
     return Findings(
-        found.spots,
-        found.tracks,
-        pd.DataFrame({"frame": np.arange(count), **frames}),
+        tracks.table(spots, drift_px).drop(columns="track").fillna({"score": 0.0}),
+        tracks.table(found.tracks, drift_px),
+        pd.DataFrame(by_frame),
         {name: round(value, 3) for name, value in estimates.items()},
-        gathered.mean_image((height, width)),
-        gathered.sample(movie.frames),
+        found.mean,
+        _sample(frames, found.steady, drift_px),
+        doubts_about(found.tracks, frames, wandering=found.wandering and link),
     )
 
 
 def _checked_lengths(movie: Movie, settings: TrackSettings) -> tuple[float | None, float | None]:
     count, height, width = movie.frames.shape
-    if min(height, width) < _SMALLEST_FRAME_PX:
+    if height == 1 and (min(count, width) < _SMALLEST_FRAME_PX):
+        raise InputError(
+            f"A kymograph of {width} x {count} px is too small: each side needs "
+            f"{_SMALLEST_FRAME_PX} px."
+        )
+    if height == 1 and settings.method != "auto":
+        raise UsageError("`method` does not apply to a kymograph.")
+    if height > 1 and min(height, width) < _SMALLEST_FRAME_PX:
         raise InputError(
             f"Frames of {width} x {height} px are too small: each side needs "
             f"{_SMALLEST_FRAME_PX} px. An array must have the axes (t, y, x)."
@@ -103,64 +162,97 @@ def _checked_lengths(movie: Movie, settings: TrackSettings) -> tuple[float | Non
     return size, max_step
 
 
-def _size(movie: Movie, drift_px: FloatArray, length_px: float | None) -> Size:
-    """Survey the first frames that are not blank, since bleaching makes them the clearest."""
-    count = len(drift_px)
-    for start in range(0, count, _SURVEY_FRAMES):
-        stop = min(start + _SURVEY_FRAMES, count)
-        frames = read_frames(movie.frames, start, stop)
-        dither(frames, start)
-        lit = np.ptp(frames, axis=(1, 2)) > 0
-        if lit.any():
-            frames = frames if lit.all() else frames[lit]
-            return estimate_size(Window(frames, drift_px[start:stop][lit]), length_px)
-    return estimate_size(Window(frames, drift_px[start:stop]), length_px)
+def _in_kymograph(task: _Task, run: Map) -> _Found:
+    count, _, width = task.frames.shape
+    image = np.asarray(task.frames[0:count], np.float32).reshape(count, width)
+    shown = np.isfinite(image) & ~task.frames.left_out[:, None]
+    image = np.where(shown, image, np.nan)
+    nodes, zoom = _find_along(
+        task, lambda rows: [(image[rows.start : rows.stop], None)], None, 0, run
+    )
+    nodes["brightness"], nodes["width"] = nodes["height"], np.nan
+    scope = task.scope(zoom, 2.0, np.zeros((count, 2)))
+    linked, present = tracks.bridge(link_nodes(nodes, scope), scope)
+    mean = np.nansum(image, axis=0, keepdims=True) / shown.sum(axis=0).clip(1)
+    length_px = float(np.median(linked["length"])) if len(linked) else 0.0
+    return _Found(linked, linked[present], Size(1.0, length_px), zoom, mean, mean)
 
 
-def _gather(
-    movie: Movie, drift_px: FloatArray, plan: analysis.Plan, binning: int, run: Map
-) -> Gathered:
-    count, height, width = movie.frames.shape
-    gathered = Gathered(count, (height // binning, width // binning), binning)
-    for read, own in analysis.spans(count, height * width // binning**2):
-        frames = read_frames(movie.frames, read.start, read.stop, binning, run)
-        bands = padding(frames)
-        dither(frames, read.start)
-        window = Window(frames, drift_px[read.start : read.stop] / binning)
-        seen = analysis.without_padding(analysis.look(window, plan, run), window, bands, plan.size)
-        gathered.add(window, seen, read, own)
-        del frames, window, seen  # before the next is read
-    return gathered
+def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:
+    size = _size(task, drift_px)
+    if len(drift_px) < FEWEST_FRAMES:
+        mean = read_frames(task.frames, 0, len(drift_px)).mean(axis=0)
+        return _frame_by_frame(
+            task, drift_px, size, (mean, np.full_like(mean, np.median(mean))), run
+        )
+    seen = survey(task.frames, drift_px, size, task.max_step_px, run)
+    images = seen.mean, seen.steady
+    if task.method != "auto" or seen.crowded:
+        return _frame_by_frame(task, drift_px, size, images, run)
+    measured = size._replace(width_px=shapes.typical_width_px(seen.spots, size))
+    lines, on_axons = lay_lanes(seen.spots, seen.mean, measured)
+    if seen.motion.wander_px > _WANDERING_WIDTHS * size.width_px and on_axons < _ON_AXONS_SHARE:
+        return _frame_by_frame(task, drift_px, size, images, run)._replace(wandering=True)
+    found = _along_lines(task, drift_px, measured, seen, lines, run)
+    lone = as_nodes(seen.lone)
+    if len(found.spots):
+        lone = lone[Lookup(found.spots).nearest(places(lone), lone["frame"])[1] > size.length_px]
+    if len(lone) > max(_FLEETING_SHARE * (len(lone) + len(found.spots)), len(drift_px) / 2):
+        return _frame_by_frame(task, drift_px, size, images, run)
+    return found
 
 
-def _find(
-    movie: Movie,
-    settings: TrackSettings,
-    lengths_px: tuple[float | None, float | None],
-    drift_px: FloatArray,
-    link: bool,
-    run: Map,
+def _size(task: _Task, drift_px: FloatArray) -> Size:
+    """Measure the objects of the first frames, since bleaching makes them the clearest."""
+    start = int(task.frames.left_out.argmin())
+    stop = min(start + _SIZING_FRAMES, len(drift_px))
+    frames = read_frames(task.frames, start, stop)
+    dither(frames, start)
+    return estimate_size(Window(frames, drift_px[start:stop]), task.length_px)
+
+
+def _along_lines(
+    task: _Task, drift_px: FloatArray, size: Size, seen: Survey, lines: list[FloatArray], run: Map
 ) -> _Found:
-    size_px, max_step_px = lengths_px
-    size = _size(movie, drift_px, size_px)
-    binning = min(binning_for(size), min(movie.frames.shape[1:]) // _SMALLEST_FRAME_PX)
-    small = Size(size.width_px / binning, size.length_px / binning)
-    max_step = max_step_px and max_step_px / binning
-    plan = analysis.Plan(settings.method, small, settings.threshold, max_step, link)
-    gathered = _gather(movie, drift_px, plan, binning, run)
-    scope = Scope(small, *gathered.motion, gathered.shape, drift_px / binning, gathered.blank)
-    spots, linked = _linked(gathered, plan, scope)
-    left = drift_left(linked, scope.drift_px, small, SLOW_PX_FRAME / binning) * binning
-    found = tracks.table(spots, drift_px, binning).drop(columns="track").fillna({"score": 0.0})
-    return _Found(found, tracks.table(linked, drift_px, binning), gathered, size, binning, left)
+    nodes, zoom, across_px = np.zeros(0, NODE), 1.0, size.width_px
+    if lines:
+        lanes = along.Lanes(lines, size.width_px)
+        sample = partial(lanes.kymographs, task.frames, drift_px, run=run)
+        nodes, zoom = _find_along(task, sample, size.length_px, seen.motion.max_step_px / 1.5, run)
+        nodes, across_px = lanes.in_field(nodes), lanes.px_per_lean
+    scope = task.scope(zoom, across_px, drift_px)
+    linked = shapes.without_junctions(link_nodes(nodes, scope), seen, size)
+    linked, present = tracks.bridge(shapes.with_shapes(linked, seen.spots, size.width_px), scope)
+    return _Found(linked, linked[present], size, zoom, seen.mean, seen.steady)
 
 
-def _linked(gathered: Gathered, plan: analysis.Plan, scope: Scope) -> tuple[AnyArray, AnyArray]:
-    """Return the accepted spots, and the tracks."""
-    spots, evidence = gathered.spots()
-    guided = plan.method == "auto" and len(scope.blank) >= FEWEST_FRAMES
-    linked = linking.link(spots, evidence, scope) if plan.link or guided else spots[:0]
-    linked, present = tracks.bridge(linked, spots, scope)
-    if guided:
-        spots = tracks.vouched_for(spots, linked[present])
-    return spots[np.lexsort((-spots["score"], spots["frame"]))], linked
+def _find_along(
+    task: _Task, sample: along.Sampler, guess_px: float | None, fastest_px: float, run: Map
+) -> tuple[AnyArray, float]:
+    def choose_zoom(kymographs: list[along.Kymograph]) -> float:
+        if task.length_px:
+            return along.zoom_for(task.length_px, fastest_px)
+        return along.best_zoom(kymographs, guess_px, fastest_px)
+
+    nodes, zoom = along.find_along(sample, task.stretch, choose_zoom, run)
+    return nodes[nodes["score"] > (task.threshold or 0)], zoom
+
+
+def _frame_by_frame(
+    task: _Task, drift_px: FloatArray, size: Size, images: tuple[FloatArray, FloatArray], run: Map
+) -> _Found:
+    spots = find_in_frames(task.frames, drift_px, task.method, size, task.threshold, run)
+    linked, zoom = np.zeros(0, NODE), along.zoom_for(size.length_px)
+    if task.link:
+        nodes, motion = as_tracklets(spots, size, task.max_step_px)
+        scope = task.scope(zoom, size.width_px + 3 * motion.wander_px, drift_px)
+        linked, _ = tracks.bridge(link_nodes(nodes, scope), scope)
+    return _Found(linked, as_nodes(spots), size, zoom, *images)
+
+
+def _sample(frames: Screened, steady: FloatArray, drift_px: FloatArray) -> SplitSample:
+    """Split the middle frame into what stays and what changes, to look at."""
+    frame = len(drift_px) // 2
+    raw = read_frames(frames, frame, frame + 1)
+    background = np.roll(steady, np.rint(drift_px[frame, ::-1]).astype(int), (0, 1))[None]
+    return SplitSample((frame,), raw, background, raw - background)

@@ -42,28 +42,25 @@ class Window:
         (x, y), (height, width) = self.corners[frame], self.frames.shape[1:]
         return slice(y, y + height), slice(x, x + width)
 
+    def first_view(self, images: list[FloatArray], weight: FloatArray) -> FloatArray:
+        """Return weighted images of the canvas as the movie's first frame would have shown them.
+
+        What the canvas lacks is taken from its edge, and has next to no weight.
+        """
+        rows, columns = (
+            np.arange(length) + start
+            for length, start in zip(self.frames.shape[1:], self.origin[::-1], strict=True)
+        )
+        inside = np.outer(
+            (rows >= 0) & (rows < len(weight)), (columns >= 0) & (columns < weight.shape[1])
+        )
+        whole = (np.array(images) * weight).take(rows, 1, mode="clip").take(columns, 2, mode="clip")
+        return whole * np.where(inside, np.float32(1), np.float32(1e-4))
+
 
 def even_spans(frames: int, longest: int) -> list[tuple[int, int]]:
     """Return the starts and stops of the fewest equal spans that are no longer than `longest`."""
     return list(pairwise(np.linspace(0, frames, -(-frames // longest) + 1).astype(int).tolist()))
-
-
-def padding(frames: FloatArray) -> IntArray:
-    """Return the widest bands of zeros, as registration leaves: [[left, right], [top, bottom]]."""
-    widest = np.zeros((2, 2), int)
-    for frame in frames:
-        if frame[[0, 0, -1, -1], [0, -1, 0, -1]].all() or not frame.any():
-            continue
-        lit = [np.flatnonzero(frame.any(axis=axis)) for axis in (0, 1)]
-        area = (np.ptp(lit[0]) + 1) * (np.ptp(lit[1]) + 1)
-        # A dark background is no padding.
-        if np.count_nonzero(frame) > 0.98 * area > frame.size / 5:
-            sizes = frame.shape[::-1]
-            bands = [
-                (index[0], size - 1 - index[-1]) for index, size in zip(lit, sizes, strict=True)
-            ]
-            widest = np.maximum(widest, bands)
-    return widest
 
 
 def dither(frames: FloatArray, first: int) -> None:

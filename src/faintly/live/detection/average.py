@@ -23,7 +23,7 @@ class Average(NamedTuple):
     mean: FloatArray
     steady: FloatArray  # the mean of the middle half of a pixel's values, so without movers
     noise: FloatArray  # one frame's standard deviation
-    usual: float  # the contrast of the middle frames, over the mean's
+    contrast: FloatArray  # (t,): each frame's, over that of the middle ones
     cover: FloatArray  # how many frames cover the pixel
 
 
@@ -50,11 +50,8 @@ def average(window: Window, run: Map = map) -> Average:
     noise = blur(deviation * weight, 2.5) / blur(weight, 2.5)
     floor = max(2e-3 * float(np.ptp(mean)), 0.2 * float(noise.mean()), 1e-20)
     noise = np.maximum(_filled(noise, count > 3), np.float32(floor))
-    return Average(mean, mean + middle, noise, middle_mean(fits[:, 0]), np.maximum(count, 1))
-
-
-def middle_mean(values: FloatArray) -> float:
-    return float(np.quantile(values, np.linspace(0.25, 0.75, 9)).mean())
+    contrast = (fits[:, 0] / max(np.median(fits[:, 0]), 0.1)).clip(0, 5)
+    return Average(mean, mean + middle, noise, contrast, np.maximum(count, 1))
 
 
 def _distinct(corners: IntArray) -> tuple[IntArray, IntArray]:

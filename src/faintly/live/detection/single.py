@@ -5,7 +5,7 @@ import numpy as np
 from faintly.core.noise import level_and_spread, stride_for
 from faintly.core.peaks import close_pairs
 from faintly.live.detection.glow import haze_under, is_axon
-from faintly.live.detection.spots import Size, find_spots, places
+from faintly.live.detection.spots import Size, find_spots
 from faintly.live.detection.still import STILL_THRESHOLD, find_still
 from faintly.live.filters import (
     band_pass,
@@ -16,6 +16,7 @@ from faintly.live.filters import (
     local_spread,
     spread,
 )
+from faintly.live.linking.nodes import places
 from faintly.model.arrays import AnyArray, FloatArray
 
 _FAINT_SCORE, _CLEAR_SCORE = 3.6, 5.0
@@ -34,9 +35,7 @@ def find_in_image(image: FloatArray, size: Size, threshold: float | None = None)
         size.length_px > _ROUND * size.width_px
         or len(glow) > 0.3 * (spots["score"] > _FAINT_SCORE).sum()
     ):
-        return find_still(
-            image, _pixel_noise(image, smooth), size, threshold or STILL_THRESHOLD
-        ).spots
+        return find_still(image, _pixel_noise(image, smooth), size, threshold or STILL_THRESHOLD)
     clear = spots["score"][spots["score"] > _CLEAR_SCORE]
     sharp = len(clear) and np.quantile(clear, 0.7) > 3.5 * _CLEAR_SCORE
     if sharp:

@@ -4,28 +4,21 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from faintly.core.fourier import sum_blocks
-from faintly.live.detection.average import Average, average
+from faintly.live.detection.average import average
+from faintly.live.detection.paths import Motion, position_variance
 from faintly.live.detection.single import find_in_image
-from faintly.live.detection.spots import Size, find_spots, places
+from faintly.live.detection.spots import Size, find_spots
 from faintly.live.detection.still import find_still
-from faintly.live.filters import band_pass, crowded_noise, local_spread
-from faintly.live.linking.paths import Motion, position_variance
+from faintly.live.filters import band_pass, local_spread
+from faintly.live.linking.nodes import places
+from faintly.live.screening import FEWEST_FRAMES
 from faintly.live.window import Window
 from faintly.model.arrays import AnyArray, IntArray
 
-FEWEST_FRAMES = 6  # to tell what stays from what moves
 _FIRST_GUESS = Size(3.2, 4.6)
 _CROP_PX = 448
 _NARROWEST_PX = 2.6
 _WIDEST_PX = 5.5  # wider objects are looked for in binned frames
-
-
-def can_split(window: Window, steady: Average) -> bool:
-    """Tell whether there are frames enough, and room enough between movers, to see a background."""
-    if len(window.frames) < FEWEST_FRAMES:
-        return False
-    white = crowded_noise(window.frames[len(window.frames) // 2])
-    return not white or bool(np.median(steady.noise[::3, ::3]) < 2 * white)
 
 
 def binning_for(size: Size) -> int:
@@ -71,12 +64,12 @@ def _survey(window: Window) -> tuple[float, Size]:
     """Return how much there is to see, and its size, measured twice to shed the first guess."""
     size, frames = _FIRST_GUESS, window.frames
     steady = average(window)
-    split = can_split(window, steady)
+    split = len(frames) >= FEWEST_FRAMES
     for _ in range(3):
         if not split:
             spots = find_in_image(frames[len(frames) // 2], size)
         else:
-            found = [find_still(steady.steady, steady.noise / np.sqrt(steady.cover), size).spots]
+            found = [find_still(steady.steady, steady.noise / np.sqrt(steady.cover), size)]
             found[0]["score"] /= np.sqrt(len(frames)) / 2
             for index in (1, len(frames) - 2):
                 moving = frames[index] - steady.steady[window.place(index)]

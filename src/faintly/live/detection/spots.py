@@ -69,9 +69,15 @@ def find_spots(
     return spots[(spots["score"] > 0) & inside & ~sharp]
 
 
-def places(spots: AnyArray) -> AnyArray:
-    """Return positions as complex numbers, x + iy."""
-    return spots["x"] + 1j * spots["y"].astype(float)
+def rescaled(spots: AnyArray, binning: int) -> AnyArray:
+    """Return the spots of a binned image in the pixels of the whole one."""
+    spots = spots.copy()
+    for axis in "xy":
+        spots[axis] = spots[axis] * binning + (binning - 1) / 2
+    for name in ("length", "width"):
+        # Less what the blocks, and interpolating between them, have added.
+        spots[name] = np.sqrt(np.maximum((spots[name] * binning) ** 2 - 0.8 * (binning**2 - 1), 2))
+    return spots
 
 
 def pixel_of(spots: AnyArray, shape: tuple[int, ...]) -> tuple[AnyArray, ...]:

@@ -1,26 +1,20 @@
 """Find the objects in an average of many frames, where there is little noise but all the glow."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from faintly.core.peaks import close_pairs
 from faintly.live.detection.glow import glow_under, haze_under, is_axon, is_swelling
-from faintly.live.detection.spots import Size, find_spots, pixel_of, places
+from faintly.live.detection.spots import Size, find_spots, pixel_of
 from faintly.live.filters import band_pass, blur, border_gain, local_spread, spread
+from faintly.live.linking.nodes import places
 from faintly.model.arrays import AnyArray, FloatArray
 
 STILL_THRESHOLD = 5.5
 
 
-class Still(NamedTuple):
-    spots: AnyArray
-    light: FloatArray  # the image less its glow
-
-
 def find_still(
     image: FloatArray, pixel_noise: FloatArray, size: Size, threshold: float = STILL_THRESHOLD
-) -> Still:
+) -> AnyArray:
     """Return the spots that stand clear of the noise, of the background's texture and of glow."""
     sigma = size.sigma_px
     smooth, plain = blur(image, 0.7 * sigma), band_pass(image, sigma)
@@ -38,7 +32,7 @@ def find_still(
     spots = find_spots(light, response, noise, size, threshold)
     false = is_swelling(spots, light, glow, plain - response, size)
     false |= is_axon(spots, smooth - haze, chance[pixel_of(spots, image.shape)], size)
-    return Still(_with_shoulders(spots[~false], light, chance, size), light)
+    return _with_shoulders(spots[~false], light, chance, size)
 
 
 def _with_shoulders(spots: AnyArray, light: FloatArray, noise: FloatArray, size: Size) -> AnyArray:

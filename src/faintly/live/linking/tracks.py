@@ -1,66 +1,76 @@
-"""Finish the tracks: drop ghosts, bridge gaps, and lay them out as tables."""
+"""Finish the tracks: bridge their gaps, and lay them out as tables."""
 
 import numpy as np
 import pandas as pd
+from scipy import ndimage
 
-from faintly.live.detection.spots import places
-from faintly.live.linking.paths import LEAST_SCORE
-from faintly.live.linking.pieces import Lookup, Scope, gaps_in
+from faintly.live.linking.joins import Scope
+from faintly.live.linking.nodes import Lookup, gaps_in, places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
-_CLEAR_SCORE = 6.0
+_BLEACHING_FRAMES = 10
+_FAINT_SCORE = 7.0  # below this, an object that goes unseen for a frame is still there
 
 
-def bridge(tracks: AnyArray, spots: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
-    """Fill each track's gaps along straight lines, with a score of NaN.
+def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
+    """Fill each track's gaps along straight lines. Where an object did not show, the score is NaN.
 
     Also mark the rows that stand for an object: the seen, the hidden and the too faint to see.
     """
+    if not len(tracks):
+        return tracks, np.ones(0, bool)
     before, frame, place = gaps_in(tracks)
-    if not len(before):
-        return tracks, np.ones(len(tracks), bool)
     added = tracks[before]
-    added["x"], added["y"], added["frame"] = place.real, place.imag, frame
-    light = np.log(np.minimum(added["height"], tracks["height"][before + 1]))
-    cover = Lookup(spots[(spots["piece"] >= 0) | (spots["score"] > _CLEAR_SCORE)])
-    there = cover.hides(place, frame, added["length"], light)
-    usual = np.bincount(tracks["piece"], tracks["score"]) / np.bincount(tracks["piece"])
-    there |= usual[added["piece"]] < 3 * LEAST_SCORE
-    for name in ("score", "length", "width", "angle", "brightness"):
-        added[name] = np.nan
-    present = np.insert(np.ones(len(tracks), bool), before + 1, there & ~scope.blank[frame])
-    return np.insert(tracks, before + 1, added), present
+    added["x"], added["y"], added["frame"], added["dark"] = place.real, place.imag, frame, True
+    there = Lookup(tracks).hides(place, frame, added["length"], added["height"])
+    there = (there | (added["score"] < _FAINT_SCORE)) & ~scope.unseen[frame]
+    present = np.insert(~tracks["dark"], before + 1, there)
+    tracks = np.insert(tracks, before + 1, added)
+    tracks["score"][tracks["dark"]] = tracks["angle"][tracks["dark"]] = np.nan
+    return tracks, present
 
 
-def vouched_for(spots: AnyArray, tracked: AnyArray) -> AnyArray:
-    """Return the tracked spots, and the clear lone ones too if this movie's objects never last."""
-    clear = spots[spots["score"] > _CLEAR_SCORE]
-    lone = len(clear) - (tracked["score"] > _CLEAR_SCORE).sum()
-    if lone <= max(0.25 * len(clear), 0.5 * spots["frame"].max(initial=0)):
-        return tracked
-    one, two = (places(part) + 1e5 * part["frame"] for part in (clear, tracked))
-    return np.concatenate([tracked, clear[~np.isin(one, two)]])
+def bleaching(tracks: AnyArray, unseen: BoolArray) -> FloatArray:
+    """Return each frame's signal over the first's, from how the tracked objects fade together."""
+    seen = tracks[~tracks["dark"]]
+    frame, track, light = seen["frame"], seen["tracklet"], np.log(seen["height"])
+    present, lasting = np.bincount(frame, minlength=len(unseen)), np.bincount(track).clip(1)
+    if not present.any():
+        return np.where(unseen, 0.0, 1.0)
+    # The log of a height is the object's own, plus the frame's.
+    fading = np.zeros(len(unseen))
+    for _ in range(30):
+        own = np.bincount(track, light - fading[frame]) / lasting
+        fading = np.bincount(frame, light - own[track], len(unseen)) / present.clip(1)
+    # Bleaching is slow, so a line through the nearby frames is nearer the truth than any one.
+    frames = np.arange(len(unseen))
+    n, t, tt, f, tf = (
+        ndimage.gaussian_filter1d(present * term, _BLEACHING_FRAMES, mode="constant", output=float)
+        for term in (1, frames, frames**2, fading, frames * fading)
+    )
+    known = np.flatnonzero(present)
+    slope = (n * tf - t * f)[known] / (n * tt - t * t + 1e-6 * n * n)[known]
+    smooth = f[known] / n[known] + slope * (known - t[known] / n[known])
+    return np.where(unseen, 0, np.exp(np.interp(frames, known, smooth - smooth[0])))
 
 
-def table(spots: AnyArray, drift_px: FloatArray, binning: int) -> pd.DataFrame:
-    """Lay out spots in the movie's own pixels. `drift_px` is in those too."""
-    x, y = (spots[axis].astype(float) * binning + (binning - 1) / 2 for axis in "xy")
-    measured = np.where(np.isfinite(spots["angle"]), float(binning), np.nan)
-    drift = drift_px[spots["frame"]]
+def table(nodes: AnyArray, drift_px: FloatArray) -> pd.DataFrame:
+    """Lay out drift-corrected nodes. Those with no angle have no measured shape."""
+    place, drift = places(nodes), drift_px[nodes["frame"]]
+    measured = np.where(np.isfinite(nodes["angle"]), 1.0, np.nan)
     return pd.DataFrame(
         {
-            "track": spots["piece"].astype(int),
-            "frame": spots["frame"].astype(int),
-            "x": x + drift[:, 0],
-            "y": y + drift[:, 1],
-            "score": spots["score"].astype(float),
-            "length_px": spots["length"] * measured,
-            "width_px": spots["width"] * measured,
-            "orientation_deg": np.degrees(spots["angle"], dtype=float),
-            "brightness": spots["brightness"].astype(float),
-            "x_corrected": x,
-            "y_corrected": y,
-            "bridged": np.isnan(spots["score"]).astype(int),
-        },
-        copy=False,
+            "track": nodes["tracklet"].astype(int),
+            "frame": nodes["frame"].astype(int),
+            "x": place.real + drift[:, 0],
+            "y": place.imag + drift[:, 1],
+            "score": nodes["score"].astype(float),
+            "length_px": nodes["length"] * measured,
+            "width_px": nodes["width"] * measured,
+            "orientation_deg": np.degrees(nodes["angle"], dtype=float),
+            "brightness": nodes["brightness"] * measured,
+            "x_corrected": place.real,
+            "y_corrected": place.imag,
+            "bridged": np.isnan(nodes["score"]).astype(int),
+        }
     )

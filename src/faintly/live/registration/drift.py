@@ -4,6 +4,7 @@ Frames are aligned to what three stretches of the movie, far enough apart for ev
 moved, have in common.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -20,16 +21,21 @@ from faintly.live.registration.tiles import (
     voted_axes,
 )
 from faintly.live.threads import Map
-from faintly.live.window import read_frames
-from faintly.model.arrays import FloatArray
+from faintly.live.window import even_spans, read_frames
+from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.movie import Frames
 
 _SEGMENT_FRAMES = 16
 _SMALLEST_DRIFT_PX = 0.6
 # A few objects that all move faster than this, on an empty field, are moving.
 SLOW_PX_FRAME = 0.75
-_FASTEST_PX_FRAME = 3.0
-_MANY_TILES = 20
+_FASTEST_PX_FRAME = 4.0
+_LAGS_FRAMES = (3, 7, 11, 15, 19)
+_PACE_PX = 240  # the side of the middle part in which the pace is sought
+_SLOWER_SHARE = 0.3  # of the best correlation, at which a slower pace is preferred
+_PACES_TRIED = 4
+_CHECKED_FRAMES = 48
+_LEAST_AGREEMENT = 0.27, 0.5  # for a slow drift, and for one as fast as traffic
 _MANY_OBJECTS = 10
 
 
@@ -52,7 +58,8 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         moved(frame, knock) if knock.any() else frame
         for frame, knock in zip(early, knocks, strict=True)
     ]
-    means, first = _first_means(early, binning)
+    first = np.outer(np.arange(len(early)) - len(early) // 2, _steady_pace(early, binning))
+    means = _means_of_thirds(early, first)
     drift[: len(early)] = _follow(common_reference(means), early, first[0], np.diff(first, axis=0))
     speed = np.hypot(*(drift[len(early) - 1] - drift[0])) * binning / (len(early) - 1)
     if speed > SLOW_PX_FRAME and _only_a_few_objects(means[0]):
@@ -70,7 +77,57 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         drift[start : start + len(recent)] = anchor + shifts
         if any(frame.any() for frame in recent):
             means = [*means[1:], np.mean(list(map(moved, recent, shifts)), axis=0)]
-    return steadied(drift * binning)
+    return steadied(_where_it_holds(drift, read, SLOW_PX_FRAME / binning) * binning)
+
+
+def _where_it_holds(
+    drift: FloatArray, read: Callable[[int, int], list[FloatArray]], slow_px: float
+) -> FloatArray:
+    """Keep a drift only over the stretches in which it lays the end closely on the beginning.
+
+    Traffic that mostly runs one way can pass for drift between near frames, but not far ones.
+    """
+    steps = np.diff(drift, axis=0, prepend=drift[:1])
+    for start, last in even_spans(len(drift) - 1, _CHECKED_FRAMES):
+        if np.ptp(drift[start : last + 1], axis=0).max() < 0.5:
+            continue
+        ends = _ends_of(start, last)
+        some = len(ends) // 2
+        frames = [_tempered(frame) for t in ends[::some] for frame in read(t, t + some)]
+        fast = np.hypot(*(drift[last] - drift[start])) > slow_px * (last - start)
+        unaligned = _agreement(frames, 0 * drift[ends])
+        if _agreement(frames, drift[ends]) < max(unaligned, _LEAST_AGREEMENT[int(fast)]):
+            steps[start + 1 : last + 1] = 0
+    return steps.cumsum(axis=0)
+
+
+def _ends_of(start: int, last: int) -> IntArray:
+    """Return the first few frames of a stretch, and as many of its last."""
+    some = min(max((last - start) // 3, 2), 8)
+    return np.r_[start : start + some, last + 1 - some : last + 1]
+
+
+def _agreement(frames: list[FloatArray], shifts: FloatArray) -> float:
+    """Return how much of what the first half of some frames shows, the second shows too."""
+    from scipy import fft
+
+    aligned = np.array(list(map(moved, frames, shifts - shifts.mean(axis=0))))
+    # Only what every frame covers can agree.
+    halves = (aligned * aligned.all(axis=0)).reshape(2, -1, *frames[0].shape)
+    early, late = fft.rfft2(halves.mean(axis=1))
+    scatter = fft.rfft2(halves[:, ::2].mean(axis=1) - halves[:, 1::2].mean(axis=1))
+    noise, power = (
+        np.square(np.abs(scatter)).mean(axis=0) / 4,
+        np.square(np.abs([early, late])).mean(axis=0),
+    )
+    weight = 1 / (power + 8 * power.mean() + 1e-30)
+    signal = ((power - 0.8 * noise) * weight).sum()
+    return float(((early.conj() * late).real * weight).sum() / max(signal, 1e-30))
+
+
+def _tempered(frame: FloatArray) -> FloatArray:
+    """Limit the contrast, so that no one object counts for much."""
+    return np.tanh(frame / np.float32(8 * spread(frame) + 1e-3 * frame.max() + 1e-20))
 
 
 def _only_a_few_objects(image: FloatArray) -> bool:
@@ -91,7 +148,7 @@ def _knocks(small: list[FloatArray]) -> FloatArray:
     alike = np.array([likeness(*pair) for pair in pairwise(small)])
     usual, steps = np.median(alike), np.zeros((len(small), 2))
     for t in np.flatnonzero((alike < 0.6 * usual) & (usual > 0.15)):
-        step = _jump(small[t], small[t + 1], 1e9, 1e9)
+        step = _jump(small[t], small[t + 1])
         steps[t + 1] = step * (likeness(small[t], moved(small[t + 1], step)) > 0.75 * usual)
     return steps.cumsum(axis=0)
 
@@ -101,53 +158,75 @@ def _means_of_thirds(small: list[FloatArray], shifts: FloatArray) -> list[FloatA
     return [np.mean([moved(small[t], shifts[t]) for t in third], axis=0) for third in thirds]
 
 
-def _first_means(small: list[FloatArray], binning: int) -> tuple[list[FloatArray], FloatArray]:
-    """Guess the first frames' shifts from their start, middle and end, and align them by that."""
-    lit = np.flatnonzero([frame.any() for frame in small])
-    lit = lit if len(lit) >= 3 else np.arange(len(small))
-    group = min(len(lit) // 3, 5)
-    groups = [
-        lit[start : start + group] for start in (0, (len(lit) - group) // 2, len(lit) - group)
-    ]
-    first, *later = (np.mean([small[t] for t in frames], axis=0) for frames in groups)
-    times = np.mean(groups, axis=1)
-    lags = (times[1:] - times[0]) / binning
-    for fastest in (_FASTEST_PX_FRAME, SLOW_PX_FRAME):
-        end = _jump(first, later[1], lags[1] * SLOW_PX_FRAME, lags[1] * fastest)
-        # Over half the time slow movers could win, so the middle keeps near a steady drift.
-        half = np.rint(end * lags[0] / lags[1])
-        reach = 1.5 + 0.6 * np.hypot(*end)
-        half += _jump(first, moved(later[0], half), reach, reach)
-        since = np.arange(len(small))[:, None] - times[1]
-        pace = np.where(
-            since < 0, half / (times[1] - times[0]), (end - half) / (times[2] - times[1])
+def _steady_pace(small: list[FloatArray], binning: int) -> FloatArray:
+    """Return the slowest step a frame that much of the image shares: what stands still takes it.
+
+    Frames a few apart are correlated, and the correlations of all such pairs added up.
+    """
+    from scipy import fft, ndimage
+
+    middle = tuple(
+        slice(max((side - _PACE_PX) // 2, 0), (side + _PACE_PX) // 2) for side in small[0].shape
+    )
+    sides = small[0][middle].shape
+    shape = [fft.next_fast_len(side + 24, real=True) for side in sides]
+    # The frame's own border never moves.
+    taper = np.outer(*(np.minimum(np.hanning(side) * side / 12, 1) for side in sides)).astype(
+        np.float32
+    )
+    spectra = fft.rfft2([_tempered(frame[middle]) * taper for frame in small], shape)
+    # Axons hold their power in a few frequencies, and would drown the objects that stand on them.
+    power = np.square(np.abs(spectra)).mean(axis=0)
+    weight = 1 / (power + power.mean() + np.float32(1e-30))
+    lags = [lag for lag in _LAGS_FRAMES if lag <= max(0.65 * len(small), 3)]
+    reach = round(2 * _FASTEST_PX_FRAME / binning * lags[-1])
+    paces = np.mgrid[-reach : reach + 1, -reach : reach + 1] / (2 * lags[-1])
+    shared = np.zeros(paces.shape[1:])
+    for lag in lags:
+        product = (spectra[:-lag].conj() * spectra[lag:]).mean(axis=0) * weight
+        shared += np.sqrt(len(small) - lag) * ndimage.map_coordinates(
+            fft.irfft2(product, shape), paces * lag, order=1, mode="grid-wrap"
         )
-        shifts = half + since * pace
-        means = _means_of_thirds(small, shifts)
-        slow = np.hypot(*end) <= lags[1] * SLOW_PX_FRAME
-        if slow or len(common_reference(means).corners) >= _MANY_TILES:
+    # An axon makes a ridge of paces, with bumps on it for its movers.
+    rim = [
+        (round(7 * np.sin(turn)), round(7 * np.cos(turn))) for turn in np.arange(12) * np.pi / 12
+    ]
+    flanks = [
+        np.roll(shared, way, (0, 1)) + np.roll(shared, np.negative(way), (0, 1)) for way in rim
+    ]
+    prominence = shared - np.max(flanks, axis=0) / 2
+    tops = shared == ndimage.maximum_filter(shared, 9)
+    best = np.argsort(-prominence[tops])[:_PACES_TRIED]
+    best = best[prominence[tops][best] >= _SLOWER_SHARE * prominence[tops].max()]
+    tried = sorted([np.zeros(2), *paces[::-1, tops].T[best]], key=np.linalg.norm)
+    if not np.any(tried):
+        return tried[0]
+    ends = _ends_of(0, len(small) - 1)
+    frames = [_tempered(small[t][middle]) for t in ends]
+    scores = [_agreement(frames, np.outer(ends, pace)) for pace in tried]
+    fittest = tried[int(np.argmax(scores))]
+    for pace, score in zip(tried, scores, strict=True):
+        if np.hypot(*pace) * binning > SLOW_PX_FRAME:
             break
-    return means, shifts
+        # A straight axon agrees with itself at any pace along it, so also half-way to the best.
+        midway = _agreement(frames, np.outer(ends, (pace + fittest) / 2))
+        if score - midway > _SLOWER_SHARE * max(max(scores) - midway, 0.2):
+            return pace
+    return fittest
 
 
-def _jump(image: FloatArray, frame: FloatArray, near_px: float, far_px: float) -> FloatArray:
-    """Return the whole shift of the best correlation, in which no one object counts for much."""
+def _jump(image: FloatArray, frame: FloatArray) -> FloatArray:
+    """Return the whole shift of the best correlation."""
     from scipy import fft
 
     shape = [fft.next_fast_len(length, real=True) for length in image.shape]
-    one, two = (
-        fft.rfft2(np.tanh(part / (8 * spread(part) + 1e-20)), shape) for part in (image, frame)
-    )
+    one, two = (fft.rfft2(_tempered(part), shape) for part in (image, frame))
     down, right = np.meshgrid(*(np.fft.fftfreq(n, 1 / n) for n in shape), indexing="ij")
-    distance = np.hypot(down, right)
-    favour = np.where(distance <= near_px, 1 - 0.05 * distance / near_px, 0.5) * (
-        distance <= far_px
-    )
     # Axons hold their power in a few frequencies, and would drown the objects that stand on them.
     product = one.conj() * two
     size = np.abs(product)
     product /= size + np.float32(2 * size.mean() + 1e-30)
-    best = (fft.irfft2(product, shape) * favour).argmax()
+    best = (fft.irfft2(product, shape)).argmax()
     return np.rint([right.flat[best], down.flat[best]])
 
 
@@ -163,7 +242,7 @@ def _follow(
         guess = shifts[t - 1] + pace[t - 1] if t else start
         shift, match = align(reference, frame, guess)
         if match < max(0.75 * usual, 0.3) and frame.any():  # the stage may have been knocked
-            other, better = align(reference, frame, _jump(reference.image, frame, 1e9, 1e9))
+            other, better = align(reference, frame, _jump(reference.image, frame))
             if better > max(1.3 * match, 0.7 * usual, 0.3):
                 shift, match = other, better
         usual = max(usual, match)

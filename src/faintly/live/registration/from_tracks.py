@@ -5,7 +5,8 @@ Aligning images can mistake a mover for the stage, or miss drift along a lone, s
 
 import numpy as np
 
-from faintly.live.detection.spots import Size, places
+from faintly.live.detection.spots import Size
+from faintly.live.linking.nodes import places
 from faintly.live.window import even_spans
 from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray
 
@@ -33,16 +34,17 @@ def drift_left(tracks: AnyArray, drift_px: FloatArray, size: Size, fastest_px: f
     return np.column_stack([left.real, left.imag])
 
 
-def matters(left_px: FloatArray) -> bool:
+def matters(left_px: FloatArray, size: Size) -> bool:
     """Tell whether a drift is enough to smear what stands still through a window of frames."""
     return any(
-        np.ptp(left_px[start:][:100], axis=0).max() > 2 for start in range(0, len(left_px), 50)
+        np.ptp(left_px[start:][:100], axis=0).max() > max(2, 0.6 * size.width_px)
+        for start in range(0, len(left_px), 50)
     )
 
 
 def _whole_paths(spots: AnyArray, span: slice) -> ComplexArray:
     """Return (tracks, frames) places, about their means, of the tracks that last through a span."""
-    track = np.unique(spots["piece"], return_inverse=True)[1]
+    track = np.unique(spots["tracklet"], return_inverse=True)[1]
     paths = np.full((track.max(initial=-1) + 1, span.stop - span.start), np.nan, complex)
     paths[track, spots["frame"] - span.start] = places(spots)
     paths = paths[~np.isnan(paths).any(axis=1)]

@@ -1,0 +1,160 @@
+"""Find the objects along lines: make each line's kymograph, and let the network read it."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from faintly.live.axons.lines import tangents
+from faintly.live.detection.network import FASTEST_PX_FRAME, find_in_kymograph
+from faintly.live.filters import FWHM_PER_SIGMA, bilinear
+from faintly.live.linking.nodes import LOOSE, NODE, places, space_time
+from faintly.live.screening import Screened
+from faintly.live.threads import Map
+from faintly.live.window import each_frame, even_spans
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
+
+Kymograph = tuple[FloatArray, FloatArray | None]  # light, and its first moment across the line
+Sampler = Callable[[range], list[Kymograph]]
+
+_MOST_ROWS, _MARGIN_ROWS = 320, 32
+_FILTER_WIDTHS = 1.1  # across a line; a little wide, as no line is exact
+# Thin objects are stretched to about this length, and long ones shrunk towards it.
+_BEST_LENGTH_PX, _ZOOM_POWER = 3.5, 0.8
+_ZOOMS = 1 / 12, 2.0
+_TRIAL_PIXELS = 60_000
+
+
+def zoom_for(length_px: float, fastest_px_frame: float = 0) -> float:
+    """Return the zoom along the axon that suits objects of a length, in quarters of an octave."""
+    zoom = min(
+        (_BEST_LENGTH_PX / length_px) ** _ZOOM_POWER, FASTEST_PX_FRAME / max(fastest_px_frame, 1)
+    )
+    return float(2 ** (round(4 * np.log2(np.clip(zoom, *_ZOOMS))) / 4))
+
+
+def best_zoom(
+    kymographs: list[Kymograph], length_px: float | None, fastest_px_frame: float
+) -> float:
+    """Try the network on part of the data, until the lengths that it reports suit its zoom."""
+    zoom = zoom_for(length_px or 2 * _BEST_LENGTH_PX, fastest_px_frame)
+    for _ in range(4):
+        lengths, budget = [np.zeros(0)], _TRIAL_PIXELS / zoom
+        for light, tilt in sorted(kymographs, key=lambda pair: -pair[0].shape[1]):
+            rows = slice(max(round(budget / light.shape[1]), 48))
+            nodes = find_in_kymograph(light[rows], None if tilt is None else tilt[rows], zoom)
+            lengths.append(nodes["length"][(nodes["odds"] > 0) & (nodes["score"] > 3)])
+            if (budget := budget - light[rows].size) < 0.3 * _TRIAL_PIXELS:
+                break
+        if len(found := np.concatenate(lengths)) < 10:
+            break
+        tried, zoom = zoom, zoom_for(np.quantile(found, 0.25), fastest_px_frame)
+        if abs(np.log2(zoom / tried)) < 0.3:
+            break
+    return zoom
+
+
+def find_along(
+    sample: Sampler, stretch: IntArray, choose_zoom: Callable[[list[Kymograph]], float], run: Map
+) -> tuple[AnyArray, float]:
+    """Return the nodes of every kymograph in its own terms, and the zoom.
+
+    A long movie is read in overlapping parts, of which none crosses a stop in the recording.
+    """
+    found, zoom = [np.zeros(0, NODE)], 0.0
+    for first, last in pairwise(np.flatnonzero(np.diff(stretch, prepend=-1, append=-1)).tolist()):
+        for start, stop in np.add(first, even_spans(last - first, _MOST_ROWS)):
+            rows = range(max(start - _MARGIN_ROWS, first), min(stop + _MARGIN_ROWS, last))
+            kymographs = sample(rows)
+            zoom = zoom or choose_zoom(kymographs)
+            read = partial(find_in_kymograph, zoom=zoom)
+            for line, nodes in enumerate(run(read, *zip(*kymographs, strict=True))):
+                nodes["frame"] += rows.start
+                nodes["line"], nodes["tracklet"], nodes["heading"] = line, LOOSE, 1
+                found.append(nodes[(nodes["frame"] >= start) & (nodes["frame"] < stop)])
+    return np.concatenate(found), zoom
+
+
+class Lanes:
+    """Lines of x, y points in the drift-corrected field, and the kymographs along them."""
+
+    def __init__(self, lines: list[FloatArray], width_px: float) -> None:
+        self.width_px = width_px
+        self._starts = np.cumsum([0, *map(len, lines)])
+        self._points = np.concatenate(lines) @ [1, 1j]
+        self._headings = np.concatenate([tangents(line) for line in lines]) @ [1, 1j]
+        sigma, own = _FILTER_WIDTHS * width_px / FWHM_PER_SIGMA, width_px / FWHM_PER_SIGMA
+        reach = round(2.3 * sigma)
+        across = np.arange(-reach, reach + 1)
+        weights = np.exp(-0.5 * (across / sigma) ** 2)
+        self._filters = (
+            np.array([weights, weights * across * np.sqrt(2) / sigma]) / weights.sum()
+        ).astype(np.float32)
+        self._taps = (self._points + 1j * self._headings * across[:, None]).astype(np.complex64)
+        # For Gaussian profiles, tilt over light grows in line with the offset.
+        self.px_per_lean = (sigma**2 + own**2) / (np.sqrt(2) * sigma)
+        self._peak_per_light = np.hypot(sigma, own) / own
+
+    def kymographs(
+        self, frames: Screened, drift_px: FloatArray, rows: range, run: Map
+    ) -> list[Kymograph]:
+        both = np.full((2, len(rows), len(self._points)), np.nan, np.float32)
+        height, width = frames.shape[1:]
+
+        def sample(frame: int, image: AnyArray) -> None:
+            if frames.left_out[frame]:
+                return
+            shift = drift_px[frame] @ [1, 1j]
+            x, y = (
+                np.rint(part).astype(int)
+                for part in ((self._points + shift).real, (self._points + shift).imag)
+            )
+            seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            seen &= ~frames.excluded[y * seen, x * seen]
+            values = self._filters @ bilinear(image, self._taps, shift)
+            both[:, frame - rows.start] = np.where(seen, values, np.nan)
+
+        each_frame(sample, frames, rows, run)
+        return [
+            (both[0, :, start:stop], both[1, :, start:stop])
+            for start, stop in pairwise(self._starts)
+        ]
+
+    def in_field(self, nodes: AnyArray) -> AnyArray:
+        """Move nodes from their kymographs to the field, and keep one where lanes see the same."""
+        last = np.diff(self._starts)[nodes["line"]] - 2
+        whole = np.minimum(nodes["x"].astype(int), last)
+        at, lean = self._starts[nodes["line"]] + whole, nodes["y"].clip(-2.6, 2.6)
+        heading = self._headings[at]
+        place = self._points[at] + heading * (nodes["x"] - whole + 1j * lean * self.px_per_lean)
+        nodes["x"], nodes["y"], nodes["heading"] = place.real, place.imag, heading
+        nodes["aside_error"] *= self.px_per_lean
+        nodes["height"] *= np.exp(lean.clip(-1.5, 1.5) ** 2 / 2)
+        nodes["brightness"], nodes["width"] = nodes["height"] * self._peak_per_light, self.width_px
+        return nodes[~self._seen_better_elsewhere(nodes, lean * self.px_per_lean)]
+
+    def _seen_better_elsewhere(self, nodes: AnyArray, aside_px: FloatArray) -> BoolArray:
+        place, width, worse = places(nodes), self.width_px, np.zeros(len(nodes), bool)
+        far = np.flatnonzero(np.abs(aside_px) > 0.4 * width)
+        lanes = KDTree(np.column_stack([self._points.real, self._points.imag]))
+        nearest_px = lanes.query(np.column_stack([place.real, place.imag])[far])[0]
+        worse[far] = nearest_px < np.abs(aside_px[far]) - 0.1 * width
+        left = np.flatnonzero(~worse)
+        reach = max(2.5 * width, 0.5 * np.median(nodes["length"])) if len(left) else 0
+        tree = KDTree(space_time(place[left], nodes["frame"][left]), balanced_tree=False)
+        pairs = left[tree.query_pairs(reach, output_type="ndarray")]
+        pairs = pairs[np.diff(nodes["line"][pairs])[:, 0] != 0]
+        one, two = np.concatenate([pairs, pairs[:, ::-1]]).T
+        apart = (place[two] - place[one]) * nodes["heading"][one].conj()
+        abreast = np.abs(apart.real) < 0.3 * (nodes["length"][one] + nodes["length"][two])
+        # A long lane has seen more of what comes and goes.
+        merit = nodes["odds"].clip(max=3) - 4 * (aside_px / width) ** 2
+        merit += 0.5 * np.log(np.diff(self._starts))[nodes["line"]]
+        same = (np.abs(apart.imag) < 0.8 * width) & (merit[one] < merit[two])
+        flank = (nodes["height"][one] < 0.6 * nodes["height"][two]) & (
+            aside_px[one] * np.sign(apart.imag) > 0.15 * width
+        )
+        worse[one[abreast & (same | flank)]] = True
+        return worse

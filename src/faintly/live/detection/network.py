@@ -1,0 +1,225 @@
+"""Objects in a kymograph, as told by a network that was trained on simulated ones.
+
+A U-Net gives the odds of an object's centre at each time, place and velocity, so that lines which
+cross lie apart. A second, small network describes each peak from the U-Net's features.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from faintly.core.jit import kernel
+from faintly.core.network import run_network
+from faintly.live.linking.nodes import HORIZONS_FRAMES, NODE, UNKNOWN_ASIDE
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
+
+WEIGHTS = Path(__file__).parents[1] / "weights"
+# The shipped weights were trained with these values.
+VELOCITY_BINS = 13
+_SLOW_PX_FRAME, _BIN_GROWTH = 0.5, 0.67
+_LOWEST_PEAK_LOGIT = -2.6
+_NEARBY_PX = np.array([-12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12])
+NEARBY = 3 * len(_NEARBY_PX) + 4
+_CELL_PX = 16  # of the U-Net's coarsest level
+
+FASTEST_PX_FRAME = 11.0
+_LOWEST_ODDS = -1.5
+_BRIGHT_SCORE, _REFINED_PX = 8.0, 10
+
+
+def bin_of(velocity_px_frame: AnyArray) -> AnyArray:
+    """Return the place among the velocity bins, which widen with speed."""
+    return np.arcsinh(velocity_px_frame / _SLOW_PX_FRAME) / _BIN_GROWTH + VELOCITY_BINS // 2
+
+
+def velocity_of(bins: AnyArray) -> AnyArray:
+    return _SLOW_PX_FRAME * np.sinh((bins - VELOCITY_BINS // 2) * _BIN_GROWTH)
+
+
+def step_scale_px(velocity_px_frame: FloatArray) -> FloatArray:
+    """Return the unit in which the steps to each horizon are predicted, as (peaks, horizons)."""
+    return np.outer(0.6 + 0.3 * np.abs(velocity_px_frame), np.abs(HORIZONS_FRAMES) ** 0.8)
+
+
+def inputs(light: FloatArray, tilt: FloatArray, valid: BoolArray) -> tuple[FloatArray, float]:
+    """Return the network's six (time, place) channels, and the noise that is their unit.
+
+    `light` is the kymograph, and `tilt` its first moment across the axon, or zeros.
+    """
+    channels = np.zeros((6, *light.shape), np.float32)
+    pairs = valid[2:] & valid[:-2]
+    changes = np.abs(light[2:] - light[:-2])[pairs][::3]
+    if not len(changes):
+        return channels, 1.0
+    values = np.sort(light[valid][::3])
+    low, high = values[len(values) // 10], values[-1 - len(values) // 200]
+    # A clipped mean, as a median would be zero where most pixels are.
+    changes.sort()
+    noise = np.minimum(changes, changes[-1 - len(changes) // 10]).mean() + 0.002 * (high - low)
+    noise = float(noise or values[-1] - low or 1)
+    above, changing = light - low, light - _column_medians(light, valid)
+    np.arcsinh(above / (2 * noise), out=channels[0])
+    np.arcsinh(changing / (2 * noise), out=channels[1])
+    np.minimum(3 * above / (high - low + 4 * noise), 6, out=channels[2])
+    np.clip(2 * tilt / (np.abs(above) + 4 * noise), -5, 5, out=channels[3])
+    np.clip(
+        2 * (tilt - _column_medians(tilt, valid)) / (np.abs(changing) + 4 * noise),
+        -5,
+        5,
+        out=channels[4],
+    )
+    channels[5] = 1
+    channels *= valid
+    return channels, noise
+
+
+def _column_medians(values: FloatArray, valid: BoolArray) -> FloatArray:
+    ordered = np.sort(np.where(valid, values, np.finfo(np.float32).max / 4).T, axis=1)
+    count, columns = valid.sum(axis=0), np.arange(len(ordered))
+    return (ordered[columns, count // 2] + ordered[columns, (count - 1) // 2]) / 2 * (count > 0)
+
+
+def peaks(logits: FloatArray, valid: BoolArray) -> tuple[IntArray, FloatArray]:
+    """Return each row's local maxima as (row, column, bin), and what the odds are like there.
+
+    `logits` is (4 x bins, rows / 2, columns / 2), as the U-Net gives it: each cell holds 2 x 2 px.
+    """
+    return _peaks(logits, valid, _LOWEST_PEAK_LOGIT)
+
+
+def nearby(channels: FloatArray, found: IntArray) -> FloatArray:
+    """Return the input along each peak's own row, and its place within the coarser cells."""
+    row, column = found[:, :1], found[:, 1:2]
+    along = row * channels.shape[2] + (column + _NEARBY_PX).clip(0, channels.shape[2] - 1)
+    places = [index // size % 2 * 2.0 - 1 for index in (row, column) for size in (2, 4)]
+    return np.hstack([*(channels[n].take(along) for n in (0, 1, 3)), *places], dtype=np.float32)
+
+
+@kernel
+def _peaks(logits: FloatArray, valid: BoolArray, lowest: float) -> tuple[IntArray, FloatArray]:
+    bins = len(logits) // 4
+    rows, columns = valid.shape
+    found = np.empty((rows * columns // 2 + 1, 3), np.int64)
+    shapes = np.zeros((len(found), 13 + bins), np.float32)
+    line = np.full((bins + 2, columns + 3), -9, np.float32)
+    count = 0
+    for t in range(rows):
+        for k in range(bins):
+            for side in range(2):
+                cells = logits[4 * k + 2 * (t % 2) + side, t // 2]
+                for cell in range((columns + 1) // 2):
+                    line[k + 1, 1 + 2 * cell + side] = cells[cell]
+        for k in range(bins):
+            for x in range(columns):
+                value = line[k + 1, x + 1]
+                if value < lowest or not valid[t, x] or count == len(found):
+                    continue
+                top = True
+                for n in range(9):
+                    other = line[k + n // 3, x + n % 3]
+                    top &= other < value or (other == value and n >= 4)
+                if top:
+                    found[count, 0], found[count, 1], found[count, 2] = t, x, k
+                    for n in range(9):
+                        shapes[count, n] = max(line[k + n // 3, x + n % 3], -9) / 2
+                    shapes[count, 9 + 2 * (t % 2) + x % 2] = shapes[count, 13 + k] = 2
+                    count += 1
+    return found[:count], shapes[:count]
+
+
+def find_in_kymograph(light: FloatArray, tilt: FloatArray | None, zoom: float) -> AnyArray:
+    """Return the `NODE`s of a (time, place) image, by frame and place. NaN is what was not seen.
+
+    The image is stretched by `zoom` along the axon; results are in its own pixels. `y` is the
+    ratio of tilt to light, and `aside_error` that ratio's.
+    """
+    width = max(round(light.shape[1] * zoom), 1)
+    seen = _resized(light, width)
+    nodes = _read(seen, np.zeros_like(seen) if tilt is None else _resized(tilt, width))
+    zoom = width / light.shape[1]
+    nodes["x"] = ((nodes["x"] + 0.5) / zoom - 0.5).clip(0, light.shape[1] - 1)
+    for name in ("length", "steps", "step_errors"):
+        nodes[name] /= zoom
+    if tilt is None:
+        nodes["y"], nodes["aside_error"] = 0, UNKNOWN_ASIDE
+    return nodes
+
+
+def _resized(image: FloatArray, width: int) -> FloatArray:
+    picture = Image.fromarray(np.ascontiguousarray(image, np.float32))
+    return np.asarray(picture.resize((width, len(image)), Image.Resampling.BICUBIC))
+
+
+def _read(light: FloatArray, tilt: FloatArray) -> AnyArray:
+    valid = np.isfinite(light)
+    channels, noise = inputs(np.where(valid, light, 0), np.where(valid, tilt, 0), valid)
+    channels = np.pad(channels, [(0, 0), *((0, -side % _CELL_PX) for side in light.shape)])
+    logits, *levels = (out[0] for out in run_network(WEIGHTS / "finder.onnx", channels[None]))
+    found, shapes = peaks(logits, valid)
+    if not len(found):
+        return np.zeros(0, NODE)
+    row, column, velocity = found[:, 0], found[:, 1], velocity_of(found[:, 2])
+    features = [
+        level.reshape(len(level), -1).take((row >> n) * level.shape[2] + (column >> n), axis=1).T
+        for n, level in enumerate(levels, start=1)
+    ]
+    (said,) = run_network(
+        WEIGHTS / "describer.onnx", np.hstack([*features, shapes, nearby(channels, found)])
+    )
+    value, error = np.split(said[:, 1:], 2, axis=1)
+    error, scale = np.exp(error.clip(-3.5, 4)), step_scale_px(velocity)
+    nodes = np.zeros(len(found), NODE)
+    nodes["frame"], nodes["odds"], nodes["x"] = row, said[:, 0], column + value[:, 0]
+    nodes["length"], nodes["length_error"] = 6 * np.exp(value[:, 1] / 2), error[:, 1] / 2
+    nodes["height"], nodes["height_error"] = 6 * noise * np.exp(value[:, 2]), error[:, 2]
+    nodes["y"], nodes["aside_error"] = value[:, 3] / 2, error[:, 3] / 2
+    nodes["steps"] = np.outer(velocity, HORIZONS_FRAMES) + value[:, 4:] * scale
+    nodes["step_errors"] = error[:, 4:] * scale
+    nodes["score"] = nodes["height"] / noise * np.sqrt(0.75 * nodes["length"])
+    # The network also tells where an object is while it blinks.
+    shown = (
+        2
+        * noise
+        * np.sinh(channels[0, row, nodes["x"].round().astype(int).clip(0, light.shape[1] - 1)])
+    )
+    nodes["dark"] = (shown < 0.25 * nodes["height"] + 1.3 * noise) & (nodes["height"] > 5 * noise)
+    likely = nodes["odds"] > _LOWEST_ODDS
+    return _refined(nodes[likely], error[likely, 0], light, tilt) if likely.any() else nodes[:0]
+
+
+def _refined(
+    nodes: AnyArray, error_px: FloatArray, light: FloatArray, tilt: FloatArray
+) -> AnyArray:
+    """Centre bright objects that stand clear on their own light, which the network only nears."""
+    order = np.lexsort((nodes["x"], nodes["frame"]))
+    nodes, error_px = nodes[order], error_px[order]
+    room = np.diff(nodes["x"] + 1e4 * nodes["frame"].astype(float)) > 0.5 * nodes["length"][
+        1:
+    ] + 0.5 * nodes["length"][:-1] + 2.0 * np.median(nodes["length"])
+    chosen = np.flatnonzero(
+        np.append(True, room)
+        & np.append(room, True)
+        & (nodes["score"] > _BRIGHT_SCORE)
+        & (nodes["length"] < 9)
+        & ~nodes["dark"]
+    )
+    some = nodes[chosen]
+    columns = some["x"].round().astype(int)[:, None] + np.arange(-_REFINED_PX, _REFINED_PX + 1)
+    inside = (columns[:, 0] >= 0) & (columns[:, -1] < light.shape[1])
+    pixels = some["frame"][:, None], columns.clip(0, light.shape[1] - 1)
+    sigma = np.clip(some["length"] / 2.355, 1, _REFINED_PX / 3.5)
+    away = ((columns - some["x"][:, None]) / sigma[:, None]).astype(np.float32)
+    bell = np.exp(-(away**2) / 2)
+    slope, curve = (
+        part - bell * (part.sum(axis=1) / bell.sum(axis=1))[:, None]
+        for part in (away * bell, (1 - away**2) * bell)
+    )
+    own = (curve * light[pixels]).sum(axis=1) + 1e-30
+    step = sigma * (slope * light[pixels]).sum(axis=1) / own
+    lean = (curve * tilt[pixels]).sum(axis=1) / own
+    sound = inside & (np.abs(step) < 0.2 * some["length"] + 0.3) & (np.abs(lean - some["y"]) < 1)
+    trust = 1 / (1 + (1.5 * sigma / some["score"] / (error_px[chosen] + 0.1)) ** 2)
+    nodes["x"][chosen[sound]] += (trust * step)[sound]
+    nodes["y"][chosen[sound]] += ((lean - some["y"]) / (1 + (20 / some["score"]) ** 2))[sound]
+    return nodes

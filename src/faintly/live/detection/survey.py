@@ -1,0 +1,195 @@
+"""A quick look over a whole movie, in binned frames, for where its objects are and go.
+
+Nothing here is final. It only has to show where lines should run, and whether the objects keep to
+lines at all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from faintly.core.fourier import sum_blocks
+from faintly.core.noise import stride_for
+from faintly.core.peaks import find_peaks
+from faintly.live.detection.average import Average, average
+from faintly.live.detection.paths import LEAST_SCORE, Motion, find_pieces
+from faintly.live.detection.sizing import estimate_motion
+from faintly.live.detection.spots import SPOT, Size, find_spots, pixel_of, rescaled
+from faintly.live.detection.still import find_still
+from faintly.live.filters import band_pass, blur, border_gain, crowded_noise, shifted
+from faintly.live.screening import Screened
+from faintly.live.threads import Map
+from faintly.live.window import Window, even_spans, read_frames
+from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+
+_WINDOW_FRAMES, _WINDOW_PIXELS = 100, 2**27
+_WIDTH_PX = 1.9  # of an object, once binned
+_CELL_PX = 8
+_QUIET = 0.6  # the share of the field in which the noise is measured
+# The Gaussian scores whose counts of peaks fix the tail of this movie's noise.
+_ANCHORS = np.array([2.4, 3.4])
+_PEAKS_PER_SIGMA2 = 0.0635  # Rice's formula, for a band-passed field
+_PIECE_EVIDENCE, _PIECE_SPOTS = 14.0, 4
+_STILL_SCORE = 1.2  # in one frame
+_LONE_SCORE = 7.0
+_CROWDED_PERSISTENCE = 0.6
+
+
+class Survey(NamedTuple):
+    """Spots are drift-corrected, in the pixels of the frames that were given."""
+
+    spots: AnyArray  # on pieces of steady motion, or `fixed` in a window's average
+    lone: AnyArray  # clear, but on no piece
+    motion: Motion
+    crowded: bool  # no background shows between the movers
+    mean: FloatArray
+    steady: FloatArray  # the mean without movers
+    noise: float
+
+
+def survey(
+    frames: Screened, drift_px: FloatArray, size: Size, max_step_px: float | None, run: Map
+) -> Survey:
+    count, height, width = frames.shape
+    binning = max(min(round(size.width_px / _WIDTH_PX), min(height, width) // 16), 1)
+    small = Size(max(size.width_px / binning, _WIDTH_PX), max(size.length_px / binning, _WIDTH_PX))
+    longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS * binning**2 // (height * width), 20))
+    kept, lone = [np.zeros(0, SPOT)], [np.zeros(0, SPOT)]
+    motions, crowded, pieces = [], [], 0
+    images = np.zeros((3, height // binning, width // binning), np.float32)
+    for start, stop in even_spans(count, longest):
+        window = Window(
+            read_frames(frames, start, stop, binning, run), drift_px[start:stop] / binning
+        )
+        usual = average(window, run)
+        full = crowded_noise(window.frames[len(window.frames) // 2]) is not None
+        spots, noise, persistence = _movers(window, usual, small, frames.left_out[start:stop], run)
+        crowded.append(full and persistence > _CROWDED_PERSISTENCE)
+        motions.append(estimate_motion(spots, small, max_step_px and max_step_px / binning))
+        # Noise that lasts from frame to frame makes paths of its own.
+        evidence = find_pieces(spots, small, motions[-1]) * (1 - max(persistence, 0))
+        piece = spots["piece"] + 1
+        sound = (np.bincount(piece, evidence) > _PIECE_EVIDENCE) & (
+            np.bincount(piece) >= _PIECE_SPOTS
+        )
+        still = find_still(usual.steady, 1.1 * usual.noise / np.sqrt(usual.cover), small)
+        still = still[still["height"] > _STILL_SCORE * noise[pixel_of(still, noise.shape)]]
+        still["x"], still["y"] = still["x"] - window.origin[0], still["y"] - window.origin[1]
+        still["piece"], still["fixed"] = piece.max(initial=0) + np.arange(len(still)), True
+        still["frame"] = (stop - start) // 2
+        found = np.concatenate([spots[sound[piece] & (piece > 0)], still])
+        alone = spots[(piece == 0) & (spots["score"] > _LONE_SCORE)]
+        found["piece"] += pieces
+        pieces = max(pieces, found["piece"].max(initial=0) + 1)
+        for part, parts in ((found, kept), (alone, lone)):
+            part["frame"] += start
+            parts.append(rescaled(part, binning))
+        images += window.first_view(
+            [usual.mean, usual.steady, np.ones_like(usual.mean)], usual.cover
+        )
+    mean, steady = (
+        _unbinned(image / images[2].clip(1e-6), binning, (height, width)) for image in images[:2]
+    )
+    motion = Motion(
+        max(m.max_step_px for m in motions) * binning,
+        float(np.median([m.wander_px for m in motions])) * binning,
+    )
+    pixel_noise = float(np.median(usual.noise[::4, ::4])) * binning
+    return Survey(
+        np.concatenate(kept),
+        np.concatenate(lone),
+        motion,
+        2 * sum(crowded) > len(crowded),
+        mean,
+        steady,
+        pixel_noise,
+    )
+
+
+def _movers(
+    window: Window, usual: Average, size: Size, left_out: BoolArray, run: Map
+) -> tuple[AnyArray, FloatArray, float]:
+    """Return the foreground's peaks by frame and y, its noise, and how much of that lasts a frame.
+
+    The window's frames become the foreground.
+    """
+    responses, restless = np.empty_like(window.frames), np.zeros(window.canvas_shape, np.float32)
+
+    def filter_frame(t: int) -> None:
+        background = shifted(
+            usual.steady[window.place(t)], *(window.drift_px[t] - np.rint(window.drift_px[t]))
+        )
+        frame = window.frames[t]
+        frame -= np.float32(usual.contrast[t]) * background
+        frame -= np.median(frame[::7, ::7])
+        responses[t] = band_pass(frame, size.filter_px)
+
+    list(run(filter_frame, range(len(responses))))
+    for t, response in enumerate(responses):
+        restless[window.place(t)] += np.abs(response)
+    restless /= usual.cover
+    noise = _noise_map(restless, usual.noise, 0.004 * float(responses[::7].max()) + 1e-30)
+    gain = border_gain(responses.shape[1:], size.filter_px)
+    some = np.unique(
+        np.linspace(0, len(responses) - 2, 2 + 2_000_000 // responses[0].size).astype(int)
+    )
+    scores = [
+        [responses[t + lag] / (noise[window.place(t + lag)] * gain) for t in some] for lag in (0, 1)
+    ]
+    anchors, persistence = _null(np.array(scores[0]), np.array(scores[1]), size)
+    slope = np.diff(_ANCHORS**2)[0] / max(np.diff(anchors)[0], 0.3)
+    threshold = anchors[0] + ((LEAST_SCORE + 0.4) ** 2 - _ANCHORS[0] ** 2) / slope
+
+    def find(t: int) -> AnyArray:
+        spots = find_spots(
+            window.frames[t], responses[t], noise[window.place(t)] * gain, size, threshold
+        )
+        # An exponential tail, which is the heaviest that light makes, turned into a Gaussian one.
+        spots["score"] = np.sqrt(_ANCHORS[0] ** 2 + slope * (spots["score"] - anchors[0]))
+        spots["x"] -= window.drift_px[t, 0]
+        spots["y"] -= window.drift_px[t, 1]
+        spots["frame"] = t
+        return spots[np.argsort(spots["y"], kind="stable")]
+
+    return (
+        np.concatenate([np.zeros(0, SPOT), *run(find, np.flatnonzero(~left_out))]),
+        noise,
+        persistence,
+    )
+
+
+def _noise_map(restless: FloatArray, pixel_noise: FloatArray, floor: float) -> FloatArray:
+    """Map the response's spread: that beside the traffic, or more where the light is brighter."""
+    step = stride_for(restless)
+    level = np.full_like(restless, np.median(restless[::step, ::step]))
+    for _ in range(2):
+        level = blur(np.minimum(restless, 1.5 * level), 10)
+    photons = pixel_noise * np.float32(np.median((level / pixel_noise)[::step, ::step]))
+    return np.maximum(1.25 * np.maximum(level, np.minimum(photons, restless)), np.float32(floor))
+
+
+def _null(scores: FloatArray, later: FloatArray, size: Size) -> tuple[FloatArray, float]:
+    """Measure the noise where the field is quiet, in (frames, y, x) scores and those a frame later.
+
+    Return the scores that it passes as often as Gaussian noise passes the anchors, and its
+    correlation from one frame to the next.
+    """
+    cell = min(_CELL_PX, *scores.shape[1:])
+    energy = sum_blocks(np.abs(later).sum(axis=0), cell)
+    quiet = np.zeros(scores.shape[1:], bool)
+    cells = np.kron(energy <= np.quantile(energy, _QUIET), np.ones((cell, cell), bool))
+    quiet[: cells.shape[0], : cells.shape[1]] = cells
+    peaks = find_peaks(np.concatenate(scores * quiet), threshold=1.0).score
+    area = quiet.sum() * len(scores) * _PEAKS_PER_SIGMA2 / size.filter_px**2
+    ranks = (area * _ANCHORS * np.exp(-(_ANCHORS**2) / 2)).astype(int).clip([12, 3])
+    anchors = np.maximum(np.append(peaks, 0)[ranks.clip(0, len(peaks))], 0.9 * _ANCHORS)
+    now, then = scores[:, quiet].ravel().clip(-3, 3), later[:, quiet].ravel().clip(-3, 3)
+    return anchors, float(now @ then / (now @ now + 0.1 * len(now)))
+
+
+def _unbinned(image: FloatArray, binning: int, shape: tuple[int, int]) -> FloatArray:
+    from PIL import Image
+
+    height, width = (side * binning for side in image.shape)
+    whole = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
+    return np.pad(whole, ((0, shape[0] - height), (0, shape[1] - width)), mode="edge")
