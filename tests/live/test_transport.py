@@ -433,3 +433,9 @@ def test_a_point_gives_no_direction_to_an_axon_that_only_passes_by():
     result = faintly.transport(track((20, 4)), axons=axons, soma=(250, 300))
     assert result.axons.directed.tolist() == [0, 1, 1]
     assert result.lines[2].points[0].tolist() == pytest.approx([200, 240], abs=1)
+
+
+@pytest.mark.parametrize(("soma", "direction"), [((0, 0), "anterograde"), ((400, 0), "retrograde")])
+def test_a_point_gives_a_direction_where_no_axon_is_found(soma, direction):
+    result = faintly.transport(track((5, 3)), soma=soma)
+    assert (result.lines, result.tracks.direction[0]) == ([], direction)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from faintly.live.axons.finding import REACH
 from faintly.live.axons.lines import NO_AXON, evenly, orient, place_tracks, visible_length_px
-from faintly.live.transport.branches import Entry, Route, branch_out, routes
+from faintly.live.transport.branches import Entry, Route, branch_out, routes, with_strays_outward
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.transport import Axon, Definitions, Recording, soma_point
 
@@ -128,6 +128,8 @@ def place_on_axons(
     track, trusted = labels_of(bounds), trusted_tracks(tracks, bounds)
     lines = [route.line for route in ways]
     places = place_tracks(points, bounds, lines, trusted, reach_px=reach_px, soma=side)
+    if point:
+        places = with_strays_outward(places, points, bounds, point)
     positions = Positions(
         track,
         tracks["frame"].to_numpy(np.int64),

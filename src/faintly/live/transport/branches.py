@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from faintly.live.axons.lines import NO_AXON, tangents
+from faintly.live.axons.lines import NO_AXON, Places, tangents
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.transport import Axon
 
@@ -96,6 +96,21 @@ def routes(axons: list[Axon], entries: list[Entry]) -> list[Route]:
         for tip in (len(axon.points) - 1, 0)
         if tip != entries[k].at
     ]
+
+
+def with_strays_outward(
+    places: Places, points: FloatArray, bounds: IntArray, point: tuple[float, float]
+) -> Places:
+    """Make each measured track that is on no axon run away from the cell body, as a line would."""
+    directed, distance_px = places.directed.copy(), places.distance_px.copy()
+    for track in np.flatnonzero((places.axon == NO_AXON) & ~np.isnan(distance_px[bounds[:-1]])):
+        rows = slice(bounds[track], bounds[track + 1])
+        along_px = distance_px[rows]
+        ends = points[rows][[along_px.argmin(), along_px.argmax()]]
+        if entry := _from_point(Axon("", ends), point, near_px=0):
+            directed[track] = True
+            distance_px[rows] = along_px.max() - along_px if entry.at else along_px
+    return places._replace(directed=directed, distance_px=distance_px)
 
 
 def _route(axons: list[Axon], entries: list[Entry], k: int, tip: int) -> Route:

@@ -106,7 +106,9 @@ def _position_columns(paths: Paths, segments: Segments) -> Columns:
     placed, at = paths.placed, paths.placed.positions
     fitted_px, motile = np.full(len(at.frame), np.nan), np.zeros(len(at.frame), int)
     fitted_px[paths.rows], motile[paths.rows] = paths.fitted_along_px, segments.motile[paths.path]
-    outward_px = np.where(at.directed & placed.from_soma, at.outward_px, np.nan)
+    outward_px = np.where(
+        at.directed & (at.axon != NO_AXON) & placed.from_soma, at.outward_px, np.nan
+    )
     return {
         "axon": placed.axon_names(at.axon),
         "distance_px": at.along_px,
