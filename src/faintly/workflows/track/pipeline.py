@@ -63,9 +63,12 @@ def analyse(
         raise InputError(f"The channels' shapes differ: {stacks[0].shape} and {stacks[1].shape}.")
     guide = list(movies)[steadiest(stacks)]
     found = {guide: analyse_movie(movies[guide], settings, link=link, workers=workers)}
+    drift_px = found[guide].frames[["drift_x_px", "drift_y_px"]].to_numpy(float)
     channels, next_label = {}, 0
     for name, movie in movies.items():
-        own = found.get(name) or analyse_movie(movie, settings, link=link, workers=workers)
+        own = found.get(name) or analyse_movie(
+            movie, settings, link=link, workers=workers, drift_px=drift_px
+        )
         labels = own.tracks["track"] + next_label
         channels[name] = replace(own, tracks=own.tracks.assign(track=labels))
         next_label = np.max(labels.to_numpy(), initial=-1) + 1

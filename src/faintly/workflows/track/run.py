@@ -82,6 +82,8 @@ def movie_run(
 
         check_settings(settings, link=link)
         channel_names(reading.channel)
+        if reading.kymograph and settings.method != "auto":
+            raise UsageError("--method does not apply to kymographs.")
         found = movie_sources(inputs, separate=separate or reading.kymograph, note=progress.note)
         sources = [_MovieFile(source.name, source.paths) for source in found]
     check_any_present({source.name: source.paths[0] for source in sources})
