@@ -48,6 +48,7 @@ def movie_report(facts: MovieFacts) -> bytes:
     lines = "A thin line for each movie, and a thick one for their mean. " * several
     phases = pd.concat(tables["phases"]) if tables["phases"] else None
     frames = [own for table in tables["frames"] for own in by_channel(table).values()]
+    drift = bool(facts.settings["correct_drift"] and not facts.settings.get("kymograph"))
     return p.page(
         facts.command,
         facts.run,
@@ -67,7 +68,9 @@ def movie_report(facts: MovieFacts) -> bytes:
         ),
         _distributions(facts),
         p.section(
-            "Drift and bleaching", "A line for each movie.", movies_charts.steadiness(frames)
+            "Drift and bleaching" if drift else "Bleaching",
+            "A line for each movie.",
+            movies_charts.steadiness(frames, drift=drift),
         ),
         *(p.section(shown.why, shown.name, evidence(shown)) for shown in facts.shown[1:]),
         p.section("Movies", "movies.csv has every measure.", p.card(_movie_table(facts))),

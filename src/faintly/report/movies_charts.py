@@ -108,18 +108,15 @@ def _courses(
     return p.columns(cards, 3)
 
 
-def steadiness(frames: Sequence[pd.DataFrame]) -> Markup:
-    panels = {
-        "Drift in x (px)": ("drift_x_px", (-1, 1)),
-        "Drift in y (px)": ("drift_y_px", (-1, 1)),
-        "Signal, relative to the first frame": ("bleaching", (0, 1)),
-    }
+def steadiness(frames: Sequence[pd.DataFrame], *, drift: bool) -> Markup:
+    panels = {f"Drift in {a} (px)": (f"drift_{a}_px", (-1, 1)) for a in "xy" if drift}
+    panels["Signal, relative to the first frame"] = ("bleaching", (0, 1))
     frames, cards = [table for table in frames[:_MOST_LINES] if len(table) > 1], []
     for title, (column, span) in panels.items() if frames else ():
         lines = [(table["frame"].to_numpy(), table[column].to_numpy()) for table in frames]
         chart = _traces({"accent": lines}, "Frame", span, max(map(len, frames)) - 1, {})
         cards.append(p.card(p.titled(title, chart)))
-    return p.columns(cards)
+    return p.columns(cards, 3)
 
 
 def _traces(
@@ -153,13 +150,17 @@ def _traces(
 
 
 def _mean(lines: list[Line]) -> Line:
-    x = max((x for x, _ in lines), key=np.max)
+    """Average for as long as half of the lines last."""
+    x = sorted((x for x, _ in lines), key=np.max)[len(lines) // 2]
     resampled = pd.DataFrame([np.interp(x, *line, right=np.nan) for line in lines])
     return x, resampled.mean().to_numpy()
 
 
 def _trace(axes: charts.Axes, line: Line, colour: str, style: str) -> str:
+    """Draw a line, broken where it has no value."""
     x, y = (values[:: math.ceil(len(values) / _MOST_STEPS)] for values in line)
-    places = zip(axes.x(x).tolist(), axes.y(y).tolist(), strict=True)
-    path = "L".join(f"{across:.1f} {down:.1f}" for across, down in places if math.isfinite(down))
-    return f'<path class="trace {colour}" style="{style}" d="M{path}"/>' if path else ""
+    known = np.isfinite(y)
+    moves = np.where(np.append(False, known[:-1]), "L", "M")[known]
+    places = zip(moves, axes.x(x[known]).tolist(), axes.y(y[known]).tolist(), strict=True)
+    path = "".join(f"{move}{across:.1f} {down:.1f}h0" for move, across, down in places)
+    return f'<path class="trace {colour}" stroke-linecap="round" style="{style}" d="{path}"/>'
