@@ -230,6 +230,9 @@ def test_a_factor_is_never_pooled_in_silence(rescue):
         faintly.compare(tracks, sheet, **KNOWN)
     pooled = faintly.compare(tracks, sheet, by="genotype", **KNOWN)
     assert "differ in treatment are pooled" in pooled.notes[0]
+    partial = faintly.compare(tracks, sheet[3:], by=["genotype", "treatment"], **KNOWN)
+    assert partial.notes[-1].startswith("No movie is wt / no")
+    assert (partial.effects.p.isna().all(), len(row(partial))) == (True, 2)
     named = sheet.assign(condition=sheet.genotype + sheet.treatment)
     assert len(faintly.compare(tracks, named, **KNOWN).conditions) == 4
 

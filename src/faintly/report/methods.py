@@ -31,12 +31,16 @@ _TESTS = {
 
 
 class Provenance(NamedTuple):
-    """How a run's tracks came about. `corrected` counts movies."""
+    """How a run's tracks came about. `corrected` counts movies.
+
+    `by_network` is False where the first release tracked them, whose method auto had no network.
+    """
 
     settings: Mapping[str, Any]
     imported: bool
     drawn: bool
     corrected: int
+    by_network: bool = True
 
 
 def each_test(result: Comparison, tests: pd.DataFrame) -> Iterator[tuple[Measure, Any]]:
@@ -76,7 +80,7 @@ def _effect(test: Any) -> str:
     if np.isnan(test.p):
         return _untested(test)
     statistic = f"F({test.df_effect:.3g}, {test.df_error:.3g}) = {number(test.f)}"
-    return f"{statistic}, adjusted {p_text(test.p_adjusted)}"
+    return f"{statistic}, {p_text(test.p)}, adjusted {p_text(test.p_adjusted)}"
 
 
 def _pair(test: Any) -> str:
@@ -116,18 +120,29 @@ def _tracking(result: Comparison, provenance: Provenance) -> str:
         text += "Tracks were made with another program and imported. "
     else:
         fixed = [f"{words} {settings[key]}" for key, words in _OVERRIDES.items() if settings[key]]
-        drift = f"{'with' if settings['correct_drift'] else 'without'} correction for stage drift, "
-        text += (
-            f"Objects were detected {_DETECTORS[settings['method']]} "
-            f"(method {settings['method']}), {drift * (kind == 'Movies')}and linked into tracks; "
-            + (f"{_listed(fixed)} were set, and other " if fixed else "")
-            + "settings were estimated from each movie. "
+        text += _finding(settings, provenance.by_network) + (
+            f"; {_listed(fixed)} were set. " if fixed else ". "
         )
     if provenance.corrected:
         text += f"Tracks or axons were corrected by eye in {provenance.corrected} of the movies. "
     if provenance.drawn:
         return text + "Axons were drawn as lines, and only the objects along them were measured."
     return (text + "The axons' centre lines were found automatically." * (kind == "Movies")).strip()
+
+
+def _finding(settings: Mapping[str, Any], by_network: bool) -> str:
+    method, cues = settings["method"], ["motion", "brightness", "length"]
+    drift = f", {'after' if settings['correct_drift'] else 'without'} correction for stage drift,"
+    if method != "auto" or not by_network:
+        drift = "" if settings.get("kymograph") else drift
+        return f"Objects were detected {_DETECTORS[method]}{drift} and linked into tracks"
+    where = ""
+    if not settings.get("kymograph"):
+        where, cues = f" in kymographs along each axon{drift}", [*cues, "place across the axon"]
+    return (
+        f"Objects were found{where} by a neural network trained on simulations alone, "
+        f"and linked into tracks by their {_listed(cues)}"
+    )
 
 
 def _definitions(result: Comparison) -> str:

@@ -9,8 +9,10 @@ from faintly.errors import InputError, UsageError
 from faintly.io.tables.samples import FACTORS, factors_of
 from faintly.model.comparison import Design
 from faintly.model.phases import Phase
+from faintly.model.words import first_of
 
 _MOST_FACTORS = 3
+_OWN_COLUMNS = ("channel", "combination", "measure", "frames", "movies", "room", "x")
 
 
 def choose_factors(
@@ -24,6 +26,8 @@ def choose_factors(
     factors = factors_of(sheet, by)
     if len(factors) + (len(phases) > 1) > _MOST_FACTORS:
         raise UsageError(f"`by` takes at most {_MOST_FACTORS} factors, the phases included.")
+    if taken := [name for name in factors if name in _OWN_COLUMNS]:
+        raise InputError(f"The results have a column {taken[0]} already. Rename the sheet's.")
     return factors
 
 
@@ -38,10 +42,7 @@ def plan(
     if rows.empty:
         raise InputError(" ".join(["No row of the sample sheet has a tracked movie.", *notes]))
     for column in rows.columns.intersection(FACTORS).difference(factors):
-        if (
-            rows.groupby([rows[name] for name in factors] or (lambda _: 0))[column].nunique().max()
-            > 1
-        ):
+        if _combinations(rows, [*factors, column]) > _combinations(rows, factors):
             notes.append(f"Movies that differ in {column} are pooled, as `by` does not name it.")
     unit = _unit(rows, notes)
     labels = rows.reset_index()[["movie", *factors]]
@@ -62,14 +63,21 @@ def plan(
         name: sorted(own, key=lambda level: level not in controls) for name, own in levels.items()
     }
 
-    present = set(labels[factors].itertuples(index=False, name=None))
-    conditions = {" / ".join(cell): cell for cell in product(*levels.values()) if cell in present}
+    named = labels[factors].agg(" / ".join, axis=1)
+    possible = {" / ".join(cell): cell for cell in product(*levels.values())}
+    conditions = {name: cell for name, cell in possible.items() if name in set(named)}
+    if absent := [name for name in possible if name not in conditions]:
+        notes.append(f"No movie is {first_of(absent)}, so pairs are tested, but not the factors.")
     repeated = [name for name in factors if (_levels_per_animal(labels, name) > 1).mean() >= 0.5]
     design = Design(levels, conditions, _pairs(conditions, levels, controls), repeated, unit)
-    labels[design.key] = labels[factors].agg(" / ".join, axis=1)
+    labels[design.key] = named
     # With one factor, its name is condition.
     shown = factors * (len(factors) > 1) + ["phase"] * bool(phases)
     return design, labels[list(dict.fromkeys(["movie", design.key, *shown, "animal"]))]
+
+
+def _combinations(rows: pd.DataFrame, columns: list[str]) -> int:
+    return len(rows[columns].drop_duplicates()) if columns else 1
 
 
 def _unit(rows: pd.DataFrame, notes: list[str]) -> str:

@@ -119,8 +119,15 @@ def compare(
     measures = choose_measures(study, primary, notes)
     by_movie = study.table(movie_table)
     animals = by_animal(by_movie, list(study.labels), measures)
+    pairs, effects = planned_tests(animals, measures, design)
+    if (taken := effects["n"].max()) < (count := animals["animal"].nunique()):
+        notes.append(
+            f"The ANOVA takes {taken} of {count} {design.unit}s: "
+            "the rest lack a repeated level, or are in two groups that should be separate."
+        )
     return Comparison(
-        *planned_tests(animals, measures, design),
+        pairs,
+        effects,
         against_chance(animals, measures, design),
         _sensitivity(study, measures, design) if sensitivity and design.pairs else pd.DataFrame(),
         group_means(animals, measures, design),

@@ -17,7 +17,7 @@ from faintly.report.methods import Provenance, findings, methods_text
 from faintly.report.page import REPORT
 from faintly.report.style import fonts_for
 from faintly.store.corrections import read_log
-from faintly.store.movie_run import has_pixels, load_measuring
+from faintly.store.movie_run import has_pixels, load_measuring, summary_of
 from faintly.store.run import STORE, Run
 from faintly.workflows.compare.pipeline import compare
 from faintly.workflows.resumable import Progress
@@ -79,9 +79,11 @@ def _files(run: Run, result: Comparison) -> dict[str, bytes]:
 
 def _provenance(run: Run, result: Comparison) -> Provenance:
     movies = set(result.movies["movie"])
+    summaries = [summary_of(run.journal[name]) for name in movies]
     return Provenance(
         run.settings,
         imported=not any(has_pixels(run.journal[name]) for name in movies),
         drawn=bool(load_measuring(run).drawn),
         corrected=len(read_log(run).by_input().keys() & movies),
+        by_network=not any("binning" in summary.channels[0].estimates for summary in summaries),
     )
