@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import fft, ndimage
+from scipy.special import expit
 
 from faintly.cryo.classes.expectation import Rotations
 from faintly.cryo.classes.filtering import (
@@ -18,7 +19,7 @@ from faintly.cryo.classes.filtering import (
     whitened,
 )
 from faintly.cryo.classes.learning import FOLDS, References
-from faintly.cryo.classes.matching import AT_ONCE, COARSE, FINE, WIDE, Matcher, Place
+from faintly.cryo.classes.matching import COARSE, FINE, WIDE, Fit, Matcher, in_blocks
 from faintly.cryo.maps.fsc import crossing_shell
 from faintly.cryo.windows import radii
 from faintly.model.arrays import FloatArray, IntArray
@@ -53,26 +54,21 @@ def align(
     for index in range(FOLDS):
         classes, shares = references.classes[index], references.shares[index]
         matchers = [Matcher(search, classes, shares) for search in (WIDE, COARSE, FINE)]
-        members = np.flatnonzero(fold == index)
-        for start in range(0, len(members), AT_ONCE):
-            rows = members[start : start + AT_ONCE]
-            spectra = spectra_of(particles, rows)
+        for rows in in_blocks(np.flatnonzero(fold == index)):
+            spectra, fit = spectra_of(particles, rows), Fit.unknown(len(rows))
             windows, scale = whitened(spectra, found)
-            place = Place.unknown(len(rows))
             for matcher in matchers:
-                match = matcher.match(windows, place)
-                place = match.place
-            present, best = match.presence > 0.5, match.posterior.by_class.argmax(axis=1)
-            psi_rad, centres = _poses(windows, place.centre_px, references.own_half[index][best])
-            psi_rad, centres = psi_rad * present, centres * present[:, None]
-            chosen = np.where(present, best, len(shares))
-            origin_px = -centres[:, ::-1] * particles.box_px / found.box_px
-            _add(sums, index % 2, chosen, spectra, scale, psi_rad, origin_px / particles.box_px)
-            result.member_of[rows], result.psi_deg[rows] = chosen, np.degrees(psi_rad)
-            result.origin_px[rows] = particles.shifts_px[rows] + origin_px
-            result.probability[rows] = np.where(
-                present, match.presence * match.posterior.by_class.max(axis=1), 1 - match.presence
-            )
+                fit, posterior, _ = matcher.match(windows, fit)
+            best, odds = fit.member_of, fit.log_odds - references.least_log_odds
+            psi_rad, centre_px = _poses(windows, fit.centre_px, references.own_half[index][best])
+            noise = odds <= 0
+            best[noise], psi_rad[noise], centre_px[noise] = len(shares), 0, 0
+            origin_boxes = -centre_px[:, ::-1] / found.box_px
+            _add(sums, index % 2, best, spectra, scale, psi_rad, origin_boxes)
+            result.member_of[rows], result.psi_deg[rows] = best, np.degrees(psi_rad)
+            result.origin_px[rows] = particles.shifts_px[rows] + origin_boxes * particles.box_px
+            among_classes = np.where(noise, 1, posterior.by_class.max(axis=1))
+            result.probability[rows] = expit(np.abs(odds)) * among_classes
     return result, HalfSums(sums.images.astype(np.float32), sums.transfer_power)
 
 

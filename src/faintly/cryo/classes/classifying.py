@@ -9,7 +9,7 @@ import numpy as np
 from faintly.cryo.classes.averaging import HalfSums, averages_of
 from faintly.cryo.classes.filtering import Survey, Windows, spectra_of, survey, whitened
 from faintly.cryo.classes.learning import FOLDS, References, learn_classes
-from faintly.cryo.classes.matching import AT_ONCE
+from faintly.cryo.classes.matching import in_blocks
 from faintly.cryo.classes.verdicts import reasons
 from faintly.model.arrays import BoolArray, IntArray
 from faintly.model.classes import Alignment, Classes
@@ -68,7 +68,7 @@ def learn(
     rows = np.sort(drawn)
     with ThreadPoolExecutor(threads) as pool:
         each = pool.map if threads > 1 else map
-        blocks = np.split(rows, range(AT_ONCE, len(rows), AT_ONCE))
+        blocks = in_blocks(rows)
         windows = Windows.joined(
             each(lambda b: whitened(spectra_of(particles, b), found)[0], blocks)
         )

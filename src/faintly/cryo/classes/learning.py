@@ -12,16 +12,21 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
+from scipy.special import expit, logit
 
 from faintly.cryo.classes.filtering import BASIS, DIAMETER_PX, Windows
-from faintly.cryo.classes.matching import AT_ONCE, COARSE, FINE, WIDE, Matcher, Place, Search
+from faintly.cryo.classes.matching import COARSE, FINE, WIDE, Fit, Matcher, Search, in_blocks
 from faintly.cryo.classes.views import outlines_of
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
 FOLDS = 8
+_FIRST_AVERAGED = 512
 _FIRST_NUDGE = 0.3  # how much of one window a new class starts with
 _FEWEST_MEMBERS = 4  # a class with fewer is started again
 _LEAST_NOISE = 0.02  # the share that is always left for it
+# Picks that are not particles are seldom plain noise. So in the end a window is judged as if noise
+# were this common at least, and must have a share of what a typical one has beyond plain log odds.
+_USUAL_NOISE, _POOREST_FIT, _PLAIN_LOG_ODDS = 0.2, 0.25, 14.0
 # Each round's search, and whether starved classes start again after it.
 _ROUNDS = (
     *((search, True) for search in (WIDE, COARSE, COARSE, COARSE) * 3),
@@ -35,12 +40,14 @@ ROUNDS = len(_ROUNDS) + _HALF_ROUNDS
 class References:
     """For each fold, (folds, k, n) classes to choose among and their (folds, k) shares.
 
-    `own_half` are the same classes as only that fold's half of the particles shows them.
+    `own_half` are the same classes as only that fold's half of the particles shows them. A window
+    with under `least_log_odds` of holding a particle goes with the noise.
     """
 
     classes: FloatArray
     shares: FloatArray
     own_half: FloatArray
+    least_log_odds: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +73,7 @@ class _Sums:
         return means, counts / max(self.sizes[folds].sum(), counts.sum() / (1 - _LEAST_NOISE))
 
 
-def others(fold: int, *, in_half: bool = False) -> BoolArray:
+def _others(fold: int, *, in_half: bool = False) -> BoolArray:
     """Mark the other folds. The even folds are one half, and the odd folds the other."""
     apart = np.arange(FOLDS) - fold
     return (apart != 0) & ((apart % 2 == 0) | (not in_half))
@@ -82,52 +89,70 @@ def learn_classes(
 ) -> References:
     """Learn `count` classes. `each` maps a function over blocks, and `advance` follows a round."""
     rng = np.random.default_rng(0)
-    place = Place.unknown(len(fold))
-    sums = _first_sums(windows, fold, count, rng)
-
-    def one_round(search: Search, *, in_half: bool = False) -> None:
-        for index in range(FOLDS):
-            rows = np.flatnonzero(fold == index)
-            blocks = [rows[start : start + AT_ONCE] for start in range(0, len(rows), AT_ONCE)]
-            classes, shares = sums.classes(others(index, in_half=in_half))
-            matcher = Matcher(search, classes, shares)
-            parts = each(partial(_summed, matcher, windows, place), blocks)
-            for total in sums.by_class:
-                total[index] = 0
-            for block, (aligned, power, counts, found) in zip(blocks, parts, strict=True):
-                sums.windows[index][:, search.terms] += aligned
-                sums.transfer_power[index] += power
-                sums.counts[index] += counts
-                place.centre_px[block], place.log_spread[block] = found
-        advance()
-
+    sums, fits = _first_sums(windows, fold, count, rng), Fit.unknown(len(fold))
+    one_round = partial(_one_round, windows, fold, sums, fits, each)
     for search, restart in _ROUNDS:
         if search is WIDE:
             _recentre(sums)
-        one_round(search)
+        one_round(search, in_half=False)
         if restart:
             _restart_starved(sums, rng)
-    classes, shares = zip(*(sums.classes(others(index)) for index in range(FOLDS)), strict=True)
+        advance()
+    classes, shares = zip(*(sums.classes(_others(index)) for index in range(FOLDS)), strict=True)
+    least_log_odds = _least_log_odds(fits.log_odds, float(np.mean(shares, axis=0).sum()))
     for _ in range(_HALF_ROUNDS):
         one_round(FINE, in_half=True)
-    own_half = [sums.classes(others(index, in_half=True))[0] for index in range(FOLDS)]
-    return References(np.array(classes), np.array(shares), np.array(own_half))
+        advance()
+    own_half = [sums.classes(_others(index, in_half=True))[0] for index in range(FOLDS)]
+    return References(np.array(classes), np.array(shares), np.array(own_half), least_log_odds)
+
+
+def _least_log_odds(log_odds: FloatArray, share: float) -> float:
+    """Return the log odds that a window needs, given the `share` that the classes took."""
+    typical = np.median(np.append(log_odds[log_odds > 0], 0))
+    inflated = logit(share) - logit(1 - _USUAL_NOISE)
+    return float(max(inflated, 0) + _POOREST_FIT * max(typical - _PLAIN_LOG_ODDS, 0))
+
+
+def _one_round(
+    windows: Windows,
+    fold: IntArray,
+    sums: _Sums,
+    fits: Fit,
+    each: Callable[..., Iterable[Any]],
+    search: Search,
+    *,
+    in_half: bool,
+) -> None:
+    """Renew each fold's sums in turn, and its windows' fits."""
+    for index in range(FOLDS):
+        matcher = Matcher(search, *sums.classes(_others(index, in_half=in_half)), settled=in_half)
+        for total in sums.by_class:
+            total[index] = 0
+        blocks = in_blocks(np.flatnonzero(fold == index))
+        parts = each(partial(_summed, matcher, windows, fits), blocks)
+        for rows, (aligned, power, counts, fit) in zip(blocks, parts, strict=True):
+            sums.windows[index][:, search.terms] += aligned
+            sums.transfer_power[index] += power
+            sums.counts[index] += counts
+            for all_values, values in zip(fits, fit, strict=True):
+                all_values[rows] = values
 
 
 def _summed(
-    matcher: Matcher, windows: Windows, place: Place, rows: IntArray
-) -> tuple[FloatArray, FloatArray, FloatArray, Place]:
+    matcher: Matcher, windows: Windows, fits: Fit, rows: IntArray
+) -> tuple[FloatArray, FloatArray, FloatArray, Fit]:
     some = windows[rows]
-    match = matcher.match(some, Place(place.centre_px[rows], place.log_spread[rows]))
-    rotations = matcher.search.rotations
-    aligned = match.posterior.aligned_sums(match.coefficients, match.presence, rotations)
-    belief = match.posterior.by_class * match.presence[:, None].astype(np.float32)
-    return aligned, belief.T @ some.transfer_power, belief.sum(axis=0), match.place
+    fit, posterior, coefficients = matcher.match(some, Fit._make(values[rows] for values in fits))
+    presence = expit(fit.log_odds).astype(np.float32)
+    aligned = posterior.aligned_sums(coefficients, presence, matcher.search.rotations)
+    belief = posterior.by_class * presence[:, None]
+    return aligned, belief.T @ some.transfer_power, belief.sum(axis=0), fit
 
 
 def _first_sums(windows: Windows, fold: IntArray, count: int, rng: np.random.Generator) -> _Sums:
     """Start every class from the round average, nudged towards one window."""
-    some = windows[rng.permutation(len(fold))[: max(count, 4 * AT_ONCE)]]
+    some = windows[rng.permutation(len(fold))[: max(count, _FIRST_AVERAGED)]]
     centred = BASIS.expand(some.pixels, DIAMETER_PX)
     average = centred.mean(axis=0) * (BASIS.orders == 0)
     classes = average + _FIRST_NUDGE * (centred[np.arange(count) % len(centred)] - average)

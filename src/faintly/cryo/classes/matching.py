@@ -5,14 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from faintly.cryo.classes.expectation import Posterior, Rotations, expectation
 from faintly.cryo.classes.filtering import BASIS, DIAMETER_PX, REACH_PX, Windows
 from faintly.cryo.classes.harmonics import Basis
 from faintly.model.arrays import FloatArray, IntArray
 
-AT_ONCE = 128  # windows whose likelihoods stay in the cache
+_AT_ONCE = 128
 _SHIFT_SPREAD_PX = 0.1 * DIAMETER_PX  # how far pickers miss a centre
 
 
@@ -70,56 +69,64 @@ class Search:
 
 _NEIGHBOURS = np.mgrid[-1:2, -1:2].reshape(2, -1).T
 _GRID = np.mgrid[-6:7, -6:7].reshape(2, -1).T
-WIDE = Search(5.0, 24, _GRID[(np.hypot(*_GRID.T) <= 6) & (_GRID.sum(axis=1) % 2 == 0)], 2, 0.85)
+WIDE = Search(6.0, 28, _GRID[(np.hypot(*_GRID.T) <= 6) & (_GRID.sum(axis=1) % 2 == 0)], 2, 0.85)
 COARSE = Search(7.0, 36, _NEIGHBOURS)
 FINE = Search(BASIS.cycles_per_diameter, 54, _NEIGHBOURS)
 
 
-class Place(NamedTuple):
-    """Where (n, 2) windows fit best, and the log of how much more likelihood lies all around.
+class Fit(NamedTuple):
+    """The class and (n, 2) place that fit windows best, and their log odds of a particle.
 
-    The second is what a search of the nearest shifts misses: little, unless a particle is faint.
+    `log_spread` is what a search of the nearest shifts misses of those: little, unless the particle
+    is faint.
     """
 
+    member_of: IntArray
     centre_px: IntArray
+    log_odds: FloatArray
     log_spread: FloatArray
 
     @classmethod
-    def unknown(cls, count: int) -> "Place":
-        return cls(np.zeros((count, 2), np.intp), np.zeros(count))
-
-
-@dataclass(frozen=True, eq=False)
-class Match:
-    """The `posterior` of windows, given that each holds a particle, and the chance of that."""
-
-    posterior: Posterior
-    coefficients: FloatArray
-    presence: FloatArray
-    place: Place
+    def unknown(cls, count: int) -> "Fit":
+        return cls(np.zeros(count, np.intp), np.zeros((count, 2), np.intp), *np.zeros((2, count)))
 
 
 class Matcher:
-    """(k, n) classes made ready for one search. What their `shares` leave of 1 is noise."""
+    """(k, n) classes made ready for one search. What their `shares` leave of 1 is noise.
 
-    def __init__(self, search: Search, classes: FloatArray, shares: FloatArray) -> None:
-        self.search = search
+    If they are `settled`, each window stays in its class, and only its pose is sought.
+    """
+
+    def __init__(
+        self, search: Search, classes: FloatArray, shares: FloatArray, *, settled: bool = False
+    ) -> None:
+        self.search, self._settled = search, settled
         classes = classes[:, search.terms] * np.float32(search.strength)
         self._turned, self._power = search.rotations.of(classes), classes.T**2
         self._log_odds = np.log(shares / (1 - shares.sum()) / search.angles)
 
-    def match(self, windows: Windows, place: Place) -> Match:
-        search = self.search
-        coefficients, places_px = search.expand(windows, place.centre_px * (search is not WIDE))
+    def match(self, windows: Windows, last: Fit) -> tuple[Fit, Posterior, FloatArray]:
+        """Return the new fit, the posterior if each holds a particle, and its coefficients."""
+        search, local = self.search, self.search is not WIDE
+        coefficients, places_px = search.expand(windows, last.centre_px * local)
         offsets = self._log_odds - windows.transfer_power[:, search.terms] @ self._power / 2
+        if self._settled:
+            offsets = np.where(np.arange(offsets.shape[1]) == last.member_of[:, None], 0, -np.inf)
         posterior = expectation(coefficients, self._turned, offsets, search.log_priors(places_px))
         best_px = places_px[np.arange(len(places_px)), posterior.best_shift]
-        if search is not WIDE:
-            presence = expit(posterior.log_ratio + place.log_spread)
-            return Match(posterior, coefficients, presence, Place(best_px, place.log_spread))
-        window = posterior.window
-        near = np.abs(places_px[window, posterior.shift] - best_px[window]).max(axis=1) <= 1
-        log_spread = -np.log(np.bincount(window, near * posterior.belief.sum(axis=1)))
-        return Match(
-            posterior, coefficients, expit(posterior.log_ratio), Place(best_px, log_spread)
-        )
+        best = posterior.by_class.argmax(axis=1)
+        if self._settled:
+            fit = last._replace(centre_px=best_px)
+        elif local:
+            fit = Fit(best, best_px, posterior.log_ratio + last.log_spread, last.log_spread)
+        else:
+            window = posterior.window
+            near = np.abs(places_px[window, posterior.shift] - best_px[window]).max(axis=1) <= 1
+            held = np.bincount(window, near * posterior.belief.sum(axis=1))
+            fit = Fit(best, best_px, posterior.log_ratio, -np.log(held))
+        return fit, posterior, coefficients
+
+
+def in_blocks(rows: IntArray) -> list[IntArray]:
+    """Split rows into blocks whose likelihoods stay in the cache."""
+    return [rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE)]

@@ -14,20 +14,23 @@ NOISE, ICE, EDGE, OFF_CENTRE, EMPTY = "noise", "ice", "edge", "off centre", "emp
 # Set between the particles and the junk of simulated stacks, and checked on real specimens.
 _LEAST_POWER = 4.0  # whitened; a window matches a weaker class by under two deviations
 _FAINTEST = 0.25  # of the typical class's power
-_BLURRIEST = 0.45  # of the typical class's resolution, in cycles
-_ROUND = 0.6  # the share of a blob's power that no rotation changes
-_SMOOTH = 0.8  # of the typical class's mean frequency
+_WEAK_AND_BLURRED = 0.5  # of both its power and its resolution, in cycles
+_ROUND = 0.45  # the share of a blob's power that no rotation changes
+_FILLED = 0.4  # of its peak, in a blob's middle
+_SMOOTH = 0.85  # of the typical class's mean frequency
 _GLARING = 1.5  # times the typical class's density
+_OTHER_MASS = 2.2  # times the typical class's mass, more or less
 _UNBROKEN = 0.25  # of its peak: a class's density on its way out, beyond the typical class's
 _FURTHEST_DIAMETERS = 0.25  # how far a class's members, or its density, may lie from the middle
 
 
 @dataclass(frozen=True, eq=False)
 class _Shape:
-    """Each average's `peak` and `mass`, how dense it stays on its way out, and its offset."""
+    """Each average's `peak`, `mass`, density in its `middle` and on its way out, and offset."""
 
     peak: FloatArray
     mass: FloatArray
+    middle: FloatArray
     unbroken: FloatArray
     offset_diameters: FloatArray
 
@@ -58,16 +61,18 @@ def reasons(
     frequency = squares @ BASIS.frequencies / power
     detail, density, mass = (v / typical(v) for v in (frequency, shape.peak, shape.mass))
     is_round = squares[:, BASIS.orders == 0].sum(axis=1) > _ROUND * power
-    # A view end on is dense too, but no heavier and no smoother than the others.
-    smooth_blob = is_round & (detail < _SMOOTH) & (density > _GLARING * detail)
+    # A view end on is dense too, but it weighs the same as the others, and is no smoother.
+    unlike = (density > _GLARING * detail) | (mass > _OTHER_MASS) | (mass < 1 / _OTHER_MASS)
+    smooth_blob = is_round & (shape.middle > _FILLED) & (detail < _SMOOTH) & unlike
     furthest = np.maximum(shape.offset_diameters, shift_px / diameter_px)
     faults = [
         (EMPTY, count == 0),
         (NOISE, ~real | (power < _FAINTEST * typical(power))),
+        (ICE, smooth_blob),
         (EDGE, shape.unbroken > max(typical(shape.unbroken), 0) + _UNBROKEN),
-        (ICE, smooth_blob | (np.minimum(density, mass) > _GLARING)),
+        (ICE, np.minimum(density, mass) > _GLARING),
         (OFF_CENTRE, furthest > _FURTHEST_DIAMETERS),
-        (NOISE, cycles < _BLURRIEST * typical(cycles)),
+        (NOISE, np.maximum(cycles / typical(cycles), power / typical(power)) < _WEAK_AND_BLURRED),
     ]
     return [next((why for why, has in faults if has[k]), "") for k in range(len(count))]
 
@@ -87,4 +92,5 @@ def _shape(averages: FloatArray, diameter_px: float) -> _Shape:
     unbroken = smooth[:, row, column].min(axis=2).max(axis=1) / peak
     dense = np.maximum(inside / peak[:, None, None] - 0.3, 0) + 1e-12
     offset_px = np.array([ndimage.center_of_mass(each) for each in dense]) - size // 2
-    return _Shape(peak, inside.sum(axis=(1, 2)), unbroken, np.hypot(*offset_px.T) / diameter_px)
+    mass, middle = inside.sum(axis=(1, 2)), smooth[:, size // 2, size // 2] / peak
+    return _Shape(peak, mass, middle, unbroken, np.hypot(*offset_px.T) / diameter_px)
