@@ -97,7 +97,8 @@ def compare(
     ...     for name, speed in speeds.items()
     ... )
     >>> sheet = pd.DataFrame({"movie": list(speeds), "condition": ["wild"] * 3 + ["mutant"] * 3})
-    >>> tests = compare(tracks, sheet, sensitivity=False).statistics.set_index("measure")
+    >>> result = faintly.compare(tracks, sheet, sensitivity=False)
+    >>> tests = result.statistics.set_index("measure")
     >>> print(round(tests.difference["speed_px_frame"], 1), tests.significant["speed_px_frame"])
     -2.0 True
     """
