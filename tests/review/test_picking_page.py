@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -239,7 +240,7 @@ def test_the_other_tools(browse, pick):
         tab.press("a")
         click(tab, ICE)
         tab.shows("#marks", "1 good, 1 bad")
-        picture = tab.locator("#image").screenshot
+        picture = partial(tab.locator("#image").screenshot, caret="initial")
         seen = [picture()]
         for change in (
             lambda: tab.fill("#low-pass", "0.15"),

@@ -16,7 +16,7 @@ export class InputList {
   constructor({ orders, open, mayLeave = () => true }) {
     // The tab keeps the place and the order, so that a reload comes back to them.
     Object.assign(this, { open, mayLeave, current: sessionStorage.current, order: sessionStorage.order, ranks: new Map() });
-    this.orders = { given: { label: "By name", value: () => 0 }, ...orders, corrected: CORRECTED };
+    this.orders = { given: { label: "In the run's order", value: () => 0 }, ...orders, corrected: CORRECTED };
     $("filter").oninput = () => this.arrange();
     $("order").onchange = () => {
       this.order = sessionStorage.order = $("order").value;
