@@ -20,6 +20,10 @@ expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=30_000)
 RUN = ("-o", "run", "-j", 1)
 MARGIN_PX = 10
+once = pytest.mark.parametrize("browse", ["chromium"], indirect=True)
+firefox_too = pytest.mark.parametrize(
+    "browse", ["chromium", "chromium-300ms", "firefox"], indirect=True
+)
 
 
 class Tunnel(socketserver.ThreadingTCPServer):

@@ -12,7 +12,7 @@ import planted
 import planted_movies
 import pytest
 import roifile
-from browsing import RUN, expect
+from browsing import RUN, expect, firefox_too, once
 from reviewing import HOSTILE
 
 from faintly.io.images.movies import write_imagej
@@ -20,7 +20,6 @@ from faintly.io.images.movies import write_imagej
 pytestmark = pytest.mark.slow
 FRAMES, SHAPE, SIZE = 70, (80, 200), (200, 80)
 UPPER, LOWER = 20, 60
-once = pytest.mark.parametrize("browse", ["chromium"], indirect=True)
 
 
 def two_axons():
@@ -172,6 +171,7 @@ def test_a_blind_review_is_sent_no_name_and_no_measure(browse, track, cli, by):
         assert not any(word in heard for word in (b"mutant", b"control-1", b'"speed_px_frame":'))
 
 
+@firefox_too
 def test_a_drawing_keeps_its_points_and_undo_takes_back_one(browse, track):
     track("--soma", "left")
     with browse() as tab:
@@ -228,6 +228,7 @@ def test_every_refusal_stays_in_sight(browse, track):
     assert len(Path("run/corrections/tracks.jsonl").read_bytes().splitlines()) == 3
 
 
+@firefox_too
 def test_joining_and_splitting_change_the_measures(browse, track):
     track("--soma", "left")
     with browse() as tab:

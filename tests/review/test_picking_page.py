@@ -3,14 +3,13 @@
 import json
 import re
 import shutil
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import planted
 import pytest
-from browsing import RUN, expect
+from browsing import RUN, expect, firefox_too, once
 from reviewing import HOSTILE
 
 import faintly
@@ -19,7 +18,6 @@ from faintly.store.run import locked
 pytestmark = pytest.mark.slow
 SIZE = planted.SHAPE[::-1]
 PARTICLE, ICE = (50, 40), (200, 130)
-once = pytest.mark.parametrize("browse", ["chromium"], indirect=True)
 
 
 @pytest.fixture
@@ -165,6 +163,7 @@ def test_an_open_page_follows_a_command_and_another_tab(browse, pick):
         tab.shows("#picks", "Dropped")
 
 
+@firefox_too
 def test_a_sorted_list_is_worked_through_from_its_top(browse, cli):
     for k in range(40):
         planted.write(f"mics/m{k}.mrc", k, planted.PLACES[: 1 if k == 33 else 3])
@@ -191,6 +190,7 @@ def test_a_sorted_list_is_worked_through_from_its_top(browse, cli):
         tab.holds("#rows [aria-selected=true]", f"{table['junk_fraction'].max():.1%}")
 
 
+@firefox_too
 def test_every_step_of_the_cutoff_counts_and_one_undo_takes_them_back(browse, pick):
     pick(2)
     with browse() as tab:
@@ -212,6 +212,7 @@ def test_every_step_of_the_cutoff_counts_and_one_undo_takes_them_back(browse, pi
         tab.holds("#cutoff-note", f"Your cutoff of {cutoff} was set on other scores")
 
 
+@firefox_too
 def test_names_and_controls_can_be_read_in_a_small_window(browse, cli):
     name = "FoilHole_{}_Data_2210{}_2210533_20240611_1432_fractions_patch_aligned_{}_DW.mrc"
     parts = [(7712001, 532, "a01"), (7712001, 532, "a02"), (7712002, 977, "a02")]
@@ -233,6 +234,7 @@ def test_names_and_controls_can_be_read_in_a_small_window(browse, cli):
         assert tab.cut_off() == []
 
 
+@firefox_too
 def test_the_other_tools(browse, pick):
     pick(2)
     with browse() as tab:
@@ -240,7 +242,7 @@ def test_the_other_tools(browse, pick):
         tab.press("a")
         click(tab, ICE)
         tab.shows("#marks", "1 good, 1 bad")
-        picture = partial(tab.locator("#image").screenshot, caret="initial")
+        picture = tab.locator("#image").screenshot
         seen = [picture()]
         for change in (
             lambda: tab.fill("#low-pass", "0.15"),

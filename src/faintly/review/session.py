@@ -73,8 +73,8 @@ class Session:
             changes["keys"] = changes["keys"] and sorted(changes["keys"])
         # This saves the page a request. Where it fails, the page makes that and shows the error.
         with suppress(FaintlyError, OSError):
-            asked = {"key": key, "blind": blind}
-            changes["input"] = self.view.resources["details"](asked) if key else None
+            details = self.view.resources.get("details")
+            changes["input"] = details and details({"key": key, "blind": blind})
         return changes
 
     def _status(self, *, blind: bool) -> Json:
@@ -129,12 +129,12 @@ def _unnamed(row: Json) -> Json:
 @contextmanager
 def open_session(folder: Path, *, blind: bool = False) -> Iterator[Session]:
     """Review a run. The outputs are up to date when the block ends."""
-    run = Run.open(folder, "pick", "detect", "track")
+    run = Run.open(folder, "pick", "detect", "track", "classify")
     if blind and run.record.command not in ("detect", "track"):
         raise UsageError(
             f"--blind hides movies' names, so it does not apply to a run of {run.record.command}."
         )
-    if not run.done:
+    if not run.done and run.record.command != "classify":
         raise UsageError(f"{folder} has no finished inputs to review.")
     taken = f"{folder} is under review already. Use that page, or stop it."
     with holding(folder / ".faintly-review.lock", taken):
@@ -157,6 +157,10 @@ def _view(reviewed: ReviewedRun) -> View:
         from faintly.review.picking import PickView
 
         return PickView(reviewed)
+    if reviewed.command == "classify":
+        from faintly.review.classes import ClassView
+
+        return ClassView(reviewed)
     from faintly.review.movies import MovieView
 
     return MovieView(reviewed)

@@ -11,7 +11,7 @@ const [POLL_MS, PATIENCE_MS] = [700, 20_000];
 const ACTION_NAMES = {
   mark: "mark", drop: "drop or restore", cutoff: "cutoff", rank: "re-ranking", accept: "grade",
   delete: "deletion", split: "split", join: "join", draw: "drawn track", axon: "change of an axon",
-  soma: "soma end", cell_body: "cell body",
+  soma: "soma end", cell_body: "cell body", choose_classes: "choice of classes",
 };
 
 export const state = { serial: 0, revision: 0, rows: new Map() };
@@ -119,7 +119,7 @@ async function turn(verb) {
   if (done.key && from === page.current?.()) page.visit?.(done.key);
 }
 
-const named = (action) => ACTION_NAMES[action] ?? "choice";
+const named = (action) => ACTION_NAMES[action];
 
 function showStatus() {
   const settled = state.stale ? "Corrections saved; files follow shortly" : "Files up to date";
