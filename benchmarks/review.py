@@ -16,6 +16,7 @@ from scale import linked, originals
 import faintly
 from faintly.review.gallery import PAGE
 from faintly.review.session import Session, open_session
+from faintly.store.pick_run import summary_of
 
 CLICKS = 20
 # Each task is a specimen, its diameter in pixels, and the view that is wanted, if only one is.
@@ -145,11 +146,8 @@ def labelled_windows(session: Session, order: str, border_px: float) -> list[dic
     )
     windows = []
     for window in (window for page in pages for window in page["windows"]):
-        (height, width), x, y = (
-            session.reviewed.entry(window["key"]).summary["shape"],
-            window["x"],
-            window["y"],
-        )
+        height, width = summary_of(session.reviewed.entry(window["key"])).shape
+        x, y = window["x"], window["y"]
         windows += [window] * (min(x, y, width - x, height - y) >= border_px)
     return windows
 

@@ -101,6 +101,10 @@ class Tab:
         shown = key_of(name) if name else re.compile(".")
         expect(self.page.locator("body")).to_have_attribute("data-shown", shown)
 
+    def wait_until(self, condition):
+        """Wait, and let Playwright handle the page's events meanwhile."""
+        planted.wait_for(lambda: self.page.wait_for_timeout(50) or condition(), 30)
+
     def reopen(self):
         self.settle()
         self.page.reload()

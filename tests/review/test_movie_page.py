@@ -207,7 +207,7 @@ def test_every_refusal_stays_in_sight(browse, track):
         # A tab that has not yet heard of another's corrections asks for the same again.
         other, held = tab.another(), []
         other.route("**/api/state?*", lambda route: held.append(route))
-        planted.wait_for(lambda: other.wait_for_timeout(50) or held)
+        other.wait_until(lambda: held)
         tab.bring_to_front()
         click_kymograph(tab, 180, 30)
         tab.press("Delete")

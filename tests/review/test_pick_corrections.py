@@ -168,6 +168,47 @@ def test_reranking_keeps_given_examples_and_forgets_removed_marks(cli):
             assert (ranking["good"], ranking["bad"]) == counts
 
 
+def test_no_mark_is_kept_or_learnt_from_that_the_page_does_not_show():
+    LOG.parent.mkdir()
+    hidden = {"action": "mark", "name": NAME, "x": 0, "y": 175, "verdict": "bad"}
+    LOG.write_text('{"format": "faintly corrections", "format_version": 1}\n' + json.dumps(hidden))
+    with review() as page:
+        assert "no candidate" in page.ask("mark", NAME, x=239, y=175, verdict="good").json["error"]
+        for verdict in ("added", "bad"):
+            page.act("mark", NAME, x=50, y=46, verdict=verdict)
+        page.act("mark", OTHER, x=50, y=40, verdict="good")
+        page.act("drop", OTHER, dropped=True)
+        assert "dropped" in page.ask("mark", OTHER, x=50, y=100, verdict="good").json["error"]
+        assert verdicts(page) == []
+        assert "Mark some" in page.ask("rank").json["error"]
+
+
+def test_a_large_run_gives_no_total_until_its_files_are_written(monkeypatch):
+    monkeypatch.setattr("faintly.review.pick_counts._MOST_COUNTED", 2)
+    with review() as page:
+        for action, said, counted in (
+            ("mark", {"name": NAME, "x": 50, "y": 40, "verdict": "bad"}, True),
+            ("cutoff", {"value": page.state["summary"]["scores"]["edges"][30]}, False),
+        ):
+            total = page.act(action, **said)["changes"]["summary"]["picks"]
+            saved = page.act("save")["changes"]["summary"]["picks"]
+            assert saved == pd.read_csv("run/picks.csv")["kept"].sum()
+            assert total == (saved if counted else None)
+
+
+def test_a_page_is_sent_only_the_rows_that_changed_and_no_cutoff_lands_on_other_scores():
+    with review() as page:
+        first = page.state
+        assert page.get(f"state?since={first['revision']}").json["changes"] is None
+        page.act("mark", NAME, x=50, y=40, verdict="bad")
+        changes = page.get(f"state?since={first['revision']}").json["changes"]
+        assert ([row["name"] for row in changes["rows"]], changes["keys"]) == ([NAME], None)
+        page.act("mark", NAME, x=50, y=100, verdict="good")
+        page.act("rank")
+        refused = page.ask("cutoff", value=1, scale=first["summary"]["scores"]["scale"])
+        assert "other scores" in refused.json["error"]
+
+
 def test_the_gallery_offers_the_most_uncertain_unmarked_window_first():
     with review() as page:
         cutoff = page.state["summary"]["scores"]["computed"]

@@ -190,6 +190,29 @@ def test_a_sorted_list_is_worked_through_from_its_top(browse, cli):
         tab.holds("#rows [aria-selected=true]", f"{table['junk_fraction'].max():.1%}")
 
 
+def test_the_list_sorts_by_a_measure_and_the_grade_can_be_overruled(browse, cli):
+    for k in range(4):
+        planted.write(f"mics/m{k}.mrc", k, planted.PLACES[: 1 if k == 0 else 3])
+    cli("pick", "mics", *planted.DOGLFC, *RUN)
+    before = pd.read_csv("run/micrographs.csv").set_index("micrograph")
+    first = before["pick_density"].idxmax()
+    with browse() as tab:
+        tab.select_option("#order", "Picks per square diameter")
+        tab.settle(first)
+        tab.holds("#rows [aria-selected=true]", f"{before['pick_density'].max():.2f}")
+        tab.press("o")
+        tab.shows("#grade", f"{'Rejected' if before['accepted'][first] else 'Accepted'} by you")
+        tab.save()
+        after = pd.read_csv("run/micrographs.csv").set_index("micrograph")
+        assert after.index[after["accepted"] != before["accepted"]].tolist() == [first]
+        assert after["picks"].equals(before["picks"])
+        listed = Path("run/accepted_micrographs.star").read_text()
+        assert (first in listed) == after["accepted"][first]
+        tab.press("o")
+        expect(tab.locator("#grade")).not_to_contain_text("by you")
+    assert pd.read_csv("run/micrographs.csv")["accepted"].tolist() == before["accepted"].tolist()
+
+
 @firefox_too
 def test_every_step_of_the_cutoff_counts_and_one_undo_takes_them_back(browse, pick):
     pick(2)

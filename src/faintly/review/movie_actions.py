@@ -59,7 +59,7 @@ def movie_action(movie: TrackedMovie, lines: list[Axon], asked: Fields) -> Actio
             said["channel"] = movie.channels[channel_asked(len(movie.channels), asked)]
     elif kind == "axon":
         points = None if axon and asked.get("points") is None else _axon_points(asked)
-        said = {"axon": axon and axon_anchors(axon), "points": points, "at": None}
+        said = {"axon": axon and axon_anchors(axon), "points": points}
     elif kind == "soma":
         said = {"axon": axon and axon_anchors(axon), "at": listed(numbers(asked, "at", 2), 2)}
     elif kind == "cell_body":

@@ -8,6 +8,7 @@ from faintly.core.fourier import sum_blocks
 from faintly.errors import as_flags
 from faintly.io.images.micrographs import read_micrograph
 from faintly.model.arrays import AnyArray
+from faintly.model.grading import MEASURE_TITLES, Grade
 from faintly.model.picking import MARK_REACH, Reason
 from faintly.report import pictures
 from faintly.review.fields import Fields, Json, Picture, Refusal, Resources, listed, numbers, one_of
@@ -17,10 +18,18 @@ from faintly.review.reranking import ranking_state, rerank, turn_ranking
 from faintly.review.reviewed_run import ReviewedRun, input_row, key_of
 from faintly.store.corrections import Action, Log, about
 from faintly.store.inputs import locate
-from faintly.store.pick_run import RANKING, is_bright, load_candidates, ranked_picks, summary_of
+from faintly.store.pick_run import (
+    RANKING,
+    is_bright,
+    load_candidates,
+    load_model,
+    ranked_picks,
+    summary_of,
+)
 from faintly.store.record import Entry
 from faintly.store.run import Run
 from faintly.workflows.pick.corrections import Corrections, score_scale
+from faintly.workflows.pick.grades import grades_of
 from faintly.workflows.pick.outputs import table_order, write_outputs
 from faintly.workflows.resumable import Progress
 
@@ -47,9 +56,10 @@ class PickView:
         corrections = Corrections.of(run, log)
         counts = self._counts.counts(corrections, files_current=files_current)
         marks, scores = self._counts.marks(corrections), self._counts.scores(corrections)
+        grades = grades_of(run, corrections)
         rows = [
             input_row(entry)
-            | _quality(entry)
+            | (_quality(entry, grades[entry.name], corrections) if entry.error is None else {})
             | {
                 "count": counts.get(entry.name),
                 "corrected": entry.name in corrections.by_name,
@@ -66,6 +76,8 @@ class PickView:
                 for name, marked in marks.items()
                 for x, y, verdict in marked.tolist()
             ],
+            "measure_titles": list(MEASURE_TITLES.values()),
+            "doubts": as_flags("; ".join(model.doubts if (model := load_model(run)) else ())),
             "ranking": ranking_state(run, log, marks),
             "gallery_basis": key_of(str([scores["scale"], scores["cutoff"], dropped])),
         }
@@ -111,7 +123,7 @@ class PickView:
         return gallery(self._corrections(), one_of(asked, "order", *ORDERS), start)
 
     def record(self, asked: Fields, progress: Progress) -> Json:
-        kind = one_of(asked, "action", "mark", "drop", "cutoff", "rank")
+        kind = one_of(asked, "action", "mark", "drop", "accept", "cutoff", "rank")
         run, log = self._reviewed.now()
         if kind == "rank":
             with self._reviewed.editing() as run:
@@ -121,10 +133,12 @@ class PickView:
             self._move_cutoff(run, log, asked)
         else:
             entry = self._reviewed.entry(asked.get("key"))
-            if kind == "mark":
-                said = _mark(Corrections.of(run, log), entry, asked)
-            else:
+            if kind == "drop":
                 said = {"dropped": bool(one_of(asked, "dropped", True, False))}
+            elif (corrections := Corrections.of(run, log)).dropped(entry.name):
+                raise Refusal("The micrograph is dropped. Restore it first.")
+            else:
+                said = (_mark if kind == "mark" else _grade)(corrections, entry, asked)
             log.add({"action": kind, **about(run, entry), **said})
         return {}
 
@@ -150,11 +164,23 @@ class PickView:
         return Corrections.of(*self._reviewed.now())
 
 
-def _quality(entry: Entry) -> Json:
-    if entry.error is not None:
-        return {}
-    summary = summary_of(entry)
-    return {"junk": summary.junk_fraction, "doubts": as_flags("; ".join(summary.doubts))}
+def _quality(entry: Entry, grade: Grade, corrections: Corrections) -> Json:
+    summary, columns = summary_of(entry), grade.columns()
+    return {
+        "junk": summary.junk_fraction,
+        "doubts": as_flags("; ".join(summary.doubts)),
+        "accepted": grade.accepted,
+        "rejected_for": grade.reason,
+        "overruled": corrections.dropped(entry.name) or corrections.accepted(entry) is not None,
+        "measures": [columns[name] for name in MEASURE_TITLES],
+    }
+
+
+def _grade(corrections: Corrections, entry: Entry, asked: Fields) -> Action:
+    """Asking for what the automatic grade says gives that grade back."""
+    accepted = bool(one_of(asked, "accepted", True, False))
+    automatic = grades_of(corrections.run, None)[entry.name].accepted
+    return {"accepted": None if accepted == automatic else accepted}
 
 
 def _mark(corrections: Corrections, entry: Entry, asked: Fields) -> Action:
@@ -164,8 +190,6 @@ def _mark(corrections: Corrections, entry: Entry, asked: Fields) -> Action:
     verdict = one_of(asked, "verdict", "good", "bad", "added", "none")
     if not (-0.5 <= x < width and -0.5 <= y < height):
         raise Refusal("That place is outside the micrograph.")
-    if corrections.dropped(entry.name):
-        raise Refusal("The micrograph is dropped. Restore it first.")
     if verdict in ("good", "bad"):
         [(_, own)] = ranked_picks(corrections.run, [entry])
         picks, _ = corrections.marked(entry, own)

@@ -17,6 +17,7 @@ from faintly.store.inputs import fingerprint
 from faintly.store.run import Run, holding
 from faintly.workflows.resumable import Progress
 
+_PATIENCE_S = 1.0
 _UNNAMED = "A file cannot be used. Review with the names shown to see which, and why."
 
 
@@ -52,7 +53,7 @@ class Session:
     def state(self, since: int = 0, key: str = "", *, blind: bool = False) -> Json:
         """Return the status, and the `changes` since a revision with the details of one input."""
         # A page that knows some revision need not wait for a ranking, whose progress it shows.
-        if self._correcting.acquire(blocking=not since):
+        if self._correcting.acquire(timeout=_PATIENCE_S if since else -1):
             try:
                 changes = self._changes(since, key, blind=blind)
                 return self._status(blind=blind) | {"changes": changes}

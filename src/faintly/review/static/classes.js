@@ -12,9 +12,10 @@ function tile({ key, number, picture, count, resolution_a, resolution_px }) {
   const toggle = () => act(`The choice of class ${number}`, () => ({ action: "keep", keys: [key], kept: !state.rows.get(key)?.kept }));
   return element(
     "button",
-    { onclick: toggle, title: `Class ${number}: ${counted(count, "particle")}` },
+    { onclick: toggle, title: `Class ${number}` },
     element("img", { src: picture, alt: "", draggable: false }),
-    element("span", { className: "row" }, element("b", {}, number), grouped(count), element("span", { className: "push" }, resolution)),
+    element("b", {}, number),
+    element("span", { className: "row" }, counted(count, "particle"), element("span", { className: "push" }, resolution)),
     element("span", { className: "verdict clip" }),
   );
 }

@@ -7,17 +7,15 @@ import { state } from "./session.js";
 
 const ROW_PX = 28;
 const TAIL_LETTERS = 12;
+const GIVEN = { label: "In the run's order", value: () => 0 };
 const CORRECTED = { label: "Corrected first", value: (row) => Number(row.corrected), sign: -1 };
 
 export class InputList {
-  // Each of `orders` has a `label`, a row's `value`, a `sign` (-1 for the greatest first) and,
-  // if the value is to be shown, its `text` and a `noun`. `open()` shows the input whose key is
-  // `current`, and `mayLeave()` may forbid a change.
-  constructor({ orders, open, mayLeave = () => true }) {
+  // `open()` shows the input whose key is `current`, and `mayLeave()` may forbid a change.
+  constructor({ open, mayLeave = () => true }) {
     // The tab keeps the place and the order, so that a reload comes back to them.
     Object.assign(this, { open, mayLeave, current: sessionStorage.current, order: sessionStorage.order, ranks: new Map() });
-    this.orders = { given: { label: "In the run's order", value: () => 0 }, ...orders, corrected: CORRECTED };
-    $("filter").oninput = () => this.arrange();
+    $("filter").oninput = () => this.orders && this.arrange();
     $("order").onchange = () => {
       this.order = sessionStorage.order = $("order").value;
       this.ranks.clear();
@@ -40,8 +38,10 @@ export class InputList {
     ];
   }
 
-  // Take the server's rows, and show the current input again.
-  update() {
+  // Take the server's rows, and show the current input again. Each of `orders` has a `label`, a
+  // row's `value`, a `sign` (-1 for the greatest first) and, to show the value, its `text` and `noun`.
+  update(orders) {
+    this.orders = { given: GIVEN, ...orders, corrected: CORRECTED };
     const first = !this.names;
     if (this.named !== state.rows) this.names = abbreviations([...state.rows.values()].map((row) => row.name ?? ""));
     this.named = state.rows;
@@ -66,7 +66,7 @@ export class InputList {
 
   // A row keeps the rank that it had when the order was chosen, so that a correction does not move it.
   arrange() {
-    const { value, sign = 1 } = this.orders[this.order] ?? this.orders.given;
+    const { value, sign = 1 } = this.orders[this.order];
     const [rows, words] = [[...state.rows.values()], $("filter").value.toLowerCase()];
     for (const row of rows) if (!this.ranks.has(row.key) && Number.isFinite(value(row))) this.ranks.set(row.key, sign * value(row));
     const rank = (row) => this.ranks.get(row.key) ?? Number.MAX_VALUE;
@@ -107,14 +107,14 @@ export class InputList {
     const inSight = this.shown.slice(first, first + $("list").clientHeight / ROW_PX + 2);
     $("rows").replaceChildren(...inSight.map((row, k) => this.item(row, first + k)));
     const place = this.shown.indexOf(this.row) + 1;
-    const { noun } = this.orders[this.order] ?? {};
+    const { noun } = this.orders[this.order];
     $("place").textContent = place ? `${grouped(place)} of ${grouped(this.shown.length)}` : `${grouped(this.shown.length)} found`;
     $("column").textContent = state.blind ? "" : (noun ?? this.orders.most.noun);
     Object.assign($("name"), { textContent: this.row ? this.label(this.row) : "", title: this.row?.name ?? "" });
   }
 
   item(row, place) {
-    const { value, text } = this.orders[this.order]?.text ? this.orders[this.order] : this.orders.most;
+    const { value, text } = this.orders[this.order].text ? this.orders[this.order] : this.orders.most;
     const short = row.name === null ? this.label(row) : this.names.short(row.name);
     const item = element(
       "div",
@@ -131,8 +131,12 @@ export class InputList {
   }
 }
 
-// The two orders by a row's count of picks, tracks or spots.
-export function byCount(noun) {
+// The orders by a row's count of picks, tracks or spots, and by its doubts.
+export function usualOrders(noun) {
   const count = { value: (row) => row.count, text: grouped, noun };
-  return { fewest: { label: `Fewest ${noun} first`, ...count }, most: { label: `Most ${noun} first`, sign: -1, ...count } };
+  return {
+    fewest: { label: `Fewest ${noun} first`, ...count },
+    most: { label: `Most ${noun} first`, sign: -1, ...count },
+    doubts: { label: "Doubted first", value: (row) => (row.doubts ? 0 : null) },
+  };
 }

@@ -2,7 +2,7 @@
 
 import { $, all, clamp, counted, define, element, newestOnly, Recent, say } from "./dom.js";
 import { bindKeys } from "./keys.js";
-import { byCount, InputList } from "./list.js";
+import { InputList, usualOrders } from "./list.js";
 import { explainCounts, speed, tabulate } from "./measures.js";
 import { hint } from "./notices.js";
 import { Player } from "./player.js";
@@ -27,7 +27,7 @@ const movieView = new Viewer($("image"), { draw: drawMovie, click: clickMovie })
 const kymographView = new Viewer($("kymograph"), { draw: drawKymograph, click: clickKymograph, stretch: true });
 const sketch = new Sketch(scene, correct, describeSelection);
 const player = new Player(describeSelection, () => (scene.channel === null ? [...scene.movie.channels.keys()] : [scene.channel]));
-const list = new InputList({ orders: byCount(TRACKED ? "tracks" : "spots"), open, mayLeave: () => sketch.mayLeave() });
+const list = new InputList({ open, mayLeave: () => sketch.mayLeave() });
 
 // Send a correction of the movie on show, and then select what it made.
 async function correct(action) {
@@ -244,7 +244,7 @@ bindKeys([
   ...sessionKeys,
 ]);
 startSession({
-  draw: () => list.update(),
+  draw: () => list.update(usualOrders(TRACKED ? "tracks" : "spots")),
   current: () => list.current,
   visit: (key) => list.choose(key),
   turn: (verb) => sketch.turn(verb),

@@ -1,26 +1,33 @@
 // The review of picks.
 
 import { Cutoff } from "./cutoff.js";
-import { $, all, counted, newestOnly, percent, say } from "./dom.js";
+import { $, all, counted, define, newestOnly, percent, say } from "./dom.js";
 import { Gallery, verdictAt } from "./gallery.js";
 import { bindKeys } from "./keys.js";
-import { byCount, InputList } from "./list.js";
+import { InputList, usualOrders } from "./list.js";
 import { Micrograph } from "./micrograph.js";
 import { hint } from "./notices.js";
 import { act, sessionKeys, startSession, state } from "./session.js";
 
 const VERDICTS = { good: 1, bad: -1 };
-const ORDERS = {
-  ...byCount("picks"),
-  junk: { label: "Most junk first", value: (row) => row.junk, sign: -1, text: percent, noun: "junk" },
-};
 const latest = newestOnly();
 let [tool, tab, reranking] = ["good", "micrographs", false];
 
-const list = new InputList({ orders: ORDERS, open });
+const list = new InputList({ open });
 const cutoff = new Cutoff(describe);
 const micrograph = new Micrograph({ click, preview: () => cutoff.preview });
 const gallery = new Gallery(label, mark);
+
+function orders() {
+  const measured = state.summary.measure_titles.map((title, k) =>
+    [title, { label: `${title}, highest first`, value: (row) => row.measures?.[k], sign: -1, text: (value) => value.toFixed(2), noun: title }]);
+  return {
+    ...usualOrders("picks"),
+    junk: { label: "Most junk first", value: (row) => row.junk, sign: -1, text: percent, noun: "junk" },
+    rejected: { label: "Rejected first", value: (row) => Number(row.accepted) },
+    ...Object.fromEntries(measured),
+  };
+}
 
 function label(key) {
   return list.label(state.rows.get(key));
@@ -52,8 +59,17 @@ function describe() {
     shown.pixel_size_a && `${shown.pixel_size_a.toPrecision(3)} Å/px`,
     shown.defocus_a && `defocus ${(shown.defocus_a / 1e4).toFixed(2)} µm`,
   ].filter(Boolean).map((fact) => fact.replaceAll(" ", "\u00a0")).join(" · ");
-  say("doubts", row.doubts);
+  say("doubts", [state.summary.doubts, row.doubts].filter(Boolean).join("; "));
+  describeGrade(row);
   micrograph.viewer.redraw();
+}
+
+function describeGrade({ accepted, rejected_for, overruled, measures = [] }) {
+  $("grade").textContent = `${accepted ? "Accepted" : "Rejected"}${overruled ? " by you" : rejected_for && `: ${rejected_for}`}`;
+  $("grade").className = accepted ? "" : "warning";
+  $("overrule").firstChild.textContent = accepted ? "Reject " : "Accept ";
+  const titled = measures.map((value, k) => [state.summary.measure_titles[k], value?.toFixed(2)]);
+  define($("grading"), titled.filter(([, value]) => value));
 }
 
 function describeMarks() {
@@ -91,6 +107,11 @@ function drop() {
   act(`Dropping or restoring ${label(key)}`, () => ({ action: "drop", key, dropped: !state.rows.get(key).dropped }));
 }
 
+function overrule() {
+  const key = list.current;
+  act(`The grade of ${label(key)}`, () => ({ action: "accept", key, accepted: !state.rows.get(key).accepted }));
+}
+
 async function rerank() {
   if (reranking) return;
   reranking = true;
@@ -120,6 +141,7 @@ for (const name of ["micrographs", "gallery"]) $(`tab-${name}`).onclick = () => 
 $("rows").addEventListener("pointerdown", () => chooseTab("micrographs"));
 $("fit").onclick = () => micrograph.viewer.fit();
 $("drop").onclick = drop;
+$("overrule").onclick = overrule;
 $("rank").onclick = rerank;
 bindKeys([
   [["arrowleft", "arrowup"], "← or ↑", "Previous micrograph, or page of windows", () => step(-1)],
@@ -129,6 +151,7 @@ bindKeys([
     (key) => chooseTool({ g: "good", b: "bad", a: "added" }[key])],
   [[], "Right-click", "Mark bad, or take an added pick away. The same click again removes a mark"],
   [["x"], "X", "Drop or restore the micrograph", () => tab === "micrographs" && drop()],
+  [["o"], "O", "Overrule the grade: accept or reject the micrograph", () => tab === "micrographs" && overrule()],
   [["[", "]"], "[, ]", "Lower or raise the cutoff", (key) => cutoff.step(key === "[" ? -1 : 1)],
   [["r"], "R", "Re-rank", rerank],
   [["v"], "V", "Switch between micrographs and gallery", () => chooseTab(tab === "gallery" ? "micrographs" : "gallery")],
@@ -138,7 +161,7 @@ bindKeys([
   ...sessionKeys,
 ]);
 startSession({
-  draw: () => Promise.all([list.update(), tab === "gallery" && gallery.update()]),
+  draw: () => Promise.all([list.update(orders()), tab === "gallery" && gallery.update()]),
   current: () => list.current,
   visit: (key) => tab === "micrographs" && list.choose(key),
 });

@@ -69,9 +69,9 @@ export const details = (key) => inputs.obtain(key, () => get("details", { key })
 const known = () => ({ since: lost ? 0 : state.revision, key: page.current?.() ?? "" });
 
 function absorb({ changes, ...status }) {
-  if (status.serial < state.serial) return;
-  Object.assign(state, status);
-  if (changes && (lost || changes.revision !== state.revision)) {
+  // Answers can overtake each other.
+  if (status.serial > state.serial) Object.assign(state, status);
+  if (changes?.revision > state.revision || (lost && changes?.revision === state.revision)) {
     const { rows, keys, input, ...rest } = changes;
     for (const row of rows) state.rows.set(row.key, row);
     if (keys) state.rows = new Map(keys.map((key) => [key, state.rows.get(key)]));
