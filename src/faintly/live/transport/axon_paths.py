@@ -12,7 +12,7 @@ from faintly.live.transport.branches import Entry, Route, branch_out, routes, wi
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.transport import Axon, Definitions, Recording, soma_point
 
-_USUAL_WIDTH_PX, _LEAST_WIDTH_PX = 4.0, 2.5
+USUAL_WIDTH_PX, _LEAST_WIDTH_PX = 4.0, 2.5
 _FLEETING_FRAMES = 5
 _FAINTEST = 0.1  # of the bright objects
 _JUNCTION_REACHES = 2.0  # how far from its trunk a branch may begin
@@ -83,7 +83,7 @@ def steady_points(tracks: pd.DataFrame) -> FloatArray:
     return np.column_stack([tracks[name].to_numpy(float) for name in names])
 
 
-def object_width_px(tracks: pd.DataFrame, *, unknown: float = _USUAL_WIDTH_PX) -> float:
+def object_width_px(tracks: pd.DataFrame, *, unknown: float = USUAL_WIDTH_PX) -> float:
     """Return the objects' typical width, which sets the scale for axons and kymographs."""
     widths = _optional(tracks, "width_px")
     widths = widths[widths > 0]

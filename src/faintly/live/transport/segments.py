@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintly.live.transport.axon_paths import bounds_of
+from faintly.live.transport.axon_paths import USUAL_WIDTH_PX, bounds_of
 from faintly.live.transport.paths import Paths, run_clock
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from faintly.model.length import Length
@@ -15,8 +15,6 @@ _NOISE_MULTIPLE = 4.0
 _LEAST_MOVE_PX = 1.0
 # A neighbour that passes pulls an object's centre to and fro by this part of its width.
 _WOBBLE_WIDTHS = 0.8
-# A still object's centre can wander over its own width, and over the pixels on each side of it.
-_JITTER_PX = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +84,8 @@ def _beyond_jitter(paths: Paths) -> BoolArray:
     for ends, inward in ((first[long], 1), (last[long], -1)):
         leaps = ends[np.isin(ends + inward, paths.knots)]
         fitted_px[leaps] = fitted_px[leaps + inward]
-    least_px = max(_JITTER_PX, paths.placed.width_px)
+    # A faint object's centre wanders over its own width, too slowly to show as noise.
+    least_px = paths.placed.width_px or USUAL_WIDTH_PX
     return _spans(fitted_px, paths.bounds) > (_NOISE_MULTIPLE * paths.noise_px).clip(least_px)
 
 
