@@ -88,14 +88,7 @@ def conclude(particles: Particles, state: Unfinished) -> tuple[Classes, Alignmen
     shift_px = np.array(
         [np.median(moved_px[member_of == k]) if n else 0 for k, n in enumerate(count)]
     )
-    why = reasons(
-        coefficients,
-        found.sign * averages,
-        count,
-        resolution_px,
-        shift_px,
-        found.diameter_boxes * size,
-    )
+    why = reasons(coefficients, averages, count, resolution_px, shift_px, found)
     good = np.array([not reason for reason in why])
     order = np.lexsort((-count, -count * (coefficients**2).sum(axis=1), ~good))
     classes = Classes(

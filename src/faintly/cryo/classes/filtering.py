@@ -25,6 +25,7 @@ _WINDOW_PX = 2 * (int(BASIS.radius * DIAMETER_PX) + REACH_PX) + 1
 _POWER_FLOOR = 0.05
 # In boxes. Boxes are cut 1.2 to 3 times as wide as their particle, and commonly 1.6 times.
 _USUAL = 0.62
+_DENSITY_SIGMAS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +40,16 @@ class Spectra:
 class Survey:
     """What a sample says of all the particles.
 
-    `gain` whitens each ring of their transforms, and `transfer` is the CTF's root mean square
-    there. `sign` is -1 for dark particles.
+    `gain` whitens each ring of their transforms, to a `power` of 1 unless the ring is empty, and
+    `transfer` is the CTF's root mean square there. `sign` is -1 for dark particles, and
+    `has_density` tells whether the mean image shows anything.
     """
 
     diameter_boxes: float
     sign: float
+    has_density: bool
     gain: FloatArray
+    power: FloatArray
     transfer: FloatArray
 
     @property
@@ -131,11 +135,13 @@ def survey(particles: Particles, rows: IntArray, diameter_boxes: float | None) -
     transfer = np.sqrt(ring_means(spectra.transfer**2).mean(axis=0) + 1e-4)
     flipped = spectra.values * np.sign(spectra.transfer) / np.sqrt(level[..., None])
     sign, measured = _sign_and_diameter(flipped)
-    return Survey(diameter_boxes or measured, sign, gain, transfer)
+    return Survey(
+        diameter_boxes or measured, sign or 1.0, sign != 0, gain, power * gain**2, transfer
+    )
 
 
 def _sign_and_diameter(spectra: ComplexArray) -> tuple[float, float]:
-    """Find where the mean image's density gives way to its halo."""
+    """Find where the mean image's density gives way to its halo. With no density, the sign is 0."""
     size = spectra.shape[1]
     images = fft.fftshift(fft.irfft2(spectra, (size, size)), (1, 2))
     ring = np.rint(radii(size)).astype(np.intp).ravel()
@@ -143,8 +149,8 @@ def _sign_and_diameter(spectra: ComplexArray) -> tuple[float, float]:
     within = images.reshape(len(images), -1) @ members
     mass = ndimage.gaussian_filter1d(within.mean(axis=0), size / 64)
     edge = int(np.abs(mass).argmax())
-    if abs(mass[edge]) <= 5 * within[:, edge].std() / np.sqrt(len(images)):
-        return 1.0, _USUAL
+    if abs(mass[edge]) <= _DENSITY_SIGMAS * within[:, edge].std() / np.sqrt(len(images)):
+        return 0.0, _USUAL
     # The mean of long particles ends early, and that of balls late: meet the usual half way.
     return float(np.sign(mass[edge])), float(np.sqrt(_USUAL * 2.4 * (edge + 0.5) / size))
 
@@ -159,7 +165,9 @@ def whitened(spectra: Spectra, found: Survey) -> tuple[Windows, FloatArray]:
     relative = spectra.transfer[:, rows, : reach + 1] / found.transfer[ring]
     cycles = BASIS.frequencies / found.diameter_boxes
     used = (ring > 0) & (ring <= cycles.max())
-    spread = np.sqrt((np.abs(values[:, used]) ** 2).mean(axis=1))
+    spread = np.sqrt(
+        (np.abs(values[:, used]) ** 2).sum(axis=1) / (found.power[ring[used]].sum() + 1e-30)
+    )
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     padded = np.zeros((len(values), box_px, box_px // 2 + 1), np.complex64)
     padded[:, rows, : reach + 1] = values * (relative * scale[:, None, None])

@@ -86,7 +86,12 @@ def _sampled(basis: Basis, diameter_px: float) -> FloatArray:
     radius_px = basis.radius * diameter_px
     y, x = np.mgrid[-int(radius_px) : int(radius_px) + 1, -int(radius_px) : int(radius_px) + 1]
     rings, ring = np.unique(np.hypot(x, y) / radius_px, return_inverse=True)
-    profiles = jv(np.abs(orders)[:, None], np.outer(roots, rings)) * (rings <= 1)
+    cosines, inside = orders >= 0, rings <= 1
+    profiles = np.zeros((len(orders), len(rings)))
+    profiles[np.ix_(cosines, inside)] = jv(
+        orders[cosines, None], np.outer(roots[cosines], rings[inside])
+    )
+    profiles[~cosines] = profiles[partners(orders)[~cosines]]
     phase = orders[:, None, None] * np.arctan2(y, x)
     functions = profiles[:, ring] * np.where(
         orders[:, None, None] < 0, -np.sin(phase), np.cos(phase)

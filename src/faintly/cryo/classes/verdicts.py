@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from faintly.cryo.classes.filtering import BASIS
+from faintly.cryo.classes.filtering import BASIS, Survey
 from faintly.cryo.windows import radii
 from faintly.model.arrays import FloatArray, IntArray
 
@@ -13,6 +13,8 @@ NOISE, ICE, EDGE, OFF_CENTRE, EMPTY = "noise", "ice", "edge", "off centre", "emp
 
 # Set between the particles and the junk of simulated stacks, and checked on real specimens.
 _LEAST_POWER = 4.0  # whitened; a window matches a weaker class by under two deviations
+# Where the mean image is empty. Noise that is rougher in some windows makes classes up to this.
+_LEAST_POWER_ALONE = 30.0
 _FAINTEST = 0.25  # of the typical class's power
 _WEAK_AND_BLURRED = 0.5  # of both its power and its resolution, in cycles
 _ROUND = 0.45  # the share of a blob's power that no rotation changes
@@ -41,23 +43,28 @@ def reasons(
     count: IntArray,
     resolution_px: FloatArray,
     shift_px: FloatArray,
-    diameter_px: float,
+    found: Survey,
 ) -> list[str]:
     """Return what is wrong with each class, or "".
 
-    `coefficients` are the whitened classes in `BASIS`, and `averages` have white particles.
-    `shift_px` is how far a class's members were typically moved.
+    `coefficients` are the whitened classes in `BASIS`. `shift_px` is
+    how far a class's members were typically moved.
     """
     squares = coefficients**2 + 1e-12
     power, cycles = squares.sum(axis=1), np.nan_to_num(1 / resolution_px)
-    real = (count > 0) & (power > _LEAST_POWER) & (cycles > 0)
+    real = (
+        (count > 0)
+        & (power > (_LEAST_POWER if found.has_density else _LEAST_POWER_ALONE))
+        & (cycles > 0)
+    )
     if not real.any():
         return [NOISE if members else EMPTY for members in count]
 
     def typical(values: FloatArray) -> float:
         return float(np.quantile(values, 0.5, weights=count * real, method="inverted_cdf")) + 1e-12
 
-    shape = _shape(averages, diameter_px)
+    diameter_px = found.diameter_boxes * averages.shape[-1]
+    shape = _shape(found.sign * averages, diameter_px)
     frequency = squares @ BASIS.frequencies / power
     detail, density, mass = (v / typical(v) for v in (frequency, shape.peak, shape.mass))
     is_round = squares[:, BASIS.orders == 0].sum(axis=1) > _ROUND * power
