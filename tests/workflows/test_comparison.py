@@ -220,6 +220,7 @@ def test_two_factors_give_their_effects_and_the_pairs_that_differ_in_one(rescue)
         ("wt / yes", "ko / yes", False),
         ("ko / no", "ko / yes", True),
     ]
+    assert pairs.p_adjusted.min() >= effects.p_adjusted.min()
     text = methods_text(result, Provenance({}, imported=True, drawn=False, corrected=0))
     assert "genotype and treatment, and their interaction, were tested by two-way ANOVA" in text
 

@@ -149,8 +149,10 @@ class Definitions:
         replaced = {"min_duration": None} if "min_frames" in typed else {}
         return self.parse(**self.as_typed() | replaced | typed)
 
-    def for_calibration(self, *, spatial: bool, timed: bool) -> Definitions:
-        """Fill in the defaults. With no calibration, a pause is any move within the noise."""
+    def for_recording(self, recording: Recording) -> Definitions:
+        """Fill in a movie's defaults. With no calibration, a pause is any move within the noise."""
+        self._check_units(recording)
+        spatial, timed = recording.pixel_size_um is not None, recording.times_s is not None
         return replace(
             self,
             motile=self.motile or (Length(2, 2, "um") if spatial else Length(10, 10, "px")),
@@ -158,15 +160,9 @@ class Definitions:
             reversal=self.reversal or (Length(1, 1, "um") if spatial else Length(5, 5, "px")),
         )
 
-    def for_recording(self, recording: Recording) -> Definitions:
-        """Fill in the defaults that suit a movie, and refuse units that it cannot give."""
-        self.check_calibration(recording)
-        spatial, timed = recording.pixel_size_um is not None, recording.times_s is not None
-        return self.for_calibration(spatial=spatial, timed=timed)
-
-    def check_calibration(self, recording: Recording) -> None:
+    def _check_units(self, recording: Recording) -> None:
         """Refuse a movie's calibration if it is absurd, or cannot give the thresholds' units."""
-        if fault := calibration_fault(recording.pixel_size_um, recording.interval_s):
+        if fault := _calibration_fault(recording.pixel_size_um, recording.interval_s):
             raise InputError(fault)
         for length in filter(None, (self.motile, self.reversal, self.reach, self.distance_bin)):
             length.to_px(recording.pixel_size_um, "um")
@@ -267,11 +263,11 @@ def spell_speed(pause: Length | None) -> str:
 
 def check_calibration(pixel_size_um: float | None, interval_s: float | None) -> None:
     """Refuse a pixel size or an interval that no movie of an axon can have."""
-    if fault := calibration_fault(pixel_size_um, interval_s):
+    if fault := _calibration_fault(pixel_size_um, interval_s):
         raise UsageError(fault)
 
 
-def calibration_fault(pixel_size_um: float | None, interval_s: float | None) -> str:
+def _calibration_fault(pixel_size_um: float | None, interval_s: float | None) -> str:
     """Say what is wrong with a calibration and what was likely meant, or return empty text."""
     for name, value in (("pixel size", pixel_size_um), ("interval", interval_s)):
         if value is not None and not 0 < value < math.inf:

@@ -208,11 +208,16 @@ def _statistics(result: Comparison) -> Iterator[str]:
         yield f"{which} were compared by {tests} (two-sided; SciPy)."
     if count := len(pairs) + len(effects):
         primary = dict.fromkeys(m.label.lower() for m in result.measures if m.primary)
+        tests = f"all {count} comparisons"
+        if len(effects):
+            tests = f"the {len(effects)} effects, and apart for the {len(pairs)} pairs,"
         yield (
-            f"P values were adjusted for all {count} comparisons by Holm's weighted procedure at "
+            f"P values were adjusted for {tests} by Holm's weighted procedure at "
             f"a family-wise error rate of {ALPHA:g}, with {PRIMARY_SHARE:.0%} of the weight on the "
             f"primary measures ({_listed(primary)}). Confidence intervals are not adjusted."
         )
+        if len(effects):
+            yield "A pair's P was raised, if need be, to that of its measure's clearest effect."
     elif design.pairs:
         yield "No comparison could be tested."
     if result.cotransport["p"].notna().any():
@@ -244,7 +249,7 @@ def _legend(result: Comparison) -> str:
         "The factors' effects stand above each panel." * (not result.effects.empty),
         f"Only significant pairs have brackets, {MOST_BRACKETS} at most."
         * (len(result.design.pairs) > MOST_BRACKETS),
-        "P values are adjusted for all comparisons." * bool(result.design.pairs),
+        "P values are adjusted for their number." * bool(result.design.pairs),
         f"{_counts(result)}.",
     ]
     return " ".join(filter(None, sentences))

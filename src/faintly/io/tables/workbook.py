@@ -4,7 +4,9 @@ import io
 import math
 import re
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 _LONGEST_TITLE = 31
 _NOT_IN_A_TITLE = re.compile(r"[\\/*?:\[\]']")
@@ -15,6 +17,7 @@ def workbook_bytes(sheets: Mapping[str, Sequence[Sequence[Any]]]) -> bytes:
     """Return a workbook of each sheet's rows. None and NaN are empty cells."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
+    from openpyxl.writer.excel import ExcelWriter
 
     book = Workbook(write_only=True)
 
@@ -31,5 +34,10 @@ def workbook_bytes(sheets: Mapping[str, Sequence[Sequence[Any]]]) -> bytes:
         sheet.column_dimensions["A"].width = 28
         for row in rows:
             sheet.append([cell(sheet, value) for value in row])
-    book.save(file := io.BytesIO())
+    # With no date in it, the same sheets make the same bytes, as the figures do.
+    book.properties.created = book.properties.modified = datetime(2000, 1, 1)
+    ExcelWriter(book, ZipFile(dated := io.BytesIO(), "w")).save()
+    with ZipFile(dated) as parts, ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in parts.namelist():
+            archive.writestr(ZipInfo(name), parts.read(name), ZIP_DEFLATED)
     return file.getvalue()

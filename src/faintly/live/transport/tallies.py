@@ -96,9 +96,8 @@ def _of_segments(paths: Paths, segments: Segments) -> Iterator[tuple[str, AnyArr
         yield f"{kind}s", chosen
         yield f"{kind}_px", chosen * segments.px
     yield "pauses", pause
-    yield from _units(
-        "pause", pause * segments.px, pause * segments.frames, pause * segments.seconds
-    )
+    yield "pause_frames", pause * segments.frames
+    yield "pause_s", pause * segments.seconds
     yield "reversals", segments.reverses
 
 

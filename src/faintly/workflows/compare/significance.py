@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from faintly.live.transport.statistics import Contrast, Effect, anova, contrast, half_interval, holm
+from faintly.model.arrays import FloatArray
 from faintly.model.comparison import ALPHA, PRIMARY_SHARE, Design, Measure
 
 _CHANCE = "cotransport_chance"
@@ -35,7 +36,7 @@ def group_means(animals: pd.DataFrame, measures: list[Measure], design: Design) 
 def planned_tests(
     animals: pd.DataFrame, measures: list[Measure], design: Design
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the tests of the pairs and of the factors' effects, adjusted as one family."""
+    """Return the tests of the pairs and of the factors' effects, each adjusted as a family."""
     pairs, effects = [], []
     for measure in measures:
         values = _by_condition(animals, measure, design)
@@ -46,17 +47,13 @@ def planned_tests(
             indexed = measure.rows(animals).set_index(["animal", *design.levels])[measure.column]
             found = anova(indexed, design.levels, design.repeated)
             effects += [_named(measure) | effect._asdict() for effect in found]
-    tests = [*pairs, *effects]
-    p, primary = np.array([t["p"] for t in tests]), np.array([t["primary"] for t in tests])
-    others, firsts = (np.count_nonzero(~np.isnan(p[primary == kind])) or 1 for kind in (0, 1))
-    adjusted = holm(p, np.where(primary, PRIMARY_SHARE / firsts, (1 - PRIMARY_SHARE) / others))
     first = list(_named(measures[0]))
-    return (
-        _decided(
-            pairs, [*first, "reference", "condition", *Contrast._fields], adjusted[: len(pairs)]
-        ),
-        _decided(effects, [*first, *Effect._fields], adjusted[len(pairs) :]),
-    )
+    factors = _adjusted(pd.DataFrame(effects, columns=[*first, *Effect._fields]))
+    planned = pd.DataFrame(pairs, columns=[*first, "reference", "condition", *Contrast._fields])
+    # A pair differs no more surely than its measure's clearest effect, so that a study with no
+    # difference has one chance of a false one, and not two.
+    gates = [measure.rows(factors)["p_adjusted"].min() for measure in measures]
+    return _adjusted(planned, np.nan_to_num(gates).repeat(len(design.pairs))), factors
 
 
 def against_chance(animals: pd.DataFrame, measures: list[Measure], design: Design) -> pd.DataFrame:
@@ -68,9 +65,8 @@ def against_chance(animals: pd.DataFrame, measures: list[Measure], design: Desig
             for name, values in _by_condition(animals, measure, design).items():
                 names = _named(measure) | {"reference": "chance", "condition": name}
                 rows.append(names | contrast(chance[name], values)._asdict())
-    adjusted = holm(np.array([row["p"] for row in rows]), np.ones(len(rows)))
-    columns = ["measure", "channel", "reference", "condition", *Contrast._fields]
-    return _decided(rows, columns, adjusted)
+    columns = ["measure", "channel", "primary", "reference", "condition", *Contrast._fields]
+    return _adjusted(pd.DataFrame(rows, columns=columns))
 
 
 def _by_condition(animals: pd.DataFrame, measure: Measure, design: Design) -> dict[str, pd.Series]:
@@ -84,6 +80,10 @@ def _named(measure: Measure) -> dict[str, Any]:
     return {"measure": measure.column, **channel, "primary": measure.primary}
 
 
-def _decided(rows: list[dict[str, Any]], columns: list[str], adjusted: Any) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=columns)
-    return table.assign(p_adjusted=adjusted, significant=adjusted < ALPHA)
+def _adjusted(tests: pd.DataFrame, least_p: FloatArray | float = 0.0) -> pd.DataFrame:
+    """Adjust a table of tests as one family, in which the primary ones have most of the weight."""
+    p, primary = tests["p"].to_numpy(float), tests["primary"].to_numpy(bool)
+    others, firsts = (np.count_nonzero(~np.isnan(p[primary == kind])) or 1 for kind in (0, 1))
+    adjusted = holm(p, np.where(primary, PRIMARY_SHARE / firsts, (1 - PRIMARY_SHARE) / others))
+    adjusted = np.maximum(adjusted, least_p)
+    return tests.assign(p_adjusted=adjusted, significant=adjusted < ALPHA)
