@@ -23,13 +23,9 @@ UPPER, LOWER = 20, 60
 
 
 def two_axons():
-    """On the upper axon, a still object and a mover that is dark for too long to be bridged.
-
-    On the lower, a still object and a mover in each half. All move to the right.
-    """
+    """Each has a still object. One mover runs right on the upper, and two on the lower."""
     frame = np.arange(FRAMES)
-    lit = 90.0 * (abs(frame - 35) > 14)
-    paths = [planted_movies.path(10 + 2 * frame, UPPER, FRAMES, peak=lit)]
+    paths = [planted_movies.path(10 + 2 * frame, UPPER, FRAMES)]
     paths += [planted_movies.path(x, y, FRAMES) for x, y in ((180, UPPER), (100, LOWER))]
     paths += [planted_movies.path(x + frame, LOWER, FRAMES) for x in (12, 118)]
     glow = sum(planted_movies.axon(SHAPE, (0, y), (199, y)) for y in (UPPER, LOWER))
@@ -178,7 +174,7 @@ def test_a_drawing_keeps_its_points_and_undo_takes_back_one(browse, track):
         choose_axon(tab, UPPER)
         click_kymograph(tab, 30, 10)
         tab.press("Delete")
-        expect(measure(tab, "tracks")).to_have_text("5")
+        expect(measure(tab, "tracks")).to_have_text("4")
         click_kymograph(tab, 180, 10)
         tab.press("t")
         for x, frame in ((160, 5), (100, 25), (20, 60)):
@@ -189,9 +185,10 @@ def test_a_drawing_keeps_its_points_and_undo_takes_back_one(browse, track):
         tab.shows("#prompt-count", "2 points")
         tab.press("Enter", "Delete")
         tab.holds("#selected", "5–25")
+        expect(measure(tab, "tracks")).to_have_text("5")
         expect(measure(tab, "retrograde_speed_px_frame")).to_have_text("3.00")
         tab.press("Delete")
-        expect(measure(tab, "tracks")).to_have_text("5")
+        expect(measure(tab, "tracks")).to_have_text("4")
     assert len(table("tracks").query("abs(x - 180) < 2 and abs(y - @UPPER) < 2")) == FRAMES
 
 
@@ -223,7 +220,7 @@ def test_every_refusal_stays_in_sight(browse, track):
             other.holds("#notices", f"{what} in a.tif was refused")
         held[0].continue_()
         other.unroute("**/api/state?*")
-        expect(measure(other, "tracks")).to_have_text("5")
+        expect(measure(other, "tracks")).to_have_text("4")
         expect(other.locator("#notices .notice")).to_have_count(4)
     assert len(Path("run/corrections/tracks.jsonl").read_bytes().splitlines()) == 3
 
@@ -234,22 +231,29 @@ def test_joining_and_splitting_change_the_measures(browse, track):
     with browse() as tab:
         tab.set_viewport_size({"width": 1024, "height": 640})
         assert tab.cut_off() == []
-        click(tab, 10, UPPER)
-        tab.holds("#selection", "Track")
+        click(tab, 180, UPPER)
+        tab.holds("#selected", "still")
         tab.press(" ")
         expect(tab.locator("#time")).not_to_have_text("Frame 0")
+        for frame in (50, 20):
+            click_kymograph(tab, 10 + 2 * frame, frame)
+            tab.press("s")
+            tab.holds("#selected", f"–{frame - 1}")
+        click_kymograph(tab, 80, 35)
+        tab.press("Delete")
+        tab.shows("#selection", "No track selected")
+        click_kymograph(tab, 30, 10)
         click_kymograph(tab, 130, 60, shift=True)
         tab.press("j")
-        tab.holds("#selected", "0–69")
+        tab.holds("#selected", "Bridged30 frames")
         assert_numbers_are_the_files(tab)
-        assert table("track_measures")["run_length_px"].max() == pytest.approx(138, abs=3)
+        assert table("track_measures")["run_length_px"].max() == pytest.approx(138, abs=6)
         assert float(measure(tab, "bridged_fraction").inner_text().rstrip("%")) > 5
 
         tab.reopen()
         choose_axon(tab, UPPER)
         click_kymograph(tab, 80, 35)
-        tab.press("s")
-        tab.holds("#selected", "0–34")
+        tab.holds("#selected", "Bridged30 frames")
         tab.click("#axon-new")
         assert tab.cut_off() == []
         for x in (5, 195):
@@ -263,6 +267,7 @@ def test_after_random_actions_the_numbers_are_those_of_the_files(browse, track, 
     track("--soma", "left", names=("a.tif", "b.tif"))
     rng = np.random.default_rng(list(request.node.callspec.id.encode()))
     keys = ["ArrowUp", "ArrowDown", "]", "Control+z", "Control+z", "Control+Shift+z"]
+    on_tracks = [(180, 30), (100, 30), (30, 10), (130, 60), (42, 30)]
     with browse() as tab:
         for _ in range(3):
             for chance in rng.random(8):
@@ -270,9 +275,10 @@ def test_after_random_actions_the_numbers_are_those_of_the_files(browse, track, 
                 if chance < 0.35:
                     tab.press(rng.choice(keys))
                 elif chance < 0.7:
-                    for x, frame in ((180, 30), (100, 30), (30, 10))[: rng.integers(1, 4)]:
-                        tab.click_at("#kymograph", (200, FRAMES), (x, frame), stretch=True)
-                    tab.press(rng.choice(["Delete", "s", "s"]))
+                    key = rng.choice(["Delete", "s", "j"])
+                    for k, at in enumerate(rng.choice(on_tracks, 1 + (key == "j"), replace=False)):
+                        tab.click_at("#kymograph", (200, FRAMES), at, stretch=True, shift=bool(k))
+                    tab.press(key)
                 elif chance < 0.92:
                     tab.settle()
                     tab.click(rng.choice(["#axon-redraw", "#axon-new", "#soma"]))

@@ -8,14 +8,15 @@ from faintly.core.fourier import sum_blocks
 from faintly.errors import as_flags
 from faintly.io.images.micrographs import read_micrograph
 from faintly.model.arrays import AnyArray
-from faintly.model.grading import MEASURE_TITLES, Grade
+from faintly.model.grading import MEASURE_TITLES
 from faintly.model.picking import MARK_REACH, Reason
 from faintly.report import pictures
 from faintly.review.fields import Fields, Json, Picture, Refusal, Resources, listed, numbers, one_of
 from faintly.review.gallery import ORDERS, gallery
 from faintly.review.pick_counts import PickCounts, can_be_picked
+from faintly.review.pick_rows import pick_rows, uncorrected_rows
 from faintly.review.reranking import ranking_state, rerank, turn_ranking
-from faintly.review.reviewed_run import ReviewedRun, input_row, key_of
+from faintly.review.reviewed_run import ReviewedRun, key_of
 from faintly.store.corrections import Action, Log, about
 from faintly.store.inputs import locate
 from faintly.store.pick_run import (
@@ -29,8 +30,7 @@ from faintly.store.pick_run import (
 from faintly.store.record import Entry
 from faintly.store.run import Run
 from faintly.workflows.pick.corrections import Corrections, score_scale
-from faintly.workflows.pick.grades import grades_of
-from faintly.workflows.pick.outputs import table_order, write_outputs
+from faintly.workflows.pick.outputs import write_outputs
 from faintly.workflows.resumable import Progress
 
 _ORIGINAL_PX = 2048
@@ -56,18 +56,8 @@ class PickView:
         corrections = Corrections.of(run, log)
         counts = self._counts.counts(corrections, files_current=files_current)
         marks, scores = self._counts.marks(corrections), self._counts.scores(corrections)
-        grades = grades_of(run, corrections)
-        rows = [
-            input_row(entry)
-            | (_quality(entry, grades[entry.name], corrections) if entry.error is None else {})
-            | {
-                "count": counts.get(entry.name),
-                "corrected": entry.name in corrections.by_name,
-                "dropped": corrections.dropped(entry.name),
-            }
-            for entry in sorted(run.entries, key=table_order)
-        ]
-        dropped = [row["key"] for row in rows if row["dropped"]]
+        rows = pick_rows(corrections, counts)
+        dropped = [row["key"] for row in rows if row.get("dropped")]
         return rows, {
             "picks": sum(counts.values()) if len(counts) == len(run.done) else None,
             "scores": scores | {"set_aside": _cutoff_set_aside(log, corrections)},
@@ -164,22 +154,10 @@ class PickView:
         return Corrections.of(*self._reviewed.now())
 
 
-def _quality(entry: Entry, grade: Grade, corrections: Corrections) -> Json:
-    summary, columns = summary_of(entry), grade.columns()
-    return {
-        "junk": summary.junk_fraction,
-        "doubts": as_flags("; ".join(summary.doubts)),
-        "accepted": grade.accepted,
-        "rejected_for": grade.reason,
-        "overruled": corrections.dropped(entry.name) or corrections.accepted(entry) is not None,
-        "measures": [columns[name] for name in MEASURE_TITLES],
-    }
-
-
 def _grade(corrections: Corrections, entry: Entry, asked: Fields) -> Action:
     """Asking for what the automatic grade says gives that grade back."""
     accepted = bool(one_of(asked, "accepted", True, False))
-    automatic = grades_of(corrections.run, None)[entry.name].accepted
+    automatic = uncorrected_rows(corrections.run)[entry.name]["accepted"]
     return {"accepted": None if accepted == automatic else accepted}
 
 

@@ -8,7 +8,7 @@ import { state } from "./session.js";
 const ROW_PX = 28;
 const TAIL_LETTERS = 12;
 const GIVEN = { label: "In the run's order", value: () => 0 };
-const CORRECTED = { label: "Corrected first", value: (row) => Number(row.corrected), sign: -1 };
+const CORRECTED = { label: "Corrected first", value: (row) => Number(Boolean(row.corrected)), sign: -1 };
 
 export class InputList {
   // `open()` shows the input whose key is `current`, and `mayLeave()` may forbid a change.
