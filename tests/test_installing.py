@@ -36,4 +36,10 @@ def test_an_installed_copy_runs_the_demo(source, tmp_path):
         assert float(re.search(rf"{score} (\d\.\d+)", output)[1]) > 0.9
     for name in output.partition("open\n")[2].split():
         assert (tmp_path / name).exists()
-    assert any((site / "faintly" / "review").rglob("*.js"))
+    for kind in ("onnx", "html", "css", "js"):
+        shipped, sources = (
+            {path.relative_to(folder) for path in folder.rglob(f"*.{kind}")}
+            for folder in (site / "faintly", ROOT / "src" / "faintly")
+        )
+        assert shipped == sources != set()
+    assert {path.name.partition("-")[0] for path in site.iterdir()} <= {"faintly", "bin"}

@@ -67,6 +67,13 @@ def test_measurements_count_frames_from_one_and_are_in_the_images_unit():
         places("Results.csv")
 
 
+def test_imagejs_barest_table_is_told_from_one_with_rs_row_names():
+    Path("m.csv").write_text(" ,X,Y,Frame\n1,4.2,2.2,4\n")
+    assert places("m.csv") == pytest.approx(np.array([[3, 21, 11]]))
+    Path("m.csv").write_text('"","X","Y","Frame"\n"1",4.2,2.2,4\n')
+    assert places("m.csv").tolist() == [[4, 4.2, 2.2]]
+
+
 def test_trackmate_gets_the_movies_own_scale_and_not_the_one_measured_by(cli):
     tifffile.imwrite("bare.tif", PIXELS[:, 0], metadata=None)
     for movie, unit, x in (("m.tif", "micron", "2.05"), ("bare.tif", "pixel", "10.25")):

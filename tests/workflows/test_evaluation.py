@@ -181,6 +181,15 @@ def test_the_command_and_the_function_take_images_alike_and_no_plot_replaces_one
     assert Image.open(folder / "m.png").convert("L").size == (200, 100)
 
 
+def test_each_channel_is_scored_against_its_own_labels():
+    found = table(channel=[1, 2], track=0, frame=0, x=[10, 30])
+    result = evaluate(found, table(channel="2", track=5, frame=0, x=[30]), within_px=1)
+    assert (result.f1, result.idf1) == (1, 1)
+    assert evaluate(found, found.assign(channel=[2, 1]), within_px=1).hits == 0
+    with pytest.raises(InputError, match="column channel, with 1 or 2"):
+        evaluate(found, table(x=[30]), within_px=1)
+
+
 def test_labels_in_micrometres_need_the_pixel_size(tmp_path):
     (labels := tmp_path / "labels.csv").write_text("x (µm),y (µm)\n2,10\n", encoding="utf-8")
     assert evaluate(table(x=[10]), labels, within_px=1, pixel_size_um=0.2).f1 == 1

@@ -1,1 +1,1 @@
-"""File formats and the run folder. Only this layer swaps axes or origins."""
+"""File formats. Only this layer swaps axes or origins."""

@@ -3,12 +3,12 @@
 import importlib
 import os
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from faintly.errors import FaintlyError, InputError, UsageError
+from faintly.errors import FaintlyError, InputError
 from faintly.io import limits
 
 COMPRESSED = (".gz", ".bz2")
@@ -64,14 +64,6 @@ def check_file(path: Path, *, allow_empty: bool = False) -> int:
     if size == 0 and not allow_empty:
         raise InputError(f"{path}: the file is empty.")
     return size
-
-
-def check_new(path: Path, inputs: Container[Path], *, overwrite: bool) -> None:
-    """Refuse to replace an input at all, and any other file unless asked to."""
-    if path.exists() and path.resolve() in inputs:
-        raise UsageError(f"{path} is an input, so it is not replaced. Give another name.")
-    if (path.exists() or path.is_symlink()) and not overwrite:
-        raise UsageError(f"{path} exists. Give another name, or add `overwrite=True`.")
 
 
 @contextmanager

@@ -14,6 +14,7 @@ MAX_MAP_VOXELS = 1024**3
 MAX_FRAMES = 1_000_000
 MAX_PLANES = 10_000_000  # frames, times channels, z planes and positions
 MAX_TABLE_BYTES = 4 * 2**30
+MAX_CELLS = 50_000_000  # in one sheet of a workbook
 MAX_PACKED_BYTES = 256 * 2**20  # a workbook or a set of ROIs, once unzipped
 
 

@@ -61,7 +61,7 @@ class NamedImages:
         if path is None:
             raise InputError(
                 f"{name or 'The image'}: its size is needed {purpose}, and the image was not "
-                "found. Give `images` or `image_shape` (--image-size)."
+                "found. Give `images` or `image_shape`."
             )
         with open_stack(path) as stack:
             return stack.shape

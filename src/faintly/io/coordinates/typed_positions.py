@@ -11,7 +11,8 @@ import pandas as pd
 from faintly.errors import InputError
 from faintly.io.coordinates.conventions import IMAGEJ_TABLE
 from faintly.io.images import units
-from faintly.io.tables.typed_tables import column_name, read_table
+from faintly.io.tables.headers import column_name
+from faintly.io.tables.typed_tables import read_table
 from faintly.model.arrays import FloatArray
 
 # Every column that a result depends on, so that none can be left as text in silence.
@@ -37,7 +38,8 @@ _ALIASES = {
     "track": ("track_id", "particle"),
 }
 _TIME = re.compile(r"(?:position_)?t(?:ime)?(?:_(?:m?s|m?sec|seconds?|min))?")
-_IMAGEJ_COLUMNS = {"area", "mean", "slice", "ch", "counter", "intden"}
+# Any two of these beside a capital X mark ImageJ's table, also after a spreadsheet has saved it.
+_IMAGEJ_COLUMNS = {"", "area", "mean", "slice", "ch", "counter", "intden"}
 _GRID_TOLERANCE = 0.05  # of a frame or a pixel
 
 
@@ -59,23 +61,23 @@ def read_typed(path: Path, given: Calibration) -> pd.DataFrame:
         guess_numbers=True,
         subheadings=("x", "y", *_LENGTH_UNITS),
     )
-    headings, attrs = table.attrs["headings"], {"lines": True}
+    headings, attrs = table.attrs["headings"], dict[str, object](lines=True)
     unit = _unit(headings["x"])
     if unit != _unit(headings["y"]):
         raise InputError(f"{path}: x and y are in different units. Give both in pixels.")
-    if is_trackmate := column_name(headings["x"]).startswith("position_x"):
+    if column_name(headings["x"]).startswith("position_x"):
         table = _trackmate_spots(table, unit, headings, path)
-    counts_from_1 = headings["x"] == "X" and (
-        table.attrs.get("numbered") or len(_IMAGEJ_COLUMNS & {*table}) > 1
+    is_imagej = headings["x"] == "X" and (
+        headings.get("") == " " or len({*headings} & _IMAGEJ_COLUMNS) > 1
     )
     if "frame" not in table and "slice" in table:
         table["frame"] = table.pop("slice") - 1
-    elif "frame" in table and counts_from_1:
+    elif "frame" in table and is_imagej:
         table["frame"] -= 1
     elif "frame" not in table:
         table = _with_frames(table, headings, given, path)
-    if counts_from_1 and not is_trackmate:
-        attrs["convention"] = IMAGEJ_TABLE  # type: ignore[assignment]
+    if is_imagej:
+        attrs["convention"] = IMAGEJ_TABLE
     if math.isfinite(unit_um := units.micrometres_in(unit)):
         table = in_pixels(table, unit_um, given, path)
     table.attrs = attrs | {"converted": table.attrs.get("converted", False)}

@@ -10,7 +10,7 @@ from faintly.errors import InputError
 from faintly.io import files
 from faintly.io.images.units import known_size
 from faintly.io.names import match_names
-from faintly.io.relion.micrograph_lists import project_root
+from faintly.io.relion.micrograph_lists import listed_files
 from faintly.model.micrograph import Ctf, MicrographSource
 
 _OPENING = b"# output from ctffind"
@@ -43,7 +43,7 @@ def read_ctffind(path: Path) -> MicrographSource:
     name, is_spectrum = _SPECTRUM.subn("", named[1])
     return MicrographSource(
         name=name,
-        path=project_root(path, name) / name,
+        path=listed_files(path, [name])[0][1],
         pixel_size_a=None if is_spectrum else known_size(pixel_size_a),
         ctf=Ctf(u_a, v_a, angle_deg, *optics, phase_shift_deg=math.degrees(phase_rad)),  # type: ignore[misc]
         ctf_resolution_a=resolution_a or math.inf,  # CTFFIND writes 0 or inf where nothing fits

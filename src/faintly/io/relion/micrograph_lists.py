@@ -41,7 +41,7 @@ def read_micrographs_star(path: Path) -> list[MicrographSource]:
 
 def listed_files(listing: Path, names: Sequence[str]) -> list[tuple[str, Path]]:
     """Return each name in a list or a STAR file as the disk spells it, with the path to it."""
-    root = project_root(listing, names[0]) if names else Path()
+    root = _project_root(listing, names[0]) if names else Path()
     spelt = (name if name.isascii() else _as_on_disk(root, name) for name in names)
     return [(name, root / name) for name in spelt]
 
@@ -52,7 +52,7 @@ def _as_on_disk(root: Path, name: str) -> str:
     return older if not os.path.lexists(root / name) and os.path.lexists(root / older) else name
 
 
-def project_root(listing: Path, name: str) -> Path:
+def _project_root(listing: Path, name: str) -> Path:
     """Find the folder that a file's names start from: here, or one that holds the file."""
     folders = (Path(), listing.parent, *listing.absolute().parents[1:3])
     # The first micrograph may have been deleted, so its folder alone is second best.

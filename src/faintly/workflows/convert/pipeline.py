@@ -206,9 +206,10 @@ def _fitted(table: pd.DataFrame, kind: str, box_px: int | None, notes: list[str]
 def _stems(names: list[str], *, from_run: bool) -> dict[str, str]:
     """Name each file after its image, with folders only where two images share a name."""
     # A table may hold bare stems, such as ts_10.5, whose end is no extension.
-    full = {n: n if from_run or files.suffix(Path(n)) in files.IMAGE else f"{n}.mrc" for n in names}
-    stems = assign_stems(full.values() if len({*full.values()}) == len(names) else names)
-    stems = {name: stems.get(name) or stems[full[name]] for name in names}
+    bare = [] if from_run else [n for n in names if files.suffix(Path(n)) not in files.IMAGE]
+    full = dict(zip(names, names, strict=True)) | {name: f"{name}.bare" for name in bare}
+    by_full = assign_stems(full.values())
+    stems = {name: by_full[full[name]] for name in names}
     short = {name: stem.rpartition("/")[2] for name, stem in stems.items()}
     return short if len({stem.casefold() for stem in short.values()}) == len(names) else stems
 

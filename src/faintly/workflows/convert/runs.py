@@ -49,4 +49,7 @@ def check_outputs(paths: Iterable[Path], inputs: Iterable[Path], *, overwrite: b
                 raise UsageError(
                     f"{path} is part of a run, so it is not replaced. Give another name."
                 )
-        files.check_new(path, read, overwrite=overwrite)
+        if path.resolve() in read:
+            raise UsageError(f"{path} is an input, so it is not replaced. Give another name.")
+        if not overwrite:
+            raise UsageError(f"{path} exists. Give another name, or add --overwrite.")

@@ -24,6 +24,8 @@ def tracks_content(
     """Return a file in the format trackmate, isbi, rois or napari."""
     if not pd.api.types.is_integer_dtype(table["track"]):
         table = table.assign(track=pd.factorize(table["track"])[0])
+    if table.duplicated(["track", "frame"]).any():  # each channel has numbered its own
+        table = table.assign(track=table.groupby(["channel", "track"], dropna=False).ngroup())
     table = table.sort_values(["track", "frame"])
     name = table["micrograph"].iloc[0] if len(table) else ""
     match kind:
@@ -65,13 +67,13 @@ def _trackmate_scale(
         own.pixel[0], given_um or measured_um or own.pixel[0], rel_tol=1e-4
     ):
         images.notes.append(
-            f"{name}: positions are written for pixels of {_width(view)}, and Fiji opens it with "
+            f"{name}: positions are written for {_width(view)}, and Fiji opens it with "
             f"{_width(own)}. TrackMate draws them in place only while the two agree."
         )
     elif name and not own and not given_um:
-        images.assume(name, f"Fiji is taken to give it pixels of {_width(view)}")
+        images.assume(name, f"Fiji is taken to open it with {_width(view)}")
     return view
 
 
 def _width(view: FijiView) -> str:
-    return f"{view.pixel[0]:g} {view.unit}"
+    return "no scale" if view.unit == "pixel" else f"pixels of {view.pixel[0]:g} {view.unit}"

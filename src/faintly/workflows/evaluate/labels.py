@@ -78,7 +78,7 @@ def align(
     finder = find(labels["micrograph"].unique(), aliases={ours: n for n, ours in matches.items()})
     table = in_our_terms(table, finder)
     notes += finder.notes
-    table, labels = _labelled_frames(table, labels)
+    table, labels = _labelled_frames(*_labelled_channels(table, labels))
     return Aligned(table.reset_index(drop=True), labels.reset_index(drop=True), finder, (*notes,))
 
 
@@ -142,6 +142,19 @@ def _without_absent(
     if not matches:
         raise InputError("The run finished none of the labelled images.")
     return labels[labels["micrograph"].isin(matches)], [f"Left out, as not in the run: {which}"]
+
+
+def _labelled_channels(table: pd.DataFrame, labels: pd.DataFrame) -> list[pd.DataFrame]:
+    table, labels = (
+        side.assign(channel=side["channel"].astype(str)) if "channel" in side else side
+        for side in (table, labels)
+    )
+    if "channel" in table and table["channel"].nunique() > 1:
+        channels = sorted(table["channel"].unique())
+        if "channel" not in labels or not labels["channel"].isin(channels).all():
+            raise InputError(f"The labels need a column channel, with {' or '.join(channels)}.")
+        return [table[table["channel"].isin(labels["channel"])], labels]
+    return [table.drop(columns="channel", errors="ignore"), labels]
 
 
 def _labelled_frames(table: pd.DataFrame, labels: pd.DataFrame) -> list[pd.DataFrame]:

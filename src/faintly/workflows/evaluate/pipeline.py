@@ -200,10 +200,12 @@ def _numbered(table: pd.DataFrame, *columns: str) -> IntArray:
 
 
 def _planes(table: pd.DataFrame, labels: pd.DataFrame) -> list[IntArray]:
-    """Number the labelled images and frames, the same on both sides."""
-    columns = labels.columns.intersection(["micrograph", "frame"])
+    """Number the labelled images, channels and frames, the same on both sides."""
+    columns = [
+        name for name in ("micrograph", "channel", "frame") if name in table and name in labels
+    ]
     both = pd.concat([table[columns], labels[columns]])
-    return np.split(_numbered(both, "micrograph", "frame"), [len(table)])
+    return np.split(_numbered(both, *columns), [len(table)])
 
 
 def _pairs(table: pd.DataFrame, labels: pd.DataFrame, within_px: float) -> Pairs:
@@ -224,7 +226,7 @@ def _track_scores(
     table: pd.DataFrame, labels: pd.DataFrame, pairs: Pairs, within_px: float
 ) -> tuple[float, IsbiScores]:
     found, labelled = (
-        Tracks(_numbered(side, "micrograph", "track"), plane)
+        Tracks(_numbered(side, "micrograph", "channel", "track"), plane)
         for side, plane in zip((table, labels), _planes(table, labels), strict=True)
     )
     return identity_f1(pairs, found, labelled), isbi_scores(pairs, found, labelled, within_px)
