@@ -1,8 +1,8 @@
 """Learn classes from a sample of windows, with no reference.
 
-The sample is split into folds, and each is aligned to classes made from the others (cross-validated
-EM; Shinozaki and Ostendorf, 2008). No window meets its own noise, so noise cannot sustain a class.
-The classes change after every fold, which converges in few passes.
+The sample is split into folds, and each is aligned to classes made from the others. No window
+meets its own noise, so noise cannot sustain a class. The classes change after every fold, which
+converges in few passes.
 """
 
 from collections.abc import Callable, Iterable
