@@ -12,14 +12,16 @@ app = typer.Typer()
 
 @app.command()
 def review(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="Folder of a pick, detect or track.")],
+    run: Annotated[
+        Path, typer.Argument(metavar="RUN", help="Folder of a pick, classify, detect or track.")
+    ],
     port: Annotated[
         int,
         typer.Option(min=0, max=65535, show_default=False, help="Default: any free port."),
     ] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, where there is a display.")] = True,
     blind: Annotated[
-        bool, typer.Option("--blind", help="Shuffle the movies and keep their names from the page.")
+        bool, typer.Option("--blind", help="Shuffle the movies, and hide their names and measures.")
     ] = False,
 ) -> None:
     """Inspect and correct a run in the browser. Ctrl-C stops."""

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -80,7 +81,13 @@ class Entry:
         return None if self.data is None else self.data.content
 
     def summary_as(self, kind: type[Value]) -> Value:
-        return from_json(self.summary, kind, self.name)
+        if kind not in self._summaries:
+            self._summaries[kind] = from_json(self.summary, kind, self.name)
+        return self._summaries[kind]
+
+    @cached_property
+    def _summaries(self) -> dict[type, Any]:
+        return {}
 
 
 def read_record(folder: Path) -> Record:

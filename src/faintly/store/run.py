@@ -147,7 +147,7 @@ class Run:
         """Put an input's result in the journal, in place of any earlier one."""
         if self.record.format_version != FORMAT_VERSION:
             self.update()
-        self._append(vars(entry) | {"data": entry.data and vars(entry.data)})
+        self._append(to_json(entry))
         stale = self.last_good.get(entry.name)
         self._remember(entry)
         if stale is not None and entry.error is None:

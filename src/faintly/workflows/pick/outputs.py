@@ -14,6 +14,7 @@ from faintly.io.files import natural_key
 from faintly.io.relion.axes import relion_y
 from faintly.io.relion.star import star_text
 from faintly.io.tables.writing import csv_text
+from faintly.model.arrays import IntArray
 from faintly.model.picking import Reason
 from faintly.store.corrections import read_log
 from faintly.store.pick_run import (
@@ -159,9 +160,16 @@ def _format_rows(name: str, picks: Picks) -> bytes:
         "score": picks.score[order],
         "kept": picks.kept[order],
         "reason": _REASON_TEXTS[picks.reason[order]],
-        "view": np.where(picks.view < 0, None, picks.view + 1)[order],  # type: ignore[call-overload]
+        "view": _view_numbers(picks.view[order]),
     }
     return csv_text(columns, decimals=_DECIMALS, header=False).encode(errors="surrogateescape")
+
+
+def _view_numbers(view: IntArray) -> object:
+    """Count from 1, and leave a cell empty where there is no view."""
+    if (known := view >= 0).all():
+        return view + 1
+    return np.where(known, view + 1, np.array(None)) if known.any() else None
 
 
 def _write_relion_index(run: Run, done: list[Entry]) -> None:
