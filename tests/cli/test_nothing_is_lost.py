@@ -151,7 +151,8 @@ def test_micrographs_that_were_written_again_must_be_picked_again(pick, cli):
     assert not Path("cut").exists()
     with pytest.raises(faintly.InputError, match="Pick it again"):
         faintly.extract("mics", "run", box_px=32)
-    assert "2 inputs again" in pick("mics").stdout
+    assert "every input has changed" in pick("mics").stderr
+    assert pick("mics", "--overwrite").returncode == 0
     assert cli(*extract).returncode == 0
     assert faintly.extract("mics", "run", box_px=32)[:, 12:20, 12:20].mean() > 1
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,20 @@ def data_at(run: Run, paths: Sequence[Path]) -> Data:
     # A link to a folder may be turned to another day's data, but a file's name tells its format.
     places = [os.path.join(os.path.realpath(p.parent), p.name) for p in paths]  # noqa: PTH118
     return Data(places, run.real_folder, fingerprint(paths))
+
+
+def identified(entry: Entry, data: Data) -> Data:
+    """Fill in the content of an entry's files as they are now, reading them only if need be."""
+    was = entry.data
+    unchanged = was and was.content and (was.paths, was.stamp) == (data.paths, data.stamp)
+    content = entry.content if unchanged else content_or_none(list(map(Path, data.paths)))
+    return replace(data, content=content)
+
+
+def lies_in_place(run: Run, entry: Entry, path: Path) -> bool:
+    """Tell whether a file is in the folder that an entry's was in, or moved there with the run."""
+    has_moved = entry.data is not None and entry.data.run not in (None, run.real_folder)
+    return path.parent in [paths[0].parent for paths in places(run, entry)[: 1 + has_moved]]
 
 
 def places(run: Run, entry: Entry) -> list[tuple[Path, ...]]:

@@ -13,7 +13,14 @@ from faintly.io.arrays import write_arrays
 from faintly.model.arrays import AnyArray
 from faintly.model.words import counted
 from faintly.store.corrections import tie_to_data
-from faintly.store.inputs import content_or_none, data_at, earlier_content, fingerprint, places
+from faintly.store.inputs import (
+    content_or_none,
+    data_at,
+    earlier_content,
+    fingerprint,
+    identified,
+    lies_in_place,
+)
 from faintly.store.record import Data, Entry, to_json
 from faintly.store.run import Run, stored_name
 from faintly.store.stems import assign_stems, digest
@@ -126,17 +133,22 @@ def in_order(
 def outdated(run: Run, sources: Sequence[Source]) -> list[Task[Source]]:
     """Return the inputs that have no sound stored result. Other data in their name is refused."""
     settings = json.dumps([run.settings, run.record.depends_on], sort_keys=True)
-    waiting, found = [], []
+    waiting, found, changed = [], [], dict[str, list[str]]()
     for source in {source.name: source for source in sources}.values():
         paths = files_of(source)
         key, recipe = (digest(settings + fingerprint(source, files=f)) for f in (True, False))
         task = Task(source, key, recipe, data_at(run, paths) if paths else None)
-        earlier = run.last_good.get(source.name)
-        entry = earlier and _carried_over(run, earlier, task)
-        if entry is None or not run.is_intact(entry):
-            waiting.append(task)
-        elif entry != run.journal[source.name]:
-            found.append(entry)
+        entry = run.last_good.get(source.name)
+        data = identified(entry, task.data) if entry and task.data else None
+        content = data.content if data else None
+        if entry and data and content and earlier_content(run, entry) not in (None, content):
+            changed[source.name] = data.paths
+        elif entry and _is_sound(entry, task, data) and run.is_intact(entry):
+            found.append(replace(entry, recipe=recipe, data=data))
+            continue
+        waiting.append(task)
+    _refuse_other_data(run, changed)
+    found = [entry for entry in found if entry != run.journal[entry.name]]
     if waiting or found:
         tie_to_data(run)
     for entry in found:
@@ -144,30 +156,29 @@ def outdated(run: Run, sources: Sequence[Source]) -> list[Task[Source]]:
     return waiting
 
 
-def _carried_over(run: Run, entry: Entry, task: Task[Any]) -> Entry | None:
-    """Return an earlier entry with its files' present place, or None if its result is stale."""
-    was, now = entry.data, task.data
-    same_work = task.key == entry.key or task.recipe == entry.recipe
-    if was is None or now is None:
-        return entry if task.key == entry.key else None
-    if (was.paths, was.stamp) == (now.paths, now.stamp) and was.content:
-        return entry if same_work else None
-    paths = tuple(map(Path, now.paths))
-    before, content = earlier_content(run, entry), content_or_none(paths)
-    if content is None:
-        return None
+def _is_sound(entry: Entry, task: Task[Any], data: Data | None) -> bool:
+    if task.key == entry.key:
+        return True
     # A file that was written again where it lay is done again, as blocks may have missed a change.
-    rewritten = was.paths == now.paths and task.key != entry.key
-    if before in (None, content):
-        moved = replace(entry, recipe=task.recipe, data=replace(now, content=content))
-        return moved if same_work and not rewritten else None
-    own_places = places(run, entry)[: 1 + (was.run not in (None, run.real_folder))]
-    if paths[0].parent not in [place[0].parent for place in own_places]:
+    was = entry.data
+    if not (was and data and data.content) or (was.paths == data.paths and was.stamp != data.stamp):
+        return False
+    return task.recipe == entry.recipe
+
+
+def _refuse_other_data(run: Run, changed: Mapping[str, list[str]]) -> None:
+    """Some files may be written again where they lay. Files elsewhere, or all, are another set."""
+    for name, paths in changed.items():
+        if not lies_in_place(run, run.last_good[name], Path(paths[0])):
+            raise UsageError(
+                f"{run.folder} holds results for another {name}: {paths[0]} is different data. "
+                "Give another folder with -o, or --overwrite."
+            )
+    if changed.keys() == run.last_good.keys() and len(set(map(tuple, changed.values()))) > 1:
         raise UsageError(
-            f"{run.folder} holds results for another {entry.name}: that was {was.paths[0]}, and "
-            f"{paths[0]} is different data. Give another folder with -o, or --overwrite."
+            f"{run.folder} holds results for different data under the same names: every input "
+            "has changed. Give another folder with -o, or --overwrite."
         )
-    return None
 
 
 def work_on(
