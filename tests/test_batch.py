@@ -1,8 +1,11 @@
+import concurrent.futures
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from faintly import batch
 from faintly.batch import Workers
 from faintly.core.cores import quota_cores, usable_cores
 from faintly.errors import InputError, UsageError
@@ -92,3 +95,17 @@ def test_a_containers_quota_is_read(tmp_path, files, cores):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert quota_cores(tmp_path) == cores
+
+
+def test_windows_is_asked_for_no_more_workers_than_it_allows(monkeypatch):
+    asked = []
+
+    def threads(count, *_):
+        asked.append(count)
+        return concurrent.futures.ThreadPoolExecutor(1)
+
+    monkeypatch.setattr(batch, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(concurrent.futures, "ProcessPoolExecutor", threads, raising=False)
+    with Workers(128) as workers:
+        assert sorted(outcome.value for outcome in workers.map(abs, [-1, -2])) == [1, 2]
+    assert asked == [61]

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from faintly.model.picking import PickSettings
 from faintly.store.pick_run import load_candidates, load_source
 from faintly.store.run import Run
 from faintly.workflows.pick import pipeline as picking
+from faintly.workflows.pick import sources
 
 
 @pytest.fixture(autouse=True)
@@ -300,3 +302,19 @@ def test_picking_loads_no_library_that_it_can_do_without():
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in loaded
     assert loaded.isdisjoint({"pandas", "starfile", "numba", "matplotlib", "rich", "dask"})
+
+
+def test_a_compressed_micrograph_is_unpacked_once(pick, monkeypatch):
+    Path("m.mrc.gz").write_bytes(gzip.compress(Path(planted.write("m.mrc")).read_bytes()))
+    opened, real = [], sources.open_micrograph
+    monkeypatch.setattr(sources, "open_micrograph", lambda path: opened.append(path) or real(path))
+    assert pick("m.mrc.gz").returncode == 0
+    assert len(opened) == 1
+
+
+def test_a_header_that_gives_the_cameras_pixel_is_refused_once(pick):
+    write_mrc(Path("m.mrc"), planted.image(), 14.0)
+    done = pick("m.mrc", "--diameter", 336)
+    assert (done.returncode, "--pixel-size" in done.stderr) == (2, True)
+    assert pick("m.mrc", "--diameter", 336, "--pixel-size", 14).returncode == 0
+    assert_picked("m.mrc")

@@ -133,3 +133,13 @@ def test_an_idle_watch_ends_and_names_what_never_became_complete(cli):
     done = cli("pick", "mics", *DOGLFC, "-o", "run", "--watch", "--stop-after-idle", 0.2, "-j", 1)
     assert (done.returncode, "m1.mrc" in done.stderr) == (1, True)
     assert [row["status"][:6] for row in rows("run/micrographs.csv")] == ["ok", "failed"]
+
+
+def test_a_dose_weighted_sum_takes_the_place_of_its_earlier_twin(watch):
+    planted.write("mics/m.mrc")
+    with watch("mics"):
+        wait_for_table(1)
+        planted.write("mics/m_DW.mrc")
+        wait_for(Path("run/mics/m_DW_autopick.star").exists)
+    assert [Path(row["micrograph"]).name for row in rows("run/micrographs.csv")] == ["m_DW.mrc"]
+    assert not Path("run/mics/m_autopick.star").exists()

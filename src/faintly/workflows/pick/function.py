@@ -117,8 +117,8 @@ def pick(
     )
     plan, decoded = pipeline.plan(image_sources(images, pixel_size_a), options), Decoded()
     learnt, found = plan.learn(plan.sources, decoded), dict[str, Candidates]()
-    work = partial(_pick, learnt, plan.settings, decoded)
     with Workers(jobs, executor) as workers:
+        work = partial(_pick, learnt, plan.settings, decoded.for_workers(workers))
         for outcome in workers.map(work, plan.sources):
             if outcome.value is None:
                 raise InputError(outcome.error)

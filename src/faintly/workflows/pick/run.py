@@ -70,7 +70,7 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
             model = stored_model(run, progress) or new_model(run, plan, decoded, progress)
         except pipeline.NothingToLearnFrom:  # each then fails for its own reason
             model = plan.saved and fix_model(run, plan.saved, progress)
-        work = partial(pick_stored, model, plan.settings, decoded)
+        work = partial(pick_stored, model, plan.settings, decoded.for_workers(workers))
         arriving = in_order(
             run, plan.sources, work, workers=workers, progress=progress, stage="Picking"
         )

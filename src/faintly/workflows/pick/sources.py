@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from faintly.batch import Workers
 from faintly.cryo.picking.shrink import sparse_sample
 from faintly.errors import InputError, UsageError
 from faintly.io.images.micrographs import open_micrograph
@@ -74,16 +75,16 @@ def read_source(source: MicrographSource) -> Micrograph:
 
 
 class Decoded:
-    """Keeps the sample's compressed micrographs, which learning reads often and picking again.
-
-    Another process is sent none of them, and reads its own.
-    """
+    """Keeps the sample's compressed micrographs, which learning reads often and picking again."""
 
     def __init__(self) -> None:
         self._held: dict[str, Micrograph] = {}
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Decoded, ()
+    def for_workers(self, workers: Workers) -> "Decoded":
+        """Let go of everything if the work is done elsewhere: paths are sent, not pixels."""
+        if not workers.are_this_process:
+            self._held.clear()
+        return self
 
     def read(self, source: MicrographSource) -> Micrograph:
         micrograph = self.take(source)
