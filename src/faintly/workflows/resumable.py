@@ -81,7 +81,7 @@ def set_inputs(run: Run, sources: Sequence[Named], *, add: bool = False) -> None
     """Make these the inputs that the tables cover. Other inputs' stored results are kept."""
     kept = run.record.inputs if add else []
     names = list(dict.fromkeys([*kept, *(source.name for source in sources)]))
-    if run.last_good and run.last_good.keys().isdisjoint(names):
+    if not add and run.last_good and run.last_good.keys().isdisjoint(names):
         raise UsageError(
             f"{run.folder} holds a run of other inputs, such as {min(run.last_good)}. To add to "
             "it, name those as well. Otherwise give another folder with -o, or --overwrite."
