@@ -63,12 +63,20 @@ def _trackmate_scale(
     own = images.fiji_view(name) if name else None
     size_um = given_um or (None if own else measured_um)
     view = FijiView((size_um, size_um), "micron") if size_um else own or FijiView()
-    if own and not math.isclose(
-        own.pixel[0], given_um or measured_um or own.pixel[0], rel_tol=1e-4
+    if own and given_um and not math.isclose(own.pixel[0], given_um, rel_tol=1e-4):
+        images.notes.append(
+            f"Fiji opens {name} with {_width(own)}. Give it {_width(view)} there, "
+            "or TrackMate will draw the tracks out of place."
+        )
+    elif (
+        own
+        and measured_um
+        and not given_um
+        and not math.isclose(view.pixel[0], measured_um, rel_tol=1e-4)
     ):
         images.notes.append(
-            f"{name}: positions are written for {_width(view)}, and Fiji opens it with "
-            f"{_width(own)}. TrackMate draws them in place only while the two agree."
+            f"Fiji opens {name} with {_width(own)}, so TrackMate measures it by that, "
+            f"and not by {measured_um:g} µm."
         )
     elif name and not own and not given_um:
         images.assume(name, f"Fiji is taken to open it with {_width(view)}")
