@@ -31,26 +31,31 @@ def shares(folder, quick):
 
 
 def unrelated(folder, quick):
-    """Real movies as each other's second channel: a movie's halves, and two different ones."""
-    traced = DATA / "live/traced"
-    vesicles = faintly.read_movie(DATA / "live/axon-vesicles/frames").frames[:]
-    mitochondria = faintly.read_movie(DATA / "live/axon-mitochondria/frames").frames[:]
-    a, b = (_band(movie) for movie in (vesicles, mitochondria))
-    width = min(a.shape[2], b.shape[2])
+    """Real data as each other's second channel: a recording's halves, and two different ones."""
+    vesicles, mitochondria = (
+        _pixels(f"axon-{name}/frames") for name in ("vesicles", "mitochondria")
+    )
     pairs = {"vesicles, first and second half": (vesicles[:75], vesicles[75:150])}
     if not quick:
-        pairs["vesicles and mitochondria"] = a[:150, :, :width], b[:150, :, :width]
-        for names in (("b1a1", "c1a1"), ("a2a1", "d2a1")):
-            images = [
-                faintly.read_movie(traced / f"kymo-{n}/kymograph.tif").frames[:][0] for n in names
-            ]
-            rows, columns = np.min([image.shape for image in images], axis=0)
-            pairs[" and ".join(names)] = [image[:rows, None, :columns] for image in images]
+        pairs["vesicles and mitochondria"] = _alike(_band(vesicles), _band(mitochondria))
+        dense = _pixels("untraced/kymo-dense.tif").swapaxes(0, 1)
+        pairs["a dense kymograph's halves"] = _alike(*np.array_split(dense, 2))
+        two = (_pixels(f"traced/kymo-{name}/kymograph.tif") for name in ("b1a1", "d2a1"))
+        pairs["two kymographs"] = _alike(*(image.swapaxes(0, 1) for image in two))
     for name, pair in pairs.items():
         rows = _measured(*pair)
         found, chance = rows["cotransport_fraction"], rows["cotransport_chance"]
         print(f"{name}: found {found.round(3).tolist()}, chance {chance.round(3).tolist()}")
         goal(f"{name}: points from chance", 100 * (found - chance).abs().max(), at_most=7)
+
+
+def _pixels(name):
+    return faintly.read_movie(DATA / "live" / name).frames[:]
+
+
+def _alike(*movies):
+    frames, _, columns = np.min([movie.shape for movie in movies], axis=0)
+    return [movie[:frames, :, :columns] for movie in movies]
 
 
 def _band(movie, half_px=16):
