@@ -146,6 +146,11 @@ def test_two_channels_are_simulated_as_one_file(cli):
         assert (len(pixels), on.mean() > pixels.mean() + 30) == (6, True)
 
 
+def test_a_channel_that_cannot_be_used_is_named():
+    with pytest.raises(faintly.InputError, match="Channel green"):
+        faintly.track(dict.fromkeys(["green", "red"], np.zeros((9, 4, 4))))
+
+
 def test_a_correction_touches_only_its_own_channel():
     both = pd.concat([tracks_of(OUT, BACK, channel="a"), tracks_of(OUT, channel="b")])
     movie = from_table("m", both)

@@ -1,5 +1,6 @@
 """What a run of movies keeps, and that its command and its function agree."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -69,6 +70,13 @@ def test_what_measure_set_outlasts_the_same_track(cli, remeasured, again):
     assert "from before: --soma roi-start, --motile 3um, --axons, --samples." in done.stdout
     assert table().retrograde_speed_um_s[0] == pytest.approx(0.4)
     assert (table().tracks[0], table("axons").axon.tolist()) == (2, ["mine"])
+
+
+def test_the_report_draws_unmeasured_tracks_in_grey(remeasured):
+    colours = re.findall(
+        r'<path style="--colour:(#\w+)', Path("run/report.html").read_text("utf-8")
+    )
+    assert [colour == "#8d979c" for colour in colours] == [False, False, True]
 
 
 def test_what_measure_set_can_be_set_again(cli, remeasured):

@@ -11,6 +11,7 @@ from scipy import ndimage
 from faintly.errors import InputError, UsageError
 from faintly.live.channels import pair_channels, steadiest
 from faintly.live.pipeline import analyse_movie
+from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.movie import Movie
 from faintly.model.tracking import Findings, TrackSettings
@@ -61,14 +62,20 @@ def analyse(
         )
     if stacks[0].shape != stacks[-1].shape:
         raise InputError(f"The channels' shapes differ: {stacks[0].shape} and {stacks[1].shape}.")
-    guide = list(movies)[steadiest(stacks)]
-    found = {guide: analyse_movie(movies[guide], settings, link=link, workers=workers)}
-    drift_px = found[guide].frames[["drift_x_px", "drift_y_px"]].to_numpy(float)
+
+    def analysed(name: str, drift_px: FloatArray | None) -> Findings:
+        try:
+            return analyse_movie(
+                movies[name], settings, link=link, workers=workers, drift_px=drift_px
+            )
+        except InputError as error:
+            raise InputError(f"Channel {name}: " * bool(name) + str(error)) from error
+
+    guide = analysed(clearest := list(movies)[steadiest(stacks)], None)
+    drift_px = guide.frames[["drift_x_px", "drift_y_px"]].to_numpy(float)
     channels, next_label = {}, 0
-    for name, movie in movies.items():
-        own = found.get(name) or analyse_movie(
-            movie, settings, link=link, workers=workers, drift_px=drift_px
-        )
+    for name in movies:
+        own = guide if name == clearest else analysed(name, drift_px)
         labels = own.tracks["track"] + next_label
         channels[name] = replace(own, tracks=own.tracks.assign(track=labels))
         next_label = np.max(labels.to_numpy(), initial=-1) + 1
