@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from faintly.core.fourier import frequencies, sum_blocks
-from faintly.model.arrays import AnyArray, ComplexArray, FloatArray, IntArray
+from faintly.core.fourier import frequencies, sum_blocks, wide_blur
+from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray, IntArray
 from faintly.model.grading import Measures
 from faintly.model.micrograph import Micrograph, MicrographSource
 from faintly.model.picking import Candidates, Reason
@@ -22,14 +22,13 @@ _TILE_PX, _TILES, _LEVEL_ROWS = 128, 8, 12
 def measure(micrograph: Micrograph, candidates: Candidates, source: MicrographSource) -> Measures:
     """Return what can be told of a picked micrograph's quality without the others."""
     seen, junk_fraction = candidates.assessment, float(candidates.junk.mean())
-    picks = np.isin(candidates.reason, (Reason.KEPT, Reason.MAX_PICKS)).sum()
     height, width = candidates.image.full_shape
     clear_area = max((1 - junk_fraction) * height * width / candidates.diameter_px**2, 1)
     mottling, drift = _texture(candidates)
     values = {
         "junk_fraction": junk_fraction,
         "contamination": seen.ice_share + seen.debris_share if seen else None,
-        "pick_density": (seen.picks if seen else picks) / clear_area,
+        "pick_density": (seen.picks if seen else _picked(candidates).sum()) / clear_area,
         "signal_sigmas": seen.signal_sigmas if seen else None,
         "level": _level(micrograph.pixels, candidates),
         "mottling": mottling,
@@ -49,16 +48,43 @@ def _texture(candidates: Candidates) -> tuple[float | None, float | None]:
     """
     diameter_px = candidates.diameter_px / candidates.image.step_px
     block = max(1, round(diameter_px / _SPECTRUM_DIAMETER_PX))
-    image = sum_blocks(candidates.image.pixels * ~candidates.junk, block)
-    image = image[: len(image) // 8 * 8, : image.shape[1] // 8 * 8]  # for a quick transform
-    patches, particles, details, turns = _bands(image.shape, round(diameter_px / block, 1))
+    diameter_px = round(diameter_px / block, 1)
+    height, width = (size // block // 8 * 8 for size in candidates.junk.shape)  # quick to transform
+    if not (height and width):
+        return None, None
+    patches, particles, details, turns = _bands((height, width), diameter_px)
+    whole = np.s_[: height * block, : width * block]
+    junk = np.minimum(sum_blocks(candidates.junk[whole].view(np.uint8), block), 1)
+    # Junk has a halo, and a hard edge would make patches of its own.
+    clear = np.clip(1 - 2.5 * wide_blur(junk, round(diameter_px / 2)), 0, 1) * (1 - junk)
+    image = sum_blocks(candidates.image.pixels[whole], block) * clear
     if min(len(patches), len(details)) < _FEWEST_FREQUENCIES or not image.any():
         return None, None
-    power = np.abs(np.fft.rfft2(image)).ravel() ** 2 + 1e-12
-    log_power = np.log(power[details])
+    picks = _pick_counts(candidates, block, image.shape)
+    spectrum, of_picks = np.fft.rfft2([image, (picks - picks.mean()) * clear]).reshape(2, -1)
+    # Solid particles make patches too, where they happen to gather.
+    wide, own = spectrum[patches], of_picks[patches]
+    wide -= own * np.vdot(own, wide).real / (np.vdot(own, own).real + 1e-12)
+    log_power = np.log(np.abs(spectrum[details]) ** 2 + 1e-12)
     # The amplitude of cos 2θ, which twice over is the step from the weakest to the strongest.
     swing = 2 * abs(np.mean((log_power - log_power.mean()) * turns))
-    return np.median(power[patches]) / np.median(power[particles]), np.exp(2 * swing)
+    mottling = (np.median(np.abs(wide)) / (np.median(np.abs(spectrum[particles])) + 1e-12)) ** 2
+    return mottling, np.exp(2 * swing)
+
+
+def _pick_counts(candidates: Candidates, block: int, shape: tuple[int, ...]) -> FloatArray:
+    """Return how many picks lie in each block of the small copy."""
+    kept = _picked(candidates)
+    cells = [
+        (full[kept] + 0.5) // (block * candidates.image.step_px)
+        for full in (candidates.y, candidates.x)
+    ]
+    flat = np.ravel_multi_index(tuple(np.array(cells, np.intp)), shape, "clip")
+    return np.bincount(flat, minlength=shape[0] * shape[1]).reshape(shape).astype(np.float32)
+
+
+def _picked(candidates: Candidates) -> BoolArray:
+    return candidates.kept | (candidates.reason == Reason.MAX_PICKS)
 
 
 @lru_cache(maxsize=4)

@@ -13,7 +13,7 @@ from faintly.model.grading import Grade, Measures
 _MOST_JUNK = 0.7  # of the area, foil included
 _MOST_CONTAMINATION = 0.25  # of the area
 _FEWEST_PICKS = 0.08  # per square diameter; a full field has about 0.8
-_MOST_MOTTLING = 3.2
+_MOST_MOTTLING = 2.4
 _PLAIN_SIGMAS = 6.0  # particles this plain make patches themselves, as stain does
 # From what the measures mean, and checked on simulations only.
 _MOST_ICE_RING = 1.4  # vitreous ice gives 1 to 1.1
@@ -25,6 +25,7 @@ _SPARSEST = 0.3
 _FAINTEST = 0.6
 _THICKEST = 0.35  # in mean free paths, so that 30% fewer electrons come through
 _POOREST_CTF = 1.8
+_MOST_MOTTLED = 2.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class _Limits:
     fewest_picks: float
     faintest_sigmas: float
     poorest_ctf_a: float
+    most_mottling: float
 
 
 def grade(session: Sequence[Measures | None]) -> list[Grade]:
@@ -62,16 +64,21 @@ def _limits(measured: Sequence[Measures]) -> _Limits:
     density = _usual(each.pick_density for each in measured)
     sigmas = _usual(each.signal_sigmas for each in measured)
     ctf_a = _usual(each.ctf_resolution_a for each in measured)
-    # A specimen that is sparse throughout sets its own standard.
+    mottling = _usual(each.mottling for each in measured) or 0
+    # A specimen that is sparse or patchy throughout sets its own standard.
     fewest = min(_FEWEST_PICKS, _SPARSEST * density) if density else _FEWEST_PICKS
     poorest_a = max(_POOR_CTF_A, _POOREST_CTF * ctf_a) if ctf_a else _WORST_CTF_A
-    return _Limits(fewest, _FAINTEST * (sigmas or 0), poorest_a)
+    return _Limits(
+        fewest, _FAINTEST * (sigmas or 0), poorest_a, max(_MOST_MOTTLING, _MOST_MOTTLED * mottling)
+    )
 
 
 def _faults(each: Measures, thickness: float | None, limits: _Limits) -> list[str]:
     sigmas = each.signal_sigmas
     mottled = (
-        sigmas is not None and sigmas < _PLAIN_SIGMAS and (each.mottling or 0) > _MOST_MOTTLING
+        sigmas is not None
+        and sigmas < _PLAIN_SIGMAS
+        and (each.mottling or 0) > limits.most_mottling
     )
     faults = {
         "mostly junk": each.junk_fraction > _MOST_JUNK,
