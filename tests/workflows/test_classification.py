@@ -188,6 +188,18 @@ def test_a_stopped_run_goes_on_from_where_it_was(cli, finished, table, tmp_path,
     pd.testing.assert_frame_equal(ours, theirs, atol=0.01)
 
 
+@pytest.mark.slow
+def test_merged_optics_groups_keep_their_own_pixel_sizes(cli, table, tmp_path):
+    tables = starfile.read(table)
+    optics = tables["optics"].loc[[0, 0, 0]].assign(rlnOpticsGroup=[1, 2, 3])
+    tables["optics"] = optics.assign(rlnImagePixelSize=[10, 10.1, 5])
+    tables["particles"].loc[::2, "rlnOpticsGroup"] = 2
+    starfile.write(tables, merged := table.with_name("merged.star"))
+    assert cli("classify", merged, "--classes", 2, "-o", tmp_path).returncode == 0
+    written = starfile.read(tmp_path / "selected.star")["optics"]
+    assert written["rlnImagePixelSize"].tolist() == [10, 10.1, 5]
+
+
 def test_a_stored_run_of_format_1_opens(cli, tmp_path):
     run = shutil.copytree(Path(__file__).parents[1] / "stored_classes/format1", tmp_path / "run")
     assert cli("classify", run).returncode == 0

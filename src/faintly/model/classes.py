@@ -32,6 +32,7 @@ class Classes:
 
     `resolution_px` is in the averages' pixels, and NaN where the halves do not agree at all.
     `reason` says what is wrong with a class, or is empty. `kept` has the user's choices in it.
+    Averages are `dark` if the particles were.
     """
 
     averages: FloatArray
@@ -40,6 +41,7 @@ class Classes:
     resolution_px: FloatArray
     reason: tuple[str, ...]
     kept: BoolArray
+    dark: bool = False
 
     def columns(self) -> dict[str, Any]:
         """Return the columns of classes.csv."""

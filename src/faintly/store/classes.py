@@ -40,6 +40,7 @@ class Summary:
     box_px: int
     pixel_size_a: float | None
     reasons: tuple[str, ...]
+    dark: bool = False
     format_version: int = FORMAT_VERSION
 
 
@@ -87,6 +88,7 @@ def load_classes(run: Run) -> Stored:
         arrays.pop("resolution_px"),
         summary.reasons,
         np.array([not reason for reason in summary.reasons]),
+        summary.dark,
     )
     return Stored(summary, classes, Alignment(**arrays), places)
 

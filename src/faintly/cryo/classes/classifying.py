@@ -98,5 +98,6 @@ def conclude(particles: Particles, state: Unfinished) -> tuple[Classes, Alignmen
         resolution_px[order],
         tuple(why[k] for k in order),
         good[order],
+        found.sign < 0,
     )
     return classes, replace(alignment, member_of=np.argsort(order)[member_of])

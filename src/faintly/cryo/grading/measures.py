@@ -16,7 +16,7 @@ _SPECTRUM_DIAMETER_PX = 9
 _FEWEST_FREQUENCIES = 60  # in a band; fewer give no median to judge by
 # Ice diffracts at 3.9, 3.7 and 3.4 Å, most strongly in the middle.
 _RING_A, _BELOW_RING_A, _ABOVE_RING_A = (3.55, 3.95), (4.2, 4.7), (3.05, 3.3)
-_TILE_PX, _TILES, _LEVEL_ROWS = 128, 8, 12
+_TILE_PX, _TILES, _LEVEL_ROWS = 128, 4, 12
 
 
 def measure(micrograph: Micrograph, candidates: Candidates, source: MicrographSource) -> Measures:
@@ -49,7 +49,9 @@ def _texture(candidates: Candidates) -> tuple[float | None, float | None]:
     diameter_px = candidates.diameter_px / candidates.image.step_px
     block = max(1, round(diameter_px / _SPECTRUM_DIAMETER_PX))
     diameter_px = round(diameter_px / block, 1)
-    height, width = (size // block // 8 * 8 for size in candidates.junk.shape)  # quick to transform
+    height, width = (
+        size // block // 16 * 16 for size in candidates.junk.shape
+    )  # a quick transform
     if not (height and width):
         return None, None
     patches, particles, details, turns = _bands((height, width), diameter_px)

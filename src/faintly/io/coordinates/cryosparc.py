@@ -96,14 +96,16 @@ def write_particles_cs(
     return write_cs(claim, stem, pieces)
 
 
-def image_fields(stacks: Sequence[str], stack: IntArray, position: IntArray, box_px: int) -> Piece:
-    """Return the fields that say where each particle's image is. Ours are white, so sign is -1."""
+def image_fields(
+    stacks: Sequence[str], stack: IntArray, position: IntArray, box_px: int, *, dark: bool = False
+) -> Piece:
+    """Return the fields that say where each particle's image is."""
     return {
         "uid": np.array([_uid(name) for name in stacks])[stack] + position.astype(np.uint64),
         "blob/path": np.array([_bytes(name) for name in stacks])[stack],
         "blob/idx": position.astype(np.uint32),
         "blob/shape": np.array([[box_px, box_px]], np.uint32),
-        "blob/sign": np.float32(-1),
+        "blob/sign": np.float32(1 if dark else -1),
         "blob/import_sig": np.uint64(0),
     }
 

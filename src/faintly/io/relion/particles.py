@@ -46,20 +46,27 @@ class StackImages:
 
 
 def read_particles(
-    path: Path, pixel_size_a: float | None = None, *, root: Path | None = None
+    path: Path,
+    pixel_size_a: float | None = None,
+    *,
+    root: Path | None = None,
+    spread: float = 0.002,
 ) -> Particles:
     """Read a particles.star, and check that its stacks hold the images that it names.
 
-    Their names start from `root`, or else from a folder that holds the table, or from here.
+    Their names start from `root`, or else from a folder that holds the table, or from here. Pixel
+    sizes that differ by no more than the share `spread` count as one.
     """
     blocks = star.read_star(path)
     block = star.with_optics(blocks, blocks[particle_block(blocks, path)], path)
     if len(block["rlnImageName"]) < 2:
         raise InputError(f"{path}: needs at least two particles, one for each half.")
+    if "3" in block.get("rlnImageDimensionality", ()):
+        raise InputError(f"{path}: lists subtomograms. Give 2D particles.")
     if "1" in block.get("rlnCtfDataAreCtfPremultiplied", ()):
         raise InputError(f"{path}: its images are multiplied by their CTF. Extract them without.")
     images, header_size_a = _stack_images(block["rlnImageName"], path, root)
-    pixel_size_a = pixel_size_a or _pixel_size_a(block, path) or header_size_a
+    pixel_size_a = pixel_size_a or _pixel_size_a(block, path, spread) or header_size_a
     if pixel_size_a is None and block.keys() & {"rlnDefocusU", "rlnOriginXAngst"}:
         raise InputError(
             f"{path}: gives no pixel size for its CTF and shifts. Give `pixel_size_a`."
@@ -126,7 +133,8 @@ def posed_star_parts(
     old = {k: v for k, v in blocks[name].items() if not k.startswith("rlnOrigin") and k not in new}
     if "optics" in blocks:
         optics: dict[str, Any] = blocks["optics"]
-        if pixel_size_a and _pixel_size_a(optics, Path(name)) != pixel_size_a:
+        listed = list(map(float, optics.get("rlnImagePixelSize", [0])))
+        if pixel_size_a and not min(listed) <= pixel_size_a <= max(listed):
             optics = optics | {"rlnImagePixelSize": pixel_size_a}
         yield star.star_text({"optics": optics})
     yield (heading := star.star_text({name: {column: [] for column in old | new}})[:-1])
@@ -194,7 +202,7 @@ def _finite(block: star.Block, columns: Sequence[str], path: Path) -> FloatArray
     return values
 
 
-def _pixel_size_a(block: star.Block, path: Path) -> float | None:
+def _pixel_size_a(block: star.Block, path: Path, spread: float) -> float | None:
     if "rlnImagePixelSize" in block:
         sizes = _finite(block, ["rlnImagePixelSize"], path)
     elif block.keys() >= {"rlnDetectorPixelSize", "rlnMagnification"}:
@@ -202,7 +210,7 @@ def _pixel_size_a(block: star.Block, path: Path) -> float | None:
         sizes = np.divide(1e4 * detector_um, times, out=np.zeros_like(times), where=times > 0)
     else:
         return None
-    if sizes.max() > 1.002 * sizes.min():
+    if sizes.max() > (1 + spread) * sizes.min():
         raise InputError(
             f"{path}: mixes pixel sizes from {sizes.min():g} to {sizes.max():g} Å. "
             "Take each optics group on its own."

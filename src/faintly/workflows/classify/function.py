@@ -19,7 +19,7 @@ from faintly.model.classes import Alignment, Classes
 from faintly.model.micrograph import Ctf
 from faintly.model.particles import check_pixel_size, particles_from_array
 from faintly.workflows.classify.picked import Cutting, PickedParticles
-from faintly.workflows.classify.pipeline import Options, classify_particles
+from faintly.workflows.classify.pipeline import PIXEL_SIZE_SPREAD, Options, classify_particles
 from faintly.workflows.pick.options import diameter_given
 from faintly.workflows.starting import start_run
 
@@ -115,7 +115,7 @@ def classify(
             return _of_picks(PickedParticles.open(path, cutting), options, pixel_size_a, workers)
         cutting.refuse_if_given()
         if path:
-            given = read_particles(path, pixel_size_a)
+            given = read_particles(path, pixel_size_a, spread=PIXEL_SIZE_SPREAD)
         else:
             given = particles_from_array(np.asarray(particles), ctfs, pixel_size_a)
         return _tables(*classify_particles(given, options, workers=workers, progress=_Silence()))

@@ -78,7 +78,9 @@ def _write_particles(run: Run, stored: Stored, selected: BoolArray) -> list[str]
             out.writelines(text.encode(errors="surrogateescape") for text in parts)
     block = star.with_optics(blocks, blocks[name], table)
     stacks, stack, position = relion.image_places(block["rlnImageName"], table)
-    fields = cryosparc.image_fields(stacks, stack[rows], position[rows], summary.box_px)
+    fields = cryosparc.image_fields(
+        stacks, stack[rows], position[rows], summary.box_px, dark=summary.dark
+    )
     ctfs = relion.ctfs_of(block, table)
     fields |= cryosparc.optics_fields(
         summary.pixel_size_a, [ctfs[r] for r in rows.tolist()] or ctfs[:1]

@@ -17,7 +17,7 @@ from faintly.model.particles import Particles
 from faintly.store.classes import TABLE
 from faintly.store.pick_run import summary_of
 from faintly.store.run import Run
-from faintly.workflows.classify.pipeline import SMALLEST_BOX_PX
+from faintly.workflows.classify.pipeline import PIXEL_SIZE_SPREAD, SMALLEST_BOX_PX
 from faintly.workflows.maps.extraction import (
     Picked,
     checked_micrographs,
@@ -95,7 +95,7 @@ class PickedParticles:
         )
         if not stacks:
             raise InputError(f"{self.run.folder}: no particles could be cut from its micrographs.")
-        return read_particles(into.folder / TABLE, root=Path()), stacks
+        return read_particles(into.folder / TABLE, root=Path(), spread=PIXEL_SIZE_SPREAD), stacks
 
     def places(self, stacks: list[Extracted], alignment: Alignment) -> FloatArray:
         """Return each particle's recentred x and y, and its micrograph's height and width."""

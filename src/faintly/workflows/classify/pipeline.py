@@ -21,6 +21,7 @@ from faintly.workflows.resumable import Progress
 MOST_CLASSES = 400
 _USUAL_CLASSES, _FEWEST_CLASSES, _PARTICLES_PER_CLASS = 50, 8, 50
 SMALLEST_BOX_PX = 16
+PIXEL_SIZE_SPREAD = 0.02  # merged sets differ so, which is far below the detail that is aligned
 _DIAMETER_BOXES = (0.15, 1.0)
 _PART = 2048  # particles that a worker takes at once
 _PARTS_PER_WORKER = 3  # fewer do not repay starting it

@@ -24,7 +24,7 @@ from faintly.store.record import RECORD, Entry
 from faintly.store.run import Run
 from faintly.workflows.classify.outputs import SELECTED, choice, final_classes, write_outputs
 from faintly.workflows.classify.picked import Cutting, PickedParticles
-from faintly.workflows.classify.pipeline import Options, classify_particles
+from faintly.workflows.classify.pipeline import PIXEL_SIZE_SPREAD, Options, classify_particles
 from faintly.workflows.resumable import Progress
 from faintly.workflows.starting import start_run
 
@@ -95,7 +95,7 @@ def _with_earlier_settings(request: Request, folder: Path) -> Request:
 def _from_table(request: Request, folder: Path, workers: Workers, progress: Progress) -> None:
     request.cutting.refuse_if_given()
     source = request.source
-    particles = read_particles(source, request.pixel_size_a)
+    particles = read_particles(source, request.pixel_size_a, spread=PIXEL_SIZE_SPREAD)
     content = _content(source, particles)
     settings = request.settings() | {"input": f"particles {content}"}
     reads = [source, *particles.files]
@@ -170,6 +170,7 @@ def _classified(
         particles.box_px,
         particles.pixel_size_a,
         classes.reason,
+        classes.dark,
     )
     return store.Stored(summary, classes, alignment, None)
 
