@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ import pandas as pd
 
 from faintly.errors import InputError, UsageError
 from faintly.io.names import match_names
-from faintly.io.tables.typed_tables import column_name, column_names, read_table
+from faintly.io.tables.headers import column_name, column_names
+from faintly.io.tables.typed_tables import read_table
 from faintly.model.transport import check_calibration, parse_soma
 
 FACTORS = ("condition", "genotype", "group", "treatment", "drug")
@@ -124,6 +124,8 @@ def _plain(text: str) -> str:
 def _check_columns(columns: list[str], name: str, required: tuple[str, ...]) -> None:
     if missing := [column for column in required if column not in columns]:
         raise InputError(f"{name} has no column named {' or '.join(missing)}.")
+    if twice := [column for column in columns if columns.count(column) > 1]:
+        raise InputError(f"{name} has two columns named {twice[0]}. Rename or remove one.")
     for wanted, word in _LOOKALIKES.items():
         alike = [column for column in columns if word in column]
         understood = {wanted, _THOUSANDTHS.get(wanted)} & set(alike)
@@ -135,19 +137,17 @@ def _check_columns(columns: list[str], name: str, required: tuple[str, ...]) -> 
 
 
 def _read(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
-    read = partial(read_table, path, numbers=_NUMBERS, aliases=_ALIASES)
-    # A second column tells the header from a title such as "Movie list".
-    for second in (*FACTORS, "animal"):
-        with suppress(InputError):
-            return read(required=(*required, second))
-    return read(required=required)
+    read = partial(read_table, path, numbers=_NUMBERS, aliases={**_ALIASES, "condition": FACTORS})
+    try:  # a second column tells the header from a title such as "Movie list"
+        table = read(required=(*required, "condition"))
+    except InputError:
+        return read(required=required)
+    return table.rename(columns={"condition": column_name(table.attrs["headings"]["condition"])})
 
 
 def _renamed(sheet: pd.DataFrame) -> pd.DataFrame:
     """Give a table's columns the names and the types that they would have if read from a file."""
     names = column_names(list(map(str, sheet)), _ALIASES)
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"The sample sheet has two columns named {twice[0]}.")
     table = sheet.set_axis(names, axis=1).reset_index(drop=True).dropna(how="all")
     for name in table.columns.intersection(_NUMBERS):
         try:
