@@ -82,12 +82,11 @@ class MovieView:
         recording = stored.load_recording(run, entry, stored.load_measuring(run).given(entry.name))
         kymograph_only = run.settings_as(stored.Reading).kymograph
         blind, channels = bool(asked.get("blind")), stored.summary_of(entry).channels
-        names = [str(k) if blind else one.name for k, one in enumerate(channels, start=1)]
         known = {
             "key": key_of(entry.name),
             "frames": recording.frames,
             "shape": recording.shape,
-            "channels": [f"Channel {name}" if name.isdigit() else name for name in names],
+            "channels": [str(k) if blind else c.name for k, c in enumerate(channels, start=1)],
             "kymograph_only": kymograph_only,
             "playable": stored.has_pixels(entry) and not kymograph_only,
             "pixel_size_um": recording.pixel_size_um,

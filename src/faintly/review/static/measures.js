@@ -15,7 +15,7 @@ const MEASURES = [
   ["Density", { density_per_100um: "/100 µm", density_per_100px: "/100 px" }],
   ["Axon length", { axon_length_um: "µm", axon_length_px: "px" }],
   ["Bridged", { bridged_fraction: "" }, percent],
-  ["Travel together", { cotransport_fraction: "" }, percent],
+  ["Together", { cotransport_fraction: "" }, percent],
   ["…by chance", { cotransport_chance: "" }, percent],
 ];
 

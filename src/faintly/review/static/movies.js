@@ -84,7 +84,7 @@ function describeMovie() {
   say("facts", !movie ? "Loading…" : movie.spots && !movie.blind && `${(movie.spots.x.length / movie.frames).toFixed(1)} spots a frame`);
   say("doubts", movie?.doubts ?? list.row.doubts);
   $("axon").replaceChildren(...axons.map(({ name }) => element("option", { value: name }, `Axon ${name}`)));
-  $("channel").replaceChildren(...["Both channels", ...channels].map((name, k) => element("option", { value: k - 1 }, name)));
+  $("channel").replaceChildren(...["Both channels", ...channels.map((name) => `Channel ${name}`)].map((name, k) => element("option", { value: k - 1 }, name)));
   Object.assign($("channel"), { value: scene.channel ?? -1, hidden: channels.length < 2 });
   $("cell-body-clear").hidden = !movie?.cell_body_clicked;
 }
@@ -96,7 +96,8 @@ async function chooseAxon(axon) {
   for (const id of ["axon-redraw", "axon-remove", "soma"]) $(id).disabled = !axon;
   $("kymograph-name").textContent = axon ? `Kymograph of axon ${axon.name}, time ↓` : movie ? "No axon: draw one to see its kymograph" : "";
   $("way").textContent = !axon ? "" : axon.directed ? "← soma · anterograde →" : "soma end not set";
-  tabulate($("axon-measures"), movie?.axons.length > 1 ? axon.measures : [], movie?.channels ?? []);
+  tabulate($("axon-measures"), axon?.measures ?? [], movie?.channels ?? []);
+  $("axon-measures").parentElement.hidden = state.blind || !(movie?.axons.length > 1);
   describeSelection();
   const name = axon && `${movie.source} ${axon.id} ${channel}`;
   if (!name || name !== kymograph?.name) kymograph = { name };
@@ -126,7 +127,8 @@ function describeSelection() {
   scene.frame = player.frame;
   const chosen = scene.movie?.tracks.filter(({ id }) => scene.selection.has(id)) ?? [];
   const one = chosen.length === 1 && chosen[0];
-  $("selection").textContent = one ? `Track ${one.label}` : chosen.length ? counted(chosen.length, "track") : "No track selected";
+  const inChannel = ({ channel }) => (scene.movie.channels.length > 1 ? `, channel ${scene.movie.channels[channel]}` : "");
+  $("selection").textContent = one ? `Track ${one.label}${inChannel(one)}` : chosen.length ? counted(chosen.length, "track") : "No track selected";
   const span = (track) => `${track.frame[0]}–${track.frame.at(-1)}`;
   const kind = ({ motile, direction }) => (motile ? direction || "motile" : "still");
   const motion = ({ measures }) => (!measures ? [["Motion", "not measured"]] : state.blind ? [] : [["Motion", kind(measures)], ["Speed", speed(measures)]]);

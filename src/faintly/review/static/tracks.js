@@ -4,7 +4,7 @@ import { clamp, colour } from "./dom.js";
 
 const COLOURS = ["#35e8b0", "#ffb057", "#62b8ff", "#ff8fc7", "#f4e75a", "#c3a1ff"];
 const [SELECTED, UNMEASURED, SPOT] = ["#fff", "#8d979c", colour("kept")];
-const CHANNELS = ["#7dff7d", "#ff8cff"];
+const CHANNELS = ["#4be34b", "#ff5cff"];
 const BRIDGED = [3, 5];
 const TAIL_FRAMES = 20;
 const REACH_PX = 12;
@@ -103,7 +103,9 @@ export function drawOnKymograph(view, scene) {
   for (const track of onAxon(scene)) {
     const [points, chosen, style] = [onKymograph(track, scene), scene.selection.has(track.id), colourOf(track, scene)];
     if (chosen) view.line(points, "#000a", 6);
-    strokeTrack(view, track, points, 0, style, chosen ? 2.5 : 1.3);
+    // The second channel's line is set a little aside, so that it does not hide a partner's.
+    const aside = style === CHANNELS[1] ? 3 / view.scale[0] : 0;
+    strokeTrack(view, track, points.map((point) => point && [point[0] + aside, point[1]]), 0, style, chosen ? 2.5 : 1.3);
     // Rings show where a track begins or ends within the movie, which is where it may be broken.
     view.rings([points[0], points.at(-1)].filter((end) => end && end[1] % (scene.movie.frames - 1)), 3, style, 1.3);
   }
