@@ -1,6 +1,7 @@
 """Drive a review in a browser, by mouse and keys, through a tunnel that can be slow or cut."""
 
 import re
+import shutil
 import socket
 import socketserver
 import threading
@@ -79,8 +80,8 @@ def answer(server, stop):
 class Tab:
     """A page, with the things that a user does to it. Anything else goes to Playwright's page."""
 
-    def __init__(self, page, url):
-        self.page, self.url = page, url
+    def __init__(self, page):
+        self.page = page
 
     def __getattr__(self, name):
         return getattr(self.page, name)
@@ -113,6 +114,13 @@ class Tab:
     def save(self):
         self.page.click("#save")
         self.shows("#status", "Files up to date")
+
+    @contextmanager
+    def report(self):
+        """Open the run's report as a colleague would, who was sent that file alone."""
+        with self.page.context.new_page() as page:
+            page.goto(Path(shutil.copy("run/report.html", "sent.html")).resolve().as_uri())
+            yield page
 
     def click_at(self, canvas, size, point, *, stretch=False, button="left", shift=False):
         """Click a position in an image that is fitted to its canvas."""

@@ -44,7 +44,7 @@ def browse(request, launch, tmp_path, monkeypatch):
         page.on("dialog", lambda dialog: (faults.append(dialog.type), dialog.accept()))
         page.on("request", lambda asked: hosts.add(urlsplit(asked.url).hostname))
         page.goto(url)
-        tab = Tab(page, url)
+        tab = Tab(page)
         tab.settle()
         return tab
 

@@ -13,7 +13,7 @@ import planted_movies
 import pytest
 import roifile
 from browsing import RUN, expect, firefox_too, once
-from reviewing import HOSTILE
+from reviewing import HOSTILE, write_tracks
 
 from faintly.io.images.movies import write_imagej
 
@@ -126,6 +126,10 @@ def test_a_drawn_line_limits_what_is_measured_and_the_page_shows_its_effect(brow
         assert all(measure(tab, c).inner_text() != b for c, b in zip(columns, before, strict=True))
         assert_numbers_are_the_files(tab)
         assert directions(LOWER) == ["retrograde"]
+        with tab.report() as report:
+            kymograph = report.locator("img[src^='data:image/png']").first
+            assert kymograph.bounding_box()["width"] > 700
+            assert "not measured" in report.inner_text("body")
 
         tab.press("Control+z", "Control+z")
         tab.settle()
@@ -292,14 +296,38 @@ def test_after_random_actions_the_numbers_are_those_of_the_files(browse, track, 
 
 
 @once
+def test_doubts_show_and_tracks_made_elsewhere_are_corrected_on_a_blank_field(browse, cli):
+    cli("track", write_tracks(), "--pixel-size", 1, "--interval", 0.05, *RUN)
+    with browse() as tab:
+        tab.holds("#doubts", "faster than any motor")
+        tab.shows("#doubts", table("movies")["doubts"].item())
+        expect(tab.locator("#rows .doubted")).to_have_count(1)
+        tab.click_at("#image", (140, 40), (120, 20))
+        tab.press("Delete")
+        expect(measure(tab, "tracks")).to_have_text("2")
+
+
+@once
+def test_a_run_of_detect_plays_but_offers_no_correction(browse, cli):
+    write_imagej("a.tif", two_axons())
+    cli("detect", "a.tif", *RUN)
+    with browse() as tab:
+        tab.shows("#facts", f"{len(table('spots')) / FRAMES:.1f} spots a frame")
+        tab.press("t", "Shift+ArrowRight")
+        tab.shows("#time", "Frame 10")
+        assert (
+            tab.locator("aside button:visible, .tools button:visible, .notice:visible").count() == 0
+        )
+
+
+@once
 def test_a_name_that_is_markup_shows_as_text(browse, track):
     track(names=[name := f"{HOSTILE}.tif"])
     with browse() as tab:
         tab.shows("#name", name)
         assert tab.locator("img[src=x]").count() == 0
-        tab.goto(tab.url + "run/report.html")
-        assert name in tab.inner_text("body")
-        tab.goto(tab.url)
+        with tab.report() as report:
+            assert name in report.inner_text("body")
 
 
 @once

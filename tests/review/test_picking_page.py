@@ -140,7 +140,7 @@ def test_a_refusal_stays_in_sight_and_a_lost_server_shows(browse, pick):
 
 @pytest.mark.parametrize("limit", [(), ("--max-picks", 2)])
 def test_the_total_is_that_of_the_files(browse, pick, limit):
-    pick(3, *limit)
+    pick(4, *limit)
     with browse() as tab:
         click(tab, PARTICLE, button="right")
         tab.press("a")
@@ -148,6 +148,11 @@ def test_the_total_is_that_of_the_files(browse, pick, limit):
         assert_numbers_are_the_files(tab)
         tab.fill("#cutoff", "0")
         assert_numbers_are_the_files(tab)
+        median = pd.read_csv("run/micrographs.csv")["picks"].median()
+        with tab.report() as report:
+            assert re.search(
+                rf"Median picks per micrograph\s+{median:g}\s", report.inner_text("body")
+            )
 
 
 def test_an_open_page_follows_a_command_and_another_tab(browse, pick):
@@ -227,8 +232,14 @@ def test_every_step_of_the_cutoff_counts_and_one_undo_takes_them_back(browse, pi
         expect(tab.locator("#undo")).to_be_disabled()
         assert int(tab.input_value("#cutoff")) == start
 
-        tab.click("#redo")
-        tab.settle()
+        box = tab.locator("#cutoff").bounding_box()
+        tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + 9)
+        tab.mouse.down()
+        tab.mouse.move(box["x"] + box["width"] / 5, box["y"] + 90, steps=5)
+        tab.holds("#total", "About")
+        tab.mouse.up()
+        assert_numbers_are_the_files(tab)
+        assert int(tab.input_value("#cutoff")) < 100
         cutoff = tab.inner_text("#cutoff-value")
         click(tab, PARTICLE)
         tab.press("r")
@@ -344,6 +355,5 @@ def test_a_name_that_is_markup_shows_as_text(browse, cli):
     with browse() as tab:
         tab.shows("#name", name)
         assert tab.locator("img[src=x]").count() == 0
-        tab.goto(tab.url + "run/report.html")
-        assert name in tab.inner_text("body")
-        tab.goto(tab.url)
+        with tab.report() as report:
+            assert name in report.inner_text("body")

@@ -12,10 +12,11 @@ export class Cutoff {
     Object.assign(this, { moved, preview: null });
     $("cutoff").onpointerdown = () => (this.dragging = true);
     // A drag that ends where it began is no change, but has left a preview.
-    $("cutoff").onpointerup = $("cutoff").onpointercancel = () => {
+    const release = () => {
+      if (this.dragging && this.preview !== null) this.send({ step: false });
       this.dragging = false;
-      if (this.preview !== null) this.send({ step: false });
     };
+    for (const kind of ["pointerup", "pointercancel", "change"]) addEventListener(kind, release);
     $("cutoff").oninput = () => this.slide(Number($("cutoff").value));
     $("cutoff-reset").onclick = () => act("Resetting the cutoff", { action: "cutoff", value: null, scale: this.scores.scale });
   }
