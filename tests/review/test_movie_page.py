@@ -292,6 +292,10 @@ def test_after_random_actions_the_numbers_are_those_of_the_files(browse, track, 
                 else:
                     tab.reopen()
             assert_numbers_are_the_files(tab)
+            assert all(
+                " was refused" in text
+                for text in tab.locator(".notice:visible[role=alert]").all_inner_texts()
+            )
     assert len(Path("run/corrections/tracks.jsonl").read_bytes().splitlines()) > 4
 
 

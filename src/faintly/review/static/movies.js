@@ -101,10 +101,14 @@ async function chooseAxon(axon) {
   describeSelection();
   const name = axon && `${movie.source} ${axon.id} ${channel}`;
   if (!name || name !== kymograph?.name) kymograph = { name };
+  say("no-kymograph", kymograph.excuse);
   if (axon) kymographView.setSize([axon.points.length, movie.frames]);
   if (!axon || !movie.shape) return;
   const [wanted, asked] = [kymograph, { key: movie.key, axon: axon.id, ...(channel !== null && { channel }) }];
-  wanted.picture = await kymographs.obtain(name, async () => createImageBitmap(await request("kymograph", asked)));
+  const fetched = kymographs.obtain(name, async () => createImageBitmap(await request("kymograph", asked)));
+  // Why there is no picture is said in its place, and so only for as long as this axon is on show.
+  Object.assign(wanted, await fetched.then((picture) => ({ picture, excuse: "" }), ({ message }) => ({ excuse: message })));
+  say("no-kymograph", kymograph.excuse);
   kymographView.redraw();
 }
 

@@ -3,7 +3,7 @@
 import { $, clamp, Recent } from "./dom.js";
 import { Greys, levelAndSpread } from "./greys.js";
 import { notify } from "./notices.js";
-import { Refusal, request } from "./session.js";
+import { complain, Refusal, request } from "./session.js";
 
 const AHEAD = 4;
 const CACHED_BYTES = 2e8;
@@ -53,11 +53,13 @@ export class Player {
     this.moved();
     const averaged = this.missing || $("average").checked;
     const pictures = playable && await this.load(averaged ? null : frame).catch((error) => {
-      if (averaged || !(error instanceof Refusal)) throw error;
+      if (turn !== this.turn) return null;
+      this.pause();
+      if (averaged || !(error instanceof Refusal)) return complain(error);
       // Where the movie's file is gone, the average that the run keeps stands in for it.
       notify("frames", `${error.message} Its average is shown instead.`);
-      if (turn === this.turn) this.missing = true;
-      return turn === this.turn && this.seek(frame);
+      this.missing = true;
+      return this.seek(frame);
     });
     if (turn !== this.turn) return;
     Object.assign(this, { frame, averaged, picture: pictures && this.paint(pictures) });
@@ -78,15 +80,12 @@ export class Player {
   }
 
   async play() {
+    if (!this.movie) return;
     const run = (this.playing = {});
     $("play").textContent = "Pause";
-    try {
-      while (this.playing === run && this.movie) {
-        const beat = new Promise((resolve) => setTimeout(resolve, 1000 / $("rate").value));
-        await Promise.all([this.seek((this.wanted + 1) % this.movie.frames), beat]);
-      }
-    } finally {
-      if (this.playing === run) this.pause();
+    while (this.playing === run) {
+      const beat = new Promise((resolve) => setTimeout(resolve, 1000 / $("rate").value));
+      await Promise.all([this.seek((this.wanted + 1) % this.movie.frames), beat]);
     }
   }
 

@@ -41,7 +41,7 @@ export async function startSession(given) {
   }
 }
 
-function complain(error, topic = error.message) {
+export function complain(error, topic = error.message) {
   if (error instanceof Refusal) notify(topic, error.message);
   else if (!(error instanceof Lost)) reportError(error);
 }
