@@ -45,6 +45,8 @@ class View(Protocol):
 
 
 class Session:
+    """Takes one correction at a time. With `blind`, no page may be sent a name."""
+
     def __init__(self, reviewed: ReviewedRun, view: View, *, blind: bool) -> None:
         self.reviewed, self.view, self.blind = reviewed, view, blind
         self.saver, self._activity = Saver(reviewed, view.write), Activity()
