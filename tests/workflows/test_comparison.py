@@ -172,6 +172,7 @@ def test_a_p_value_never_rounds_across_the_line():
 
 def test_a_table_is_read_as_a_file_is(study):
     sheet = study[1].set_axis(["File", "Genotype", "Mouse"], axis=1)
+    sheet.loc[:1, "Mouse"] = "Zo\u00eb", "Zoe\u0308"  # as Windows and macOS spell it
     result = faintly.compare(study[0], sheet, **KNOWN)
     assert (result.unit, row(result).n_reference) == ("animal", 3)
 

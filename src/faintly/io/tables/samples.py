@@ -56,7 +56,8 @@ def read_samples(
     _check_columns(list(table), name, required)
     table = table.reindex(columns=list(dict.fromkeys([*table, "animal", "soma", *_NUMBERS])))
     for column in table.columns.difference(_NUMBERS):
-        table[column] = ["" if pd.isna(cell) else str(cell).strip() for cell in table[column]]
+        texts = ("" if pd.isna(cell) else str(cell).strip() for cell in table[column])
+        table[column] = [unicodedata.normalize("NFC", text) for text in texts]
     if {"soma_x", "soma_y"} <= set(table):
         x, y = (table.pop(column).str.replace(",", ".") for column in ("soma_x", "soma_y"))
         table["soma"] = table["soma"].mask(~(x + y).isin(["", *_NOT_GIVEN]), x + "," + y)
