@@ -183,6 +183,13 @@ def test_no_mark_is_kept_or_learnt_from_that_the_page_does_not_show():
         assert "Mark some" in page.ask("rank").json["error"]
 
 
+def test_the_total_follows_limits_that_a_command_sets(cli):
+    with review() as page:
+        for most in (2, 1):
+            assert cli("rank", "run", "--threshold", 0, "--max-picks", most).returncode == 0
+            assert page.state["summary"]["picks"] == 3 * most
+
+
 def test_a_large_run_gives_no_total_until_its_files_are_written(monkeypatch):
     monkeypatch.setattr("faintly.review.pick_counts._MOST_COUNTED", 2)
     with review() as page:

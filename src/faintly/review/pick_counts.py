@@ -92,7 +92,8 @@ def can_be_picked(corrections: Corrections, entry: Entry, own: Picks) -> BoolArr
 
 
 def _states(corrections: Corrections, entries: list[Entry], cutoff: float | None) -> Json:
-    common = score_scale(corrections.run), fingerprint(corrections.run.folder / RANKING), cutoff
+    run = corrections.run
+    common = score_scale(run), fingerprint(run.folder / RANKING), cutoff, corrections.max_picks
     return {e.name: (common, e.key, corrections.by_name.get(e.name)) for e in entries}
 
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from faintly.errors import as_flags
 from faintly.model.grading import MEASURE_TITLES
-from faintly.review.fields import Json
+from faintly.review.fields import Json, listed
 from faintly.review.reviewed_run import input_row
 from faintly.store.pick_run import summary_of
 from faintly.store.run import Run
@@ -38,6 +38,6 @@ def uncorrected_rows(run: Run) -> dict[str, Json]:
             "doubts": as_flags("; ".join(summary.doubts)),
             "accepted": grade.accepted,
             "rejected_for": grade.reason,
-            "measures": [columns[column] for column in MEASURE_TITLES],
+            "measures": listed([columns[column] for column in MEASURE_TITLES], 4),
         }
     return rows
