@@ -26,7 +26,7 @@ def ranking_state(run: Run, log: Log, marks: MarkRows) -> str:
     present, unreviewed = _recipe(run), _unreviewed(run, log)
     if present == unreviewed:
         return "none"
-    return "current" if present == _wanted(run, unreviewed, marks) else "behind"
+    return "current" if _places(present) == _places(_wanted(run, unreviewed, marks)) else "behind"
 
 
 def rerank(run: Run, log: Log, marks: MarkRows, progress: Progress) -> Action:
@@ -67,6 +67,12 @@ def _unreviewed(run: Run, log: Log) -> Recipe:
 
 def _marks(recipe: Recipe) -> Any:
     return recipe and recipe["marks"]
+
+
+def _places(recipe: Recipe) -> set[tuple[Any, ...]]:
+    """Return a recipe's marks whatever their order."""
+    marks = (_marks(recipe) or {}).items()
+    return {(name, k, *at) for name, own in marks for k in ("good", "bad") for at in own[k]}
 
 
 def _wanted(run: Run, unreviewed: Recipe, marks: MarkRows) -> Recipe:
