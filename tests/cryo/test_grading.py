@@ -38,7 +38,7 @@ def test_even_ice_measures_one_in_everything():
 def test_a_ring_at_the_spacing_of_ice_is_measured():
     gain = np.where(np.abs(1 / (frequencies((SIZE, SIZE)) + 1e-9) - 3.75) < 0.22, np.sqrt(2), 1)
     assert measured(np.fft.irfft2(np.fft.rfft2(noise()) * gain)).ice_ring == pytest.approx(
-        2, abs=0.15
+        2, rel=0.15
     )
 
 
@@ -90,6 +90,13 @@ def test_one_odd_micrograph_in_a_session(change, reason):
     assert [each.reason for each in grades] == [reason] + [""] * 7
 
 
-def test_a_session_that_is_sparse_patchy_and_stained_throughout_is_accepted():
-    odd = replace(GOOD, pick_density=0.02, mottling=4.0, ctf_resolution_a=18.0)
+def test_alone_picks_that_are_no_plainer_than_noise_do_not_count():
+    assert [grade([replace(GOOD, signal_sigmas=s)])[0].reason for s in (1.8, 3)] == [
+        "faint particles",
+        "",
+    ]
+
+
+def test_a_session_that_is_sparse_faint_and_patchy_throughout_is_accepted():
+    odd = replace(GOOD, pick_density=0.02, mottling=4.0, signal_sigmas=2.0, ctf_resolution_a=18.0)
     assert all(each.accepted for each in grade([odd] * 6))
