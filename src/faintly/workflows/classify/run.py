@@ -1,6 +1,7 @@
 """`faintly classify`: the pipeline, with storing, resuming and the user's choice of classes."""
 
 import hashlib
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from faintly.store import classes as store
 from faintly.store.corrections import read_log
 from faintly.store.inputs import content_id
 from faintly.store.record import RECORD, Entry
-from faintly.store.run import Run
+from faintly.store.run import PROJECT, Run
 from faintly.workflows.classify.outputs import SELECTED, choice, final_classes, write_outputs
 from faintly.workflows.classify.picked import Cutting, PickedParticles
 from faintly.workflows.classify.pipeline import PIXEL_SIZE_SPREAD, Options, classify_particles
@@ -116,6 +117,7 @@ def _from_picks(request: Request, folder: Path, workers: Workers, progress: Prog
     reads = [each.source.path for each in picked.sources]
     with start_run(folder, "classify", settings, overwrite=request.overwrite, reads=reads) as run:
         particles, stacks = picked.extract(run, folder, request.pixel_size_a, workers, progress)
+        run.write(PROJECT, os.path.relpath(picked.run.project, run.real_folder))
         # The table names the run's folder, which may be spelt otherwise the next time.
         content = f"{content_id(particles.files)} {len(particles.half)}"
         if not store.is_finished(run, content):
@@ -176,6 +178,8 @@ def _classified(
 
 
 def _finish(run: Run, folder: Path, request: Request, progress: Progress) -> None:
+    if request.folder and (summary := run.read(store.SUMMARY)):  # it may have been moved
+        run.write(store.SUMMARY, replace(summary, folder=request.folder.as_posix()))
     if request.chooses:
         every = range(1, len(final_classes(run).count) + 1)
         others = [] if request.keep is None else [n for n in every if n not in request.keep]
@@ -185,7 +189,8 @@ def _finish(run: Run, folder: Path, request: Request, progress: Progress) -> Non
     classes = final_classes(run)
     held = classes.count > 0
     progress.note(
-        f"{classes.count[classes.kept].sum():,} of {counted(classes.count.sum(), 'particle')} are "
-        f"in the {(classes.kept & held).sum()} kept classes of {held.sum()}: {folder / SELECTED}\n"
+        f"Kept {(classes.kept & held).sum()} of {held.sum()} classes, with "
+        f"{classes.count[classes.kept].sum():,} of {counted(classes.count.sum(), 'particle')}: "
+        f"{folder / SELECTED}\n"
         f"To see them, open {folder / REPORT}. To choose others: faintly review {folder}"
     )
