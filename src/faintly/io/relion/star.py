@@ -21,7 +21,9 @@ _HEADING = re.compile(r"(?:\s*(?:#.*|loop_(?!\S)|_\S.*))*")
 _ROW = re.compile(r"\n[ \t]*[^ \t\n#]")
 # A quote ends a value only before a space. RELION marks a quote that does not with a bell.
 _TOKEN = re.compile(r"""#.*|"(.*?)(?<!\a)"(?!\S)|'(.*?)(?<!\a)'(?!\S)|(\S+)""", re.ASCII)
-_NEEDS_QUOTES = re.compile(r"""^$|\s|#|'|"|^[_;$]|^(data|loop|save|stop|global)_""", re.IGNORECASE)
+_KEYWORDS = ("data", "loop", "save", "stop", "global")
+_NEEDS_QUOTES = re.compile(rf"^$|[\s#'\x22]|^[_;$]|^({'|'.join(_KEYWORDS)})_", re.IGNORECASE)
+_PLAIN_LINES = re.compile(r"[\w./@+\n-]*", re.ASCII)
 
 
 def read_star(path: Path | str) -> dict[str, Block]:
@@ -65,7 +67,14 @@ def star_text(blocks: Mapping[str, Columns], *, decimals: Mapping[str, int] = {}
     parts = []
     for name, columns in blocks.items():
         labels = "".join(f"_{label} #{number}\n" for number, label in enumerate(columns, 1))
-        rows = format_rows(columns, separator=" ", quote=_quoted, missing="nan", decimals=decimals)
+        rows = format_rows(
+            columns,
+            separator=" ",
+            quote=_quoted,
+            missing="nan",
+            decimals=decimals,
+            is_plain=_is_plain,
+        )
         parts.append(f"\n# version 30001\n\ndata_{name}\n\nloop_\n{labels}{rows}\n")
     return "".join(parts)
 
@@ -93,6 +102,16 @@ def _tokens(text: str) -> list[str]:
         return text.split()
     matches = (match for match in _TOKEN.finditer(text) if match.lastindex)
     return [match[match.lastindex or 0].replace("\a", "") for match in matches]
+
+
+def _is_plain(texts: list[str]) -> bool:
+    lines = "\n" + "\n".join(texts).lower()
+    return (
+        all(texts)
+        and lines.count("\n") == len(texts)
+        and _PLAIN_LINES.fullmatch(lines) is not None
+        and not any(f"\n{word}_" in lines for word in ("", *_KEYWORDS))
+    )
 
 
 def _quoted(text: str) -> str:

@@ -18,10 +18,15 @@ def format_rows(
     quote: Callable[[str], str],
     missing: str,
     decimals: Mapping[str, int],
+    is_plain: Callable[[list[str]], bool] = lambda texts: False,
 ) -> str:
+    """`is_plain` may tell at once that no text in a column needs `quote`."""
     fields, varying = [], []
     for name, column in columns.items():
-        field, values = _prepare(column, quote, missing, decimals.get(name))
+        if isinstance(column, list) and {*map(type, column)} == {str} and is_plain(column):
+            field, values = "%s", column
+        else:
+            field, values = _prepare(column, quote, missing, decimals.get(name))
         if isinstance(column, list | tuple) or np.ndim(column):
             varying.append(values)
         else:

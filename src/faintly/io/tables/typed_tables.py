@@ -14,9 +14,7 @@ import pandas as pd
 
 from faintly.errors import InputError
 from faintly.io import files, limits
-from faintly.io.tables.headers import Header, Line, find_header
-from faintly.io.tables.headers import column_name as column_name
-from faintly.io.tables.headers import column_names as column_names
+from faintly.io.tables.headers import Header, Line, column_name, find_header
 from faintly.io.tables.typed_numbers import to_numbers, unit_pattern
 from faintly.io.tables.writing import unguarded
 
