@@ -243,6 +243,11 @@ def test_a_folder_gives_the_movies_at_every_depth_but_not_a_runs_or_a_stray_pict
     assert "exp/overview.png" in names(movie_sources(["exp"], separate=True))
 
 
+def test_simulated_movies_in_subfolders_are_inputs(cli):
+    cli("simulate", "movie", "--frames", 5, "--objects", 2, "-j", 1, "-o", "study/a")
+    assert names(movie_sources(["study"])) == ["study/a/movie.tif"]
+
+
 @pytest.mark.parametrize(("step_px", "movies"), [(0, 1), (6, 1), (None, 6)])
 def test_numbered_images_are_frames_only_if_they_show_one_scene(step_px, movies):
     random = np.random.default_rng(0)

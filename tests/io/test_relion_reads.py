@@ -2,14 +2,18 @@
 
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import mrcfile
 import numpy as np
+import planted
 import pytest
 import tifffile
 from coordinate_reading import read_coordinates
 from format_writers import write_csv, write_mrc, write_star
 
+import faintly
 from faintly.io.relion.axes import relion_view
 from faintly.io.relion.star import read_star
 
@@ -57,3 +61,21 @@ def test_relion_keeps_names_with_spaces_and_accents(tmp_path, monkeypatch):
     write_star("in.star", {"optics": optics, "micrographs": rows})
     relion("relion_star_handler --i in.star --o out.star --remove_column rlnDefocusU")
     assert read_star("out.star")["micrographs"]["rlnMicrographName"] == names
+
+
+@pytest.mark.slow
+def test_an_external_job_learns_from_relions_picks_by_their_suffix_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    planted.write_list("mics.star", planted.write_many(3, "MotionCorr/job002/Movies"))
+    relion(
+        "relion_autopick --i mics.star --odir AutoPick/job003/ --pickname autopick --LoG "
+        "--LoG_diam_min 40 --LoG_diam_max 56 --LoG_adjust_threshold 1 --shrink 0"
+    )
+    Path(given := "AutoPick/job003/coords_suffix_autopick.star").write_text("mics.star\n")
+    theirs = read_coordinates(given)
+    assert set(theirs["micrograph"]) == {f"MotionCorr/job002/Movies/m{n}.mrc" for n in range(3)}
+    job = ["--o", "External/job004/", "--in_mics", "mics.star", "--in_coords", given, "--j", "1"]
+    main = "from faintly.cli.relion import main; main()"
+    subprocess.run([sys.executable, "-c", main, *job, "--diameter", "24px"], check=True)
+    assert Path("External/job004/RELION_JOB_EXIT_SUCCESS").exists()
+    assert faintly.evaluate("External/job004", given, within_px=4).recall > 0.8

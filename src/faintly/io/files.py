@@ -48,11 +48,17 @@ def visible_files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
 
 
 def subfolders(folder: Path) -> list[Path]:
-    """List the folders in a folder in natural order, without hidden ones and faintly's runs."""
+    """List the folders in a folder in natural order, without hidden ones and runs' results."""
     with os.scandir(folder) as entries:
         inner = [folder / e.name for e in entries if e.is_dir() and not e.name.startswith(".")]
     readable = (path for path in inner if os.access(path, os.R_OK | os.X_OK))
-    return sorted((path for path in readable if not (path / "run.json").exists()), key=natural_key)
+    return sorted((path for path in readable if not _holds_results(path)), key=natural_key)
+
+
+def _holds_results(folder: Path) -> bool:
+    """A simulation is a run too, but its images are inputs."""
+    record = folder / "run.json"
+    return record.is_file() and b'"command": "simulate' not in record.read_bytes()
 
 
 def check_file(path: Path, *, allow_empty: bool = False) -> int:
