@@ -5,7 +5,10 @@ import sys
 import time
 from pathlib import Path
 
-TOPICS = ("picking", "ranking", "maps", "movies", "transport", "review", "scale", "commands")
+TOPICS = (
+    *("traced", "movies", "transport", "channels", "picking", "ranking", "classes"),
+    *("maps", "formats", "review", "scale", "commands"),
+)
 
 if __name__ == "__main__":
     failed, missed, start_s = [], [], time.monotonic()

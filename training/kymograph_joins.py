@@ -15,6 +15,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from unet import export, train
 
 from faintly.live.detection import network
+from faintly.live.detection.kymograph import find_in_kymograph
 from faintly.live.linking import joins, linker
 from faintly.live.linking.nodes import LOOSE, in_order
 
@@ -41,7 +42,7 @@ def field(dice):
     for index in range(SIDE_BY_SIDE):
         truth = scene(dice, rows, columns)
         light = np.where(truth.valid, truth.light, np.nan)
-        nodes = network.find_in_kymograph(light, truth.tilt if truth.tilt.any() else None, 1)
+        nodes = find_in_kymograph(light, truth.tilt if truth.tilt.any() else None, 1, 1 + index % 2)
         bins = network.bin_of((nodes["steps"][:, 3] - nodes["steps"][:, 2]) / 2)
         found = np.column_stack([nodes["frame"], nodes["x"], bins])
         objects = truth.x, velocity_bins(truth), tolerance_px(truth), truth.height > 0

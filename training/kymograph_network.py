@@ -12,6 +12,7 @@ from unet import UNet, export, train
 
 from faintly.core.jit import kernel
 from faintly.live.detection import network
+from faintly.live.detection.kymograph import flattened
 
 # Scenes in a batch, rows and columns. Short movies and long ones must both work.
 SHAPES = [(16, 64, 160), (12, 96, 144), (10, 128, 128), (16, 64, 160), (7, 192, 128), (18, 32, 256)]
@@ -113,10 +114,15 @@ def properties(truth, found, owner, noise):
     return wanted
 
 
+def inputs(truth):
+    light = flattened(np.where(truth.valid, truth.light, np.nan))
+    return network.inputs(np.where(truth.valid, light, 0), truth.tilt, truth.valid)
+
+
 def losses(finder, describer, dice):
     count, rows, columns = SHAPES[dice.rng.integers(len(SHAPES))]
     scenes = [scene(dice, rows, columns) for _ in range(count)]
-    images, noises = zip(*(network.inputs(*truth[:3]) for truth in scenes), strict=True)
+    images, noises = zip(*(inputs(truth) for truth in scenes), strict=True)
     batch = torch.from_numpy(np.stack(images)).contiguous(memory_format=torch.channels_last)
     with torch.autocast("cpu", torch.bfloat16):
         logits, *levels = finder(batch)
@@ -161,6 +167,7 @@ def losses(finder, describer, dice):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=20000)
+    parser.add_argument("--rate", type=float, default=4e-3)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--state", type=Path, default=Path("kymographs.pt"), help="kept as it trains"
@@ -183,7 +190,13 @@ def main():
         example = torch.zeros(2, describer.first.in_features)
         export(describer, example, network.WEIGHTS / "describer.onnx", seed=options.seed)
 
-    train(both, lambda: losses(finder, describer, dice), steps=options.steps, checkpoint=save)
+    train(
+        both,
+        lambda: losses(finder, describer, dice),
+        steps=options.steps,
+        rate=options.rate,
+        checkpoint=save,
+    )
 
 
 if __name__ == "__main__":

@@ -33,9 +33,14 @@ class Dice:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.between = self.rng.uniform
+        self.mess = 1.0
 
     def chance(self, probability, shape=None):
         return self.rng.random(shape) < probability
+
+    def spoils(self, probability):
+        """Draw whether a nuisance is there. Some scenes have few, as clean recordings do."""
+        return self.chance(probability * self.mess)
 
     def scale(self, low, high, shape=None):
         return low * (high / low) ** self.rng.random(shape)
@@ -54,9 +59,11 @@ class Dice:
 
 
 def scene(dice, rows, columns):
+    dice.mess = 0.15 if dice.chance(0.33) else 1.0
     blur = dice.scale(0.9, 2.2) if dice.chance(0.8) else dice.scale(0.5, 4)
-    long = dice.chance(0.4)
-    typical = dice.scale(2.5, 28) if long else dice.between(0, 2) * blur
+    long = dice.chance(0.5)
+    blur *= dice.between(0.7, 1) if long else 1
+    typical = dice.scale(4, 24) if long else dice.between(0, 2.5) * blur
     size = np.hypot(FWHM_PER_SIGMA * blur, typical)
     crowding = dice.scale(0.07, 0.5) if dice.chance(0.7) else dice.between(0.4, 0.9)
     per_px = crowding / size * dice.chance(0.93)
@@ -64,18 +71,18 @@ def scene(dice, rows, columns):
     count = len(x)
     velocity = np.gradient(x, axis=1)
 
-    rod = typical * np.exp(dice.normal(count, 1) * dice.between(0.1, 0.6))
-    rod *= np.where(dice.chance(0.35 * dice.chance(0.6), (count, 1)), 0.25, 1)
+    rod = typical * np.exp(dice.normal(count, 1) * dice.between(0.1, 0.25 + 0.35 * dice.mess))
+    rod *= np.where(dice.chance(0.35 * dice.spoils(0.7), (count, 1)), 0.25, 1)
     darts = abs(velocity).max(axis=1, keepdims=True) > 5
     rod = np.where(darts & dice.chance(0.5), np.minimum(rod, 3 * blur), rod)
-    restless = long and dice.chance(
-        0.5
+    restless = long and dice.spoils(
+        0.6
     )  # as mitochondria are, which fold, stretch and put out tips
-    swollen = ~moves & dice.chance(0.25 * dice.chance(0.5), (count, 1))
+    swollen = ~moves & dice.chance(0.25 * dice.spoils(0.6), (count, 1))
     # Out of focus, or clumped.
     sigma = blur * np.exp(dice.normal(count, 1) * dice.between(0, 0.2))
     sigma *= np.where(swollen, dice.between(1, 2.2, (count, 1)), 1)
-    if dice.chance(0.6):
+    if dice.spoils(0.7):
         stretch = dice.between(0, 0.5) * np.tanh(ndimage.uniform_filter1d(abs(velocity), 5))
         rod = rod * np.exp(dice.scale(0.02, 0.25) * dice.wander(dice.scale(3, 40), count, rows))
         rod *= 1 + stretch
@@ -87,8 +94,10 @@ def scene(dice, rows, columns):
     length = _imaged_length(rod, sigma)
 
     level = dice.scale(1.6, 12) if dice.chance(0.65) else dice.scale(8, 130)
+    if dice.mess < 1 and dice.chance(0.7):
+        level = dice.scale(1.4, 12 if long else 7)
     height = level * np.exp(dice.normal(count, 1) * dice.between(0.15, 1.0))
-    height *= np.where(moves, 1, dice.scale(0.7, 2.5)) * np.where(swollen, 2, 1)
+    height *= np.where(moves, 1, dice.scale(0.7, 4) ** dice.mess) * np.where(swollen, 2, 1)
     lean = dice.normal(count, 1) * dice.scale(0.08, 0.9) + np.zeros(rows)
     if dice.chance(0.6):
         lean += dice.scale(0.05, 0.5) * dice.wander(dice.scale(10, 80), count, rows) * moves
@@ -102,21 +111,25 @@ def scene(dice, rows, columns):
     bleaching = np.exp(-np.arange(rows) / rows * dice.scale(0.01, 1.5))[:: dice.rng.choice([-1, 1])]
     life = _lives(dice, count, rows)
     height = height * life * np.exp(-(lean**2) / 2) * bleaching
-    if dice.chance(0.6):
+    if dice.spoils(0.6):
         height *= np.exp(dice.scale(0.05, 0.5) * dice.wander(dice.scale(8, 60), count, rows))
-    flicker = np.exp(dice.scale(0.01, 0.3) * dice.wander(dice.scale(0.3, 3), count, rows))
-    if dice.chance(0.18):
+    flicker = np.exp(
+        dice.scale(0.01, 0.3) * dice.mess * dice.wander(dice.scale(0.3, 3), count, rows)
+    )
+    if dice.spoils(0.2):
         blinks = dice.wander(dice.scale(0.3, 3), count, rows)
         dark = blinks < dice.between(-2.5, -0.2, (count, 1))
         flicker = np.exp(dice.between(0.1, 0.6) * blinks) * np.where(dark, dice.between(0, 0.3), 1)
 
-    beading = dice.between(0, 0.7) * dice.between(0.2, 1, count) * dice.chance(0.7) + 0.2 * restless
+    beading = (
+        dice.between(0, 0.7) * dice.between(0.2, 1, count) * dice.spoils(0.75) + 0.2 * restless
+    )
     memory = dice.scale(4, 60) if restless else dice.scale(15, 300)
     beads = np.moveaxis(dice.wander(memory, 6, count, rows), 0, -1)
     image = np.zeros((2, rows, columns), np.float32)
     _draw(image, x, rod, sigma[:, 0], height * flicker, lean, beads * beading[:, None, None])
     image *= lighting
-    if dice.chance(0.6):  # a lens's blur has wings
+    if dice.spoils(0.75):  # a lens's blur has wings
         wings = ndimage.gaussian_filter1d(image, blur * dice.between(1.2, 3), truncate=3)
         share = dice.between(0, 0.45)
         image += share * (wings - 0.6 * image)
@@ -129,7 +142,7 @@ def scene(dice, rows, columns):
     height = height * lighting[at]
     light, tilt, shown, noise = _record(dice, image, blur, level, height, glow.mean(0)[at])
     valid = _valid(dice, rows, columns)
-    plain = height * np.sqrt(length / 2.5) > 1.1 * noise
+    plain = height * np.sqrt(length / 2.5) > 1.0 * noise
     visible = plain & (life > 0.25) & (x > -0.5) & (x < columns - 0.5) & (shown > 0)
     visible &= valid[np.arange(rows), at]
     return Scene(light, tilt * dice.chance(0.6), valid, x, visible, length, shown, lean)
@@ -145,7 +158,7 @@ def _traffic(dice, rows, columns, per_px, size):
         dice.between(-3, columns + 3, dice.rng.poisson(per_px * (1 - motile) * columns))
     )
     # Two that stand on one spot throughout cannot be told from one.
-    places = places[np.diff(places, prepend=-99) > size * dice.between(0.7, 1.2)]
+    places = places[np.diff(places, prepend=-99) > size * dice.between(0.3 + 0.4 * dice.mess, 1.2)]
     velocity = np.zeros((movers + len(places), rows))
     stretch = dice.chance(1 / dice.scale(6, 80), (movers, rows)).cumsum(axis=1) % 32
     lazy = dice.between(0, 0.55) * dice.between(0.2, 1.7, (movers, 1))
@@ -158,10 +171,10 @@ def _traffic(dice, rows, columns, per_px, size):
         runs *= np.where(darts, dice.between(3, 12) / speed, 1)
     velocity[:movers] = np.take_along_axis(runs * ~dice.chance(lazy, (movers, 32)), stretch, 1)
     moves = np.arange(len(velocity))[:, None] < movers
-    if dice.chance(0.7):
+    if dice.spoils(0.8):
         velocity *= 1 + dice.scale(0.05, 0.45) * dice.wander(dice.scale(1, 12), *velocity.shape)
         velocity = ndimage.gaussian_filter1d(velocity, dice.scale(0.3, 3))
-    if dice.chance(0.25):  # jerky steps
+    if dice.spoils(0.3):  # jerky steps
         velocity += (
             dice.normal(*velocity.shape)
             * dice.between(0, 0.35)
@@ -170,7 +183,7 @@ def _traffic(dice, rows, columns, per_px, size):
         )
     x = velocity.clip(-FASTEST_PX_ROW, FASTEST_PX_ROW).cumsum(axis=1)
     x += np.r_[dice.between(-margin, columns + margin, movers), places][:, None] - x[:, [rows // 2]]
-    if dice.chance(0.7):
+    if dice.spoils(0.8):
         sway = dice.wander(dice.scale(5, 80), *x.shape, smooth=dice.chance(0.6))
         x += sway * size * dice.scale(0.02, 0.35) * dice.scale(0.1, 1.5, (len(x), 1))
     if dice.chance(0.15):
@@ -182,7 +195,7 @@ def _traffic(dice, rows, columns, per_px, size):
 
 def _lives(dice, count, rows):
     """Return how much of each object shows, as some come into focus and others leave it."""
-    rate = dice.scale(0.1, 1.2) * dice.chance(0.6) * min(rows / 100, 1)
+    rate = dice.scale(0.1, 1.0) * dice.spoils(0.6) * min(rows / 100, 1)
     times, life = np.arange(rows), np.ones((count, rows))
     for sign in (-1, 1):
         moment = np.where(
@@ -232,16 +245,17 @@ def _erf(z):
 def _glow(dice, rows, columns, level, blur):
     """Return the light that is no object: the axon's own, its swellings, and a restless haze."""
     uneven = dice.between(0, 0.7) * dice.wander(dice.scale(25, 120), columns, smooth=True)
-    glow = np.exp(uneven) * dice.scale(0.05, 2.5) * level
-    if dice.chance(0.3):
+    uneven *= dice.mess**0.5
+    glow = np.exp(uneven) * dice.scale(0.05, 6) * level
+    if dice.spoils(0.3):
         steps = (dice.chance(1 / 70, columns) * dice.normal(columns)).cumsum()
         steps = ndimage.gaussian_filter1d(steps - steps.min(), blur * dice.scale(1, 4))
         glow += steps * min(level, 8) * dice.between(0.1, 0.7)
     ripple = ndimage.gaussian_filter1d(dice.normal(columns), blur * dice.scale(0.4, 4))
-    glow = glow + ripple / ripple.std() * max(
+    glow = glow + dice.mess * ripple / ripple.std() * max(
         dice.scale(0.03, 0.5), level * dice.scale(0.004, 0.09)
     )
-    if dice.chance(0.5):
+    if dice.spoils(0.55):
         shape = int(rows / dice.scale(3, 40)) + 2, int(columns / blur / dice.scale(3, 15)) + 2
         haze = _stretched(_stretched(dice.normal(*shape), rows).T, columns).T
         glow = glow + haze * max(dice.scale(0.05, 0.5), level * dice.scale(0.003, 0.05))
@@ -257,20 +271,20 @@ def _stretched(values, rows):
 def _record(dice, image, blur, level, height, under):
     """Add a camera's noise, then what people do to images. Return the objects' heights as shown."""
     noise = dice.normal(*image.shape)
-    if dice.chance(0.12):  # single photons, each amplified by its own amount
+    if dice.spoils(0.14):  # single photons, each amplified by its own amount
         rate = dice.scale(0.03, 1.5)
         hits = dice.chance(min(rate, 0.5), image.shape)
         noise = noise * dice.between(0, 0.4) + hits * dice.rng.standard_exponential(
             image.shape, np.float32
         )
-    elif dice.chance(0.35):
+    elif dice.spoils(0.35):
         noise = np.exp(noise * dice.scale(0.1, 1.1))
     noise[1] *= np.sign(dice.normal(*image.shape[1:]))
-    if dice.chance(0.65):  # interpolated, denoised or deconvolved
+    if dice.spoils(0.7):  # interpolated, denoised or deconvolved
         noise = ndimage.gaussian_filter1d(noise, blur * dice.scale(0.2, 1.1), truncate=3)
         if dice.chance(0.25):
             noise -= dice.between(0.3, 1) * ndimage.uniform_filter1d(noise, int(2.5 * blur) * 2 + 1)
-    if dice.chance(0.2):  # compressed, or averaged over frames
+    if dice.spoils(0.22):  # compressed, or averaged over frames
         keep = dice.between(0.1, 0.7)
         noise = signal.lfilter([1], [1, -keep], noise, axis=1)[:, :: dice.rng.choice([-1, 1])]
     noise = (noise - noise.mean(axis=(1, 2), keepdims=True)) / noise[0].std()
@@ -282,7 +296,7 @@ def _record(dice, image, blur, level, height, under):
     ordered = np.sort(light[::3, ::3], axis=None)
     low = ordered[int(len(ordered) * dice.between(0, 0.75))] if dice.chance(0.2) else ordered[0]
     high = ordered[-1 - int(len(ordered) * dice.scale(0.002, 0.12))] if dice.chance(0.25) else 1e6
-    high, gamma = max(high, low + 5), dice.scale(0.5, 2.6) if dice.chance(0.25) else 1
+    high, gamma = max(high, low + 5), dice.scale(0.5, 2.6) if dice.spoils(0.3) else 1
 
     def shown(values):
         return (np.clip(values, low, high) - low + 0.5) ** gamma

@@ -120,3 +120,24 @@ def test_an_axon_runs_on_past_its_last_object_unless_its_glow_ends(glow, length_
     image += np.random.default_rng(0).normal(0, 1, image.shape)
     result = faintly.transport(pd.concat([mover, *still]), movie=np.tile(image, (29, 1, 1)))
     assert result.axons.axon_length_px.tolist() == pytest.approx([length_px], rel=0.05)
+
+
+def test_a_fork_is_a_trunk_and_a_branch_that_begins_on_it():
+    along = np.arange(0, 330, 3.0)
+    ways = [np.column_stack([along, 80 + slope * (along - 130).clip(0)]) for slope in (0.35, -0.3)]
+    result = faintly.transport(pd.concat(map(travelling, range(4), ways * 2)))
+    trunk, branch = sorted((axon.points for axon in result.lines), key=len, reverse=True)
+    assert np.hypot(*(branch[0] - (130, 80))) < 12
+    assert KDTree(trunk).query(branch[0])[0] < 1
+    assert len(trunk) + len(branch) == pytest.approx(130 + 212 + 209, rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_real_forked_bundle_gets_lines_on_its_light(data):
+    movie = faintly.read_movie(data / "live" / "untraced" / "forked.tif").frames[:]
+    lines = faintly.transport(faintly.track(movie), movie=movie).lines
+    trunk, branch = sorted((axon.points for axon in lines), key=len, reverse=True)[:2]
+    assert np.hypot(*(branch[0] - (97, 52))) < 20
+    assert KDTree(trunk).query(branch[0])[0] < 1
+    x, y = np.vstack([trunk, branch]).round().astype(int).T
+    assert (movie.max(axis=0)[y, x.clip(0, 511)] > 60).mean() > 0.9

@@ -11,6 +11,7 @@ from faintly.errors import InputError, UsageError
 from faintly.live.axons.lanes import lay_lanes
 from faintly.live.detection import along, shapes
 from faintly.live.detection.frame_by_frame import as_nodes, as_tracklets, find_in_frames
+from faintly.live.detection.kymograph import Bounds, Kymograph, best_zoom, zoom_for
 from faintly.live.detection.sizing import estimate_size
 from faintly.live.detection.spots import Size
 from faintly.live.detection.survey import Survey, survey
@@ -30,7 +31,7 @@ from faintly.model.tracking import METHODS, Findings, SplitSample, TrackSettings
 from faintly.model.transport import stops
 
 _SMALLEST_FRAME_PX = 8
-_SIZING_FRAMES = 16
+_SIZING_FRAMES = 10
 # Objects wander if their random steps are longer than this, and few of them are on axons.
 _WANDERING_WIDTHS, _ON_AXONS_SHARE = 0.15, 0.6
 _FLEETING_SHARE = 0.6  # of the clear spots. With more on no track, the frames are unrelated.
@@ -168,7 +169,7 @@ def _in_kymograph(task: _Task, run: Map) -> _Found:
     shown = np.isfinite(image) & ~task.frames.left_out[:, None]
     image = np.where(shown, image, np.nan)
     nodes, zoom = _find_along(
-        task, lambda rows: [(image[rows.start : rows.stop], None)], None, 0, run
+        task, lambda rows: [(image[rows.start : rows.stop], None)], None, Bounds(), run
     )
     nodes["brightness"], nodes["width"] = nodes["height"], np.nan
     scope = task.scope(zoom, 2.0, np.zeros((count, 2)))
@@ -218,21 +219,26 @@ def _along_lines(
     if lines:
         lanes = along.Lanes(lines, size.width_px)
         sample = partial(lanes.kymographs, task.frames, drift_px, run=run)
-        nodes, zoom = _find_along(task, sample, size.length_px, seen.motion.max_step_px / 1.5, run)
+        nodes, zoom = _find_along(
+            task, sample, size.length_px, Bounds(size.width_px, seen.motion.max_step_px / 1.5), run
+        )
         nodes, across_px = lanes.in_field(nodes), lanes.px_per_lean
     scope = task.scope(zoom, across_px, drift_px)
-    linked = shapes.without_junctions(link_nodes(nodes, scope), seen, size)
+    linked = shapes.without_debris(link_nodes(nodes, scope))
+    if len(linked):
+        size = size._replace(length_px=max(float(np.median(linked["length"])), size.width_px))
+    linked = shapes.without_junctions(linked, seen, size)
     linked, present = tracks.bridge(shapes.with_shapes(linked, seen.spots, size.width_px), scope)
     return _Found(linked, linked[present], size, zoom, seen.mean, seen.steady)
 
 
 def _find_along(
-    task: _Task, sample: along.Sampler, guess_px: float | None, fastest_px: float, run: Map
+    task: _Task, sample: along.Sampler, guess_px: float | None, bounds: Bounds, run: Map
 ) -> tuple[AnyArray, float]:
-    def choose_zoom(kymographs: list[along.Kymograph]) -> float:
+    def choose_zoom(kymographs: list[Kymograph]) -> float:
         if task.length_px:
-            return along.zoom_for(task.length_px, fastest_px)
-        return along.best_zoom(kymographs, guess_px, fastest_px)
+            return zoom_for(task.length_px, bounds)
+        return best_zoom(kymographs, guess_px, bounds)
 
     nodes, zoom = along.find_along(sample, task.stretch, choose_zoom, run)
     return nodes[nodes["score"] > (task.threshold or 0)], zoom
@@ -242,7 +248,7 @@ def _frame_by_frame(
     task: _Task, drift_px: FloatArray, size: Size, images: tuple[FloatArray, FloatArray], run: Map
 ) -> _Found:
     spots = find_in_frames(task.frames, drift_px, task.method, size, task.threshold, run)
-    linked, zoom = np.zeros(0, NODE), along.zoom_for(size.length_px)
+    linked, zoom = np.zeros(0, NODE), zoom_for(size.length_px, Bounds(size.width_px))
     if task.link:
         nodes, motion = as_tracklets(spots, size, task.max_step_px)
         scope = task.scope(zoom, size.width_px + 3 * motion.wander_px, drift_px)

@@ -10,7 +10,10 @@ from faintly.model.arrays import BoolArray, FloatArray
 
 _MARGIN_PX = 3
 _NARROWEST_BODY_PX, _WIDEST_BODY_PX = 22, 200
-_BODY_BRIGHTNESS = 1.5  # over that of the objects elsewhere
+_BLOCK_PX = 3
+_RESTLESS_BRIGHTNESS, _GLARING_BRIGHTNESS = 0.8, 3.0  # over that of the objects elsewhere
+_BODY_UNREST = 2.5  # over that of the background
+_BODY_SLOPE = 0.1  # of its brightness, a block
 _BODY_EDGE = 0.1  # of its brightness
 _LARGEST_BODY = 0.4  # of the field. A cell that fills it is what the user came for.
 
@@ -53,7 +56,8 @@ def lettering(frames: FloatArray) -> BoolArray:
         return np.zeros_like(ink)
     mean = frames.mean(axis=0)
     beside = ndimage.minimum_filter(mean, footprint=ndimage.generate_binary_structure(2, 1))
-    edges = ink & (beside < ndimage.minimum_filter(mean, 9) + 0.08 * (high.max() - level))
+    around = np.minimum(ndimage.minimum_filter(mean, 9), level + 0.3 * (high.max() - level))
+    edges = ink & (beside < around + 0.08 * (high.max() - level))
     words, count = ndimage.label(ndimage.maximum_filter(ink, (5, 15)))
     sharp, inked = (np.bincount(words[pixels], minlength=count + 1) for pixels in (edges, ink))
     marked = np.zeros_like(ink)
@@ -66,33 +70,31 @@ def lettering(frames: FloatArray) -> BoolArray:
 
 
 def cell_bodies(frames: FloatArray) -> BoolArray:
-    """Mark what is both far wider than any object and brighter than the objects elsewhere."""
-    block = 3
-    if min(frames.shape[1:]) < 2 * _NARROWEST_BODY_PX:
-        return np.zeros(frames.shape[1:], bool)
-    mean = sum_blocks(frames.mean(axis=0), block) / block**2
-    plateau = ndimage.grey_opening(mean, _NARROWEST_BODY_PX // block)
-    body = plateau - ndimage.grey_opening(plateau, _WIDEST_BODY_PX // block)
-    labels, count = ndimage.label(body > 0.5 * body.max())
-    cores = labels > 0
-    single = sum_blocks(frames[len(frames) // 2], block) / block**2
-    outside = ~_grown(cores, _NARROWEST_BODY_PX // block)
+    """Mark what is far wider than any object, and either glaring or bright and restless."""
     nothing = np.zeros(frames.shape[1:], bool)
-    if not count or outside.mean() < 1 - _LARGEST_BODY:
+    if min(nothing.shape) < 2 * _NARROWEST_BODY_PX:
         return nothing
-    usual, objects = np.quantile((single - plateau)[outside], [0.5, 0.998])
-    noise = usual - np.quantile((single - plateau)[outside], 0.16)
+    blocks = np.array([sum_blocks(frame, _BLOCK_PX) for frame in frames])
+    mean = blocks.mean(axis=0)
+    plateau = ndimage.grey_opening(mean, _NARROWEST_BODY_PX // _BLOCK_PX)
+    floor = ndimage.grey_opening(plateau, _WIDEST_BODY_PX // _BLOCK_PX)
+    height = (plateau - floor).max()
+    cores = plateau - floor > 0.5 * height
+    outside = ~_grown(cores, _NARROWEST_BODY_PX // _BLOCK_PX)
+    if not cores.any() or outside.mean() < 1 - _LARGEST_BODY:
+        return nothing
+    low, usual, top = np.quantile((blocks[len(blocks) // 2] - plateau)[outside], [0.16, 0.5, 0.998])
+    objects, unrest = top - usual, np.abs(np.diff(blocks, axis=0)).mean(axis=0)
+    restless = np.median(unrest[cores]) > _BODY_UNREST * np.median(unrest[outside])
+    bright = height > (_RESTLESS_BRIGHTNESS if restless else _GLARING_BRIGHTNESS) * objects
     # One wide object falls away on all sides, where a body is level. And a glow is not steep.
-    level = body.max() > 0.35 * np.median(np.sort((mean - plateau + body)[cores])[-9:])
-    steep = np.hypot(*np.gradient(blur(body, 1.0))).max() > 0.05 * body.max()
-    if not (level and steep and body.max() > _BODY_BRIGHTNESS * (objects - usual) > 6 * noise):
+    level = height > 0.35 * np.median(np.sort((mean - floor)[cores])[-9:])
+    steep = np.hypot(*np.gradient(blur(plateau, 1.0))).max() > _BODY_SLOPE * height
+    if not (bright and level and steep and objects > 4 * (usual - low)):
         return nothing
-    whole = ndimage.binary_propagation(
-        cores, mask=(mean - plateau + body > _BODY_EDGE * body.max()) & ~outside | cores
-    )
-    whole = ndimage.binary_opening(ndimage.binary_fill_holes(whole), iterations=2) | cores
-    rows, columns = (np.arange(size) // block for size in frames.shape[1:])
-    return _grown(whole.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), _MARGIN_PX)
+    whole = (plateau - floor > _BODY_EDGE * height) & ~outside
+    rows, columns = (np.arange(size) // _BLOCK_PX for size in frames.shape[1:])
+    return _grown(whole.take(rows, 0, mode="clip").take(columns, 1, mode="clip"), _MARGIN_PX + 1)
 
 
 def _grown(region: BoolArray, by_px: int) -> BoolArray:

@@ -18,7 +18,7 @@ FEWEST_FRAMES = 6  # to tell what stays from what moves
 _HELD_PIXELS = 2**27  # a smaller movie is read once, and kept
 _LOOKED_AT_FRAMES = 9
 _FLASH_STEPS, _FLASH_DEVIATIONS = 8.0, 1.0  # the usual change of level; a pixel's noise
-_ALTERNATING_SHARE = 0.02  # of the pixels
+_ALTERNATING_SHARE, _ALTERNATING_CONTRAST = 0.02, 1.3  # of the pixels; of one frame to the next
 _DARKER = 1.3  # how much further the dark tail must reach than the bright one
 
 
@@ -64,9 +64,7 @@ def screen(frames: Frames) -> Screened:
         rows = glimpses[good]
         dark = _is_dark(rows - ndimage.uniform_filter1d(rows, max(rows.shape[1] // 4, 1)), 0.02)
         return Screened(frames, left_out, excluded, filling, dark, ())
-    _refuse_alternation(
-        glimpses[~left_out] if len(good) == count else glimpses[: left_out.argmax()]
-    )
+    _refuse_alternation(glimpses[good[0] :])
     chosen = good[np.unique(np.linspace(0, len(good) - 1, _LOOKED_AT_FRAMES).round().astype(int))]
     some = np.concatenate([read_frames(frames, t, t + 1) for t in chosen])
     regions = {"padding": padding(some)}
@@ -134,12 +132,18 @@ def _refuse_alternation(glimpses: FloatArray) -> None:
         return
     mean = glimpses.mean(axis=0)
     rest = glimpses - np.outer(glimpses @ mean / (mean @ mean + 1e-30), mean)
+    spreads = np.diff(np.quantile(glimpses[:, ::3], [0.1, 0.9], axis=1), axis=0)[0]
     for period in range(2, min(len(rest) // 4, 4) + 1):
         # Each frame against the mean of its two neighbours, which takes out slow change.
         kinks = (rest[1:-1] - (rest[:-2] + rest[2:]) / 2)[::period]
         floor = 1e-30 + 1e-3 * np.ptp(mean) + 0.5 * np.median(kinks.std(axis=0))
         surprise = np.abs(kinks.mean(axis=0)) / (kinks.std(axis=0) + floor) * np.sqrt(len(kinks))
-        if (surprise > 4 + 8 / len(kinks)).mean() > _ALTERNATING_SHARE:
+        turns = spreads[: len(spreads) // period * period].reshape(-1, period)
+        usual = np.median(turns, axis=0)
+        uneven = (
+            turns[:, usual.argmax()] > _ALTERNATING_CONTRAST * turns[:, usual.argmin()]
+        ).mean() > 0.9
+        if uneven or (surprise > 4 + 8 / len(kinks)).mean() > _ALTERNATING_SHARE:
             raise InputError(
                 f"Its frames alternate between {period} scenes, like channels or z planes "
                 "that the file does not label. Save it as a hyperstack (in Fiji: Image > "
@@ -156,7 +160,5 @@ def _filled(image: FloatArray, holes: BoolArray) -> FloatArray:
     """Fill holes smoothly from what lies around them."""
     if not holes.any() or holes.all():
         return image
-    known = np.where(holes, 0, 1).astype(np.float32)
-    level = np.float32(np.median(image[~holes][::5]))
-    around = blur((image - level) * known, 6) / (blur(known, 6) + np.float32(0.02))
-    return np.where(holes, around + level, image)
+    nearest = ndimage.distance_transform_edt(holes, return_distances=False, return_indices=True)
+    return np.where(holes, blur(image[tuple(nearest)], 4), image)

@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from faintly.core.jit import kernel
 from faintly.live.axons.clues import Clues, mover_clues, ridge_clues
-from faintly.live.axons.lines import arc_lengths, evenly, nearest_axons
+from faintly.live.axons.lines import arc_lengths, evenly, tangents
+from faintly.live.filters import bilinear
 from faintly.model.arrays import BoolArray, ComplexArray, FloatArray, IntArray
 from faintly.model.transport import Axon
 
@@ -17,6 +19,7 @@ _STEP = 3.0
 _LONGEST_GAP = 40.0
 _SHORTEST_AXON = 10.0
 _LEAST_COSINE = 0.8
+_HELD = 0.35  # the share of a track that must lie along a line
 _GLOWING = 0.8  # the share of a line that must show in the average for its ends to be believed
 
 
@@ -39,14 +42,15 @@ def find_axons(
     ridges = Clues(*np.empty((2, 0, 2))) if image is None else ridge_clues(image, width_px)
     pieces = _join(_pieces(points, bounds, ridges, width_px))
     pieces = [piece for piece in pieces if arc_lengths(piece)[-1] >= _SHORTEST_AXON]
-    lines = [_finish(piece * width_px, field, width_px) for piece in pieces]
+    lines = [
+        _finish(_on_crest(piece * width_px, image, width_px), field, width_px) for piece in pieces
+    ]
     found = [
         (Axon("", line, drawn=False), piece)
         for line, piece in zip(lines, pieces, strict=True)
         if len(line) > 1
     ]
-    owner, _ = nearest_axons(points, bounds, [a for a, _ in found], REACH * width_px)
-    held = np.bincount(owner + 1, minlength=len(found) + 1)[1:]
+    held = _tracks_held([axon.points for axon, _ in found], points, bounds, REACH * width_px)
     glow = KDTree(ridges.points)
     kept = [
         axon
@@ -55,6 +59,7 @@ def find_axons(
         for (axon, piece), tracks in zip(found, held, strict=True)
         if _convincing(piece, tracks)
     ]
+    kept = _rooted(kept, width_px)
     across = sum((np.ptp(axon.points, axis=0) for axon in kept), np.zeros(2)).argmin()
     kept.sort(key=lambda axon: axon.points[:, across].mean())
     return [replace(axon, name=str(number)) for number, axon in enumerate(kept, start=1)]
@@ -75,6 +80,23 @@ def _pieces(
     ]
     centres = np.add.reduceat(points, bounds[:-1]) / np.diff(bounds)[:, None]
     return pieces + _lone_objects(centres / width_px, pieces)
+
+
+def _tracks_held(
+    lines: list[FloatArray], points: FloatArray, bounds: IntArray, reach_px: float
+) -> IntArray:
+    """Count the tracks that lie along each line. One may run along a trunk, and then a branch."""
+    sparse = [line[::3] for line in lines]
+    which = np.repeat(np.arange(len(lines) + 1), [*map(len, sparse), 1])
+    nearest = KDTree(np.concatenate([np.zeros((0, 2)), *sparse])).query(
+        points, distance_upper_bound=reach_px
+    )[1]
+    frames = np.diff(bounds)
+    pairs, shared = np.unique(
+        which[nearest] * len(frames) + np.repeat(np.arange(len(frames)), frames), return_counts=True
+    )
+    line, track = np.divmod(pairs, max(len(frames), 1))
+    return np.bincount(line[shared >= _HELD * frames[track]], minlength=len(lines) + 1)[:-1]
 
 
 def _convincing(piece: FloatArray, tracks: int) -> bool:
@@ -201,15 +223,67 @@ def _field(points: FloatArray, image: FloatArray | None, width_px: float) -> Flo
     return np.array([corners.min(axis=0), corners.max(axis=0)])
 
 
+def _on_crest(line: FloatArray, image: FloatArray | None, width_px: float) -> FloatArray:
+    """Pull a line onto the light beside it, as following clues cuts the corners of a bundle."""
+    if image is None:
+        return line
+    across = np.linspace(-REACH, REACH, 13)[:, None] * width_px
+    for _ in range(3):
+        line = evenly(line)
+        step = max(min(round(width_px), len(line) // 3), 1)
+        points, normals = line[::step] @ [1, 1j], tangents(line)[::step] @ [1j, -1]
+        light = ndimage.gaussian_filter1d(
+            bilinear(image, points + across * normals), 1.0, mode="nearest"
+        )
+        # Only light that falls away on both sides is a crest.
+        light = (light - np.maximum(light[0], light[-1])).clip(0) ** 2
+        total, moment = (
+            ndimage.gaussian_filter1d(part.sum(axis=0), 1.5) for part in (light, light * across)
+        )
+        shift = moment / (total + 0.1 * total.mean() + 1e-30)
+        shift = np.sign(shift) * (np.abs(shift) - 0.3 * width_px).clip(0)
+        if not shift.any():
+            break
+        moved = np.interp(np.arange(len(line)) / step, np.arange(len(shift)), shift * normals)
+        line = line + np.column_stack([moved.real, moved.imag])
+    return line
+
+
 def _finish(line: FloatArray, field: FloatArray, width_px: float) -> FloatArray:
     """Smooth a line, run it on past its last clues, and make it run rightwards or downwards."""
-    line = evenly(line, smooth_px=2.5 * width_px)
+    line = evenly(line, smooth_px=2 * width_px)
     back = min(int(_STEP * width_px), len(line) - 1)
     beyond = [2 * line[0] - line[back], 2 * line[-1] - line[-1 - back]]
     line = evenly(np.vstack([beyond[0], line, beyond[1]]))
     line = _within(line, field)
     chord = line[-1] - line[0]
     return line if chord[np.abs(chord).argmax()] > 0 else line[::-1]
+
+
+def _rooted(axons: list[Axon], width_px: float) -> list[Axon]:
+    """Make a line that merges with a longer one begin on it, as a branch does on its trunk."""
+    done: list[Axon] = []
+    for axon in sorted(axons, key=lambda axon: -len(axon.points)):
+        line = axon.points
+        trunks = KDTree(np.concatenate([np.zeros((0, 2)), *(one.points[::2] for one in done)]))
+        for _ in range(2):
+            line = _from_trunk(line, trunks, REACH * width_px)[::-1]
+        done.append(replace(axon, points=line))
+    return done
+
+
+def _from_trunk(line: FloatArray, trunks: KDTree, reach_px: float) -> FloatArray:
+    """Cut off the start of a line as far as it runs along a trunk, and lead it straight there."""
+    beside = np.isfinite(trunks.query(line[::2], distance_upper_bound=reach_px)[0])
+    parts = 2 * int(beside.argmin())
+    if beside.all() or parts > len(line) / 2:
+        return line
+    back = line[parts] - line[min(parts + int(reach_px), len(line) - 1)]
+    onward = line[parts] + np.outer(np.linspace(0, 4, 40), back)
+    distance, nearest = trunks.query(onward, distance_upper_bound=reach_px)
+    if distance.min() > 0.25 * reach_px:
+        return line
+    return evenly(np.vstack([trunks.data[nearest[distance.argmin()]], line[parts:]]))
 
 
 def _run_on(line: FloatArray, tracks: int, field: FloatArray) -> FloatArray:

@@ -19,6 +19,9 @@ _THICKEST = 4.5  # half of a bundle
 _RUN_OUT = 8.0  # beyond the last that was seen
 _LONGEST_GAP = 30.0
 _DEBRIS = 0.04  # of the bright objects: what is fainter lies out of focus, and gets no lane
+_FEWEST_SHARE = 0.005  # of a lane's spots: in a long movie, chance puts some beside every lane
+_FINER = 0.65  # axons that lie close together get a lane each, though they count as one bundle
+_MANY_SPOTS = 4000
 _FEWEST_SPOTS = 6  # for a lane beside another. A still object counts for as many.
 
 
@@ -31,10 +34,14 @@ def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[Float
     bright = np.quantile(spots["height"], 0.9, weights=weight, method="inverted_cdf")
     piece = np.unique(spots["piece"], return_inverse=True)[1]
     focused = (np.bincount(piece, spots["height"]) > _DEBRIS * bright * np.bincount(piece))[piece]
-    spots, weight = spots[focused], weight[focused]
+    # Every other frame shows a path as well.
+    wanted = focused & (spots["fixed"] | (spots["frame"] % 2 == 0) | (len(spots) < _MANY_SPOTS))
+    spots, weight = spots[wanted], weight[wanted]
     points, width = np.column_stack([spots["x"], spots["y"]]).astype(float), size.width_px
     bounds = np.flatnonzero(np.diff(spots["piece"], prepend=-1, append=-1))
-    axons = find_axons(points, bounds, mean, width_px=width, trusted=np.ones(len(bounds) - 1, bool))
+    axons = find_axons(
+        points, bounds, mean, width_px=_FINER * width, trusted=np.ones(len(bounds) - 1, bool)
+    )
     tree, free, lanes = KDTree(points), np.ones(len(points), bool), []
 
     def add(line: FloatArray) -> None:
@@ -44,9 +51,10 @@ def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[Float
 
     for axon in axons:
         add(_centred(_run_out(axon.points, 0.5 * _RUN_OUT * width), tree, weight, width))
+    fewest = max(_FEWEST_SPOTS, _FEWEST_SHARE * weight.sum() / max(len(lanes), 1))
     for line in lanes[:]:
         normals = _normals(line)
-        while (side := _beside(line, points[free], weight[free], width)) is not None:
+        while (side := _beside(line, points[free], weight[free], width, fewest)) is not None:
             stretch, offset = side
             add(evenly(line[stretch] + offset * normals[stretch]))
     on_axons = 1 - float(free.mean())
@@ -91,11 +99,11 @@ def _centred(line: FloatArray, tree: KDTree, weight: FloatArray, width_px: float
 
 
 def _beside(
-    line: FloatArray, points: FloatArray, weight: FloatArray, width_px: float
+    line: FloatArray, points: FloatArray, weight: FloatArray, width_px: float, fewest: float
 ) -> tuple[slice, float] | None:
     """Return the stretch and the offset at which a parallel line takes in the most points."""
     near, along, offset = _offsets(line, points, _THICKEST * width_px)
-    best, most = None, _FEWEST_SPOTS - 0.5
+    best, most = None, fewest - 0.5
     for rank in np.unique(ranks := np.rint(offset / (_SPACING * width_px))):
         own = np.flatnonzero(ranks == rank)
         own = own[np.argsort(along[own])]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from faintly.live.axons.lines import tangents
-from faintly.live.detection.network import FASTEST_PX_FRAME, find_in_kymograph
+from faintly.live.detection.kymograph import Kymograph, find_in_kymograph
 from faintly.live.filters import FWHM_PER_SIGMA, bilinear
 from faintly.live.linking.nodes import LOOSE, NODE, places, space_time
 from faintly.live.screening import Screened
@@ -16,44 +16,12 @@ from faintly.live.threads import Map
 from faintly.live.window import each_frame, even_spans
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
-Kymograph = tuple[FloatArray, FloatArray | None]  # light, and its first moment across the line
 Sampler = Callable[[range], list[Kymograph]]
 
 _MOST_ROWS, _MARGIN_ROWS = 320, 32
 _FILTER_WIDTHS = 1.1  # across a line; a little wide, as no line is exact
-# Thin objects are stretched to about this length, and long ones shrunk towards it.
-_BEST_LENGTH_PX, _ZOOM_POWER = 3.5, 0.8
-_ZOOMS = 1 / 12, 2.0
-_TRIAL_PIXELS = 60_000
-
-
-def zoom_for(length_px: float, fastest_px_frame: float = 0) -> float:
-    """Return the zoom along the axon that suits objects of a length, in quarters of an octave."""
-    zoom = min(
-        (_BEST_LENGTH_PX / length_px) ** _ZOOM_POWER, FASTEST_PX_FRAME / max(fastest_px_frame, 1)
-    )
-    return float(2 ** (round(4 * np.log2(np.clip(zoom, *_ZOOMS))) / 4))
-
-
-def best_zoom(
-    kymographs: list[Kymograph], length_px: float | None, fastest_px_frame: float
-) -> float:
-    """Try the network on part of the data, until the lengths that it reports suit its zoom."""
-    zoom = zoom_for(length_px or 2 * _BEST_LENGTH_PX, fastest_px_frame)
-    for _ in range(4):
-        lengths, budget = [np.zeros(0)], _TRIAL_PIXELS / zoom
-        for light, tilt in sorted(kymographs, key=lambda pair: -pair[0].shape[1]):
-            rows = slice(max(round(budget / light.shape[1]), 48))
-            nodes = find_in_kymograph(light[rows], None if tilt is None else tilt[rows], zoom)
-            lengths.append(nodes["length"][(nodes["odds"] > 0) & (nodes["score"] > 3)])
-            if (budget := budget - light[rows].size) < 0.3 * _TRIAL_PIXELS:
-                break
-        if len(found := np.concatenate(lengths)) < 10:
-            break
-        tried, zoom = zoom, zoom_for(np.quantile(found, 0.25), fastest_px_frame)
-        if abs(np.log2(zoom / tried)) < 0.3:
-            break
-    return zoom
+# Where there is little to read, each object counts for more, and it is read in more views.
+_VIEWED_PIXELS = 600_000
 
 
 def find_along(
@@ -69,7 +37,9 @@ def find_along(
             rows = range(max(start - _MARGIN_ROWS, first), min(stop + _MARGIN_ROWS, last))
             kymographs = sample(rows)
             zoom = zoom or choose_zoom(kymographs)
-            read = partial(find_in_kymograph, zoom=zoom)
+            pixels = len(stretch) * zoom * sum(light.shape[1] for light, _ in kymographs)
+            views = max(n for n in (1, 2, 4) if n == 1 or n * pixels <= _VIEWED_PIXELS)
+            read = partial(find_in_kymograph, zoom=zoom, views=views)
             for line, nodes in enumerate(run(read, *zip(*kymographs, strict=True))):
                 nodes["frame"] += rows.start
                 nodes["line"], nodes["tracklet"], nodes["heading"] = line, LOOSE, 1

@@ -7,11 +7,10 @@ cross lie apart. A second, small network describes each peak from the U-Net's fe
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from faintly.core.jit import kernel
 from faintly.core.network import run_network
-from faintly.live.linking.nodes import HORIZONS_FRAMES, NODE, UNKNOWN_ASIDE
+from faintly.live.linking.nodes import HORIZONS_FRAMES, NODE
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -23,9 +22,8 @@ _NEARBY_PX = np.array([-12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12])
 NEARBY = 3 * len(_NEARBY_PX) + 4
 _CELL_PX = 16  # of the U-Net's coarsest level
 
-FASTEST_PX_FRAME = 11.0
-_LOWEST_ODDS = -1.5
-_BRIGHT_SCORE, _REFINED_PX = 8.0, 10
+_VIEWS = [(1, 1), (-1, 1), (1, -1), (-1, -1)]  # the ways in which time and place run
+_LOWEST_ODDS = -2.0
 
 
 def bin_of(velocity_px_frame: AnyArray) -> AnyArray:
@@ -128,98 +126,78 @@ def _peaks(logits: FloatArray, valid: BoolArray, lowest: float) -> tuple[IntArra
     return found[:count], shapes[:count]
 
 
-def find_in_kymograph(light: FloatArray, tilt: FloatArray | None, zoom: float) -> AnyArray:
-    """Return the `NODE`s of a (time, place) image, by frame and place. NaN is what was not seen.
+def read(light: FloatArray, tilt: FloatArray, views: int) -> tuple[AnyArray, FloatArray]:
+    """Return the `NODE`s of a (time, place) image, and the likely error of each one's place.
 
-    The image is stretched by `zoom` along the axon; results are in its own pixels. `y` is the
-    ratio of tilt to light, and `aside_error` that ratio's.
+    NaN is what was not seen. With 2 `views` the networks also read the image backwards, and with 4
+    mirrored too, and their answers are averaged. A node's `y` is the ratio of tilt to light.
     """
-    width = max(round(light.shape[1] * zoom), 1)
-    seen = _resized(light, width)
-    nodes = _read(seen, np.zeros_like(seen) if tilt is None else _resized(tilt, width))
-    zoom = width / light.shape[1]
-    nodes["x"] = ((nodes["x"] + 0.5) / zoom - 0.5).clip(0, light.shape[1] - 1)
-    for name in ("length", "steps", "step_errors"):
-        nodes[name] /= zoom
-    if tilt is None:
-        nodes["y"], nodes["aside_error"] = 0, UNKNOWN_ASIDE
-    return nodes
-
-
-def _resized(image: FloatArray, width: int) -> FloatArray:
-    picture = Image.fromarray(np.ascontiguousarray(image, np.float32))
-    return np.asarray(picture.resize((width, len(image)), Image.Resampling.BICUBIC))
-
-
-def _read(light: FloatArray, tilt: FloatArray) -> AnyArray:
     valid = np.isfinite(light)
     channels, noise = inputs(np.where(valid, light, 0), np.where(valid, tilt, 0), valid)
-    channels = np.pad(channels, [(0, 0), *((0, -side % _CELL_PX) for side in light.shape)])
-    logits, *levels = (out[0] for out in run_network(WEIGHTS / "finder.onnx", channels[None]))
-    found, shapes = peaks(logits, valid)
-    if not len(found):
-        return np.zeros(0, NODE)
-    row, column, velocity = found[:, 0], found[:, 1], velocity_of(found[:, 2])
-    features = [
-        level.reshape(len(level), -1).take((row >> n) * level.shape[2] + (column >> n), axis=1).T
-        for n, level in enumerate(levels, start=1)
-    ]
-    (said,) = run_network(
-        WEIGHTS / "describer.onnx", np.hstack([*features, shapes, nearby(channels, found)])
-    )
-    value, error = np.split(said[:, 1:], 2, axis=1)
-    error, scale = np.exp(error.clip(-3.5, 4)), step_scale_px(velocity)
+    spare = np.negative(light.shape) % _CELL_PX
+    channels = np.pad(channels, [(0, 0), *((n // 2, n - n // 2) for n in spare)])
+    turned = {view: channels[:, :: view[0], :: view[1]] for view in _VIEWS[:views]}
+    seen = {
+        view: run_network(WEIGHTS / "finder.onnx", image[None]) for view, image in turned.items()
+    }
+    logits = sum(_turned_logits(outputs[0][0], *view) for view, outputs in seen.items())
+    found, shapes = peaks(np.ascontiguousarray(logits) / np.float32(views), channels[5] > 0)
     nodes = np.zeros(len(found), NODE)
-    nodes["frame"], nodes["odds"], nodes["x"] = row, said[:, 0], column + value[:, 0]
+    if not len(found):
+        return nodes, np.zeros(0)
+    answers = (_describe(found, shapes, turned[view], seen[view][1:], *view) for view in seen)
+    odds, value, error = (np.mean(part, axis=0) for part in zip(*answers, strict=True))
+    velocity = velocity_of(found[:, 2])
+    error, scale = np.exp(error.clip(-3.5, 4)), step_scale_px(velocity)
+    nodes["frame"], nodes["x"] = (
+        found[:, 0] - spare[0] // 2,
+        found[:, 1] - spare[1] // 2 + value[:, 0],
+    )
     nodes["length"], nodes["length_error"] = 6 * np.exp(value[:, 1] / 2), error[:, 1] / 2
     nodes["height"], nodes["height_error"] = 6 * noise * np.exp(value[:, 2]), error[:, 2]
     nodes["y"], nodes["aside_error"] = value[:, 3] / 2, error[:, 3] / 2
     nodes["steps"] = np.outer(velocity, HORIZONS_FRAMES) + value[:, 4:] * scale
     nodes["step_errors"] = error[:, 4:] * scale
-    nodes["score"] = nodes["height"] / noise * np.sqrt(0.75 * nodes["length"])
-    # The network also tells where an object is while it blinks.
-    shown = (
-        2
-        * noise
-        * np.sinh(channels[0, row, nodes["x"].round().astype(int).clip(0, light.shape[1] - 1)])
-    )
+    nodes["odds"], nodes["score"] = odds, nodes["height"] / noise * np.sqrt(0.75 * nodes["length"])
+    # The networks also tell where an object is while it blinks.
+    shown = 2 * noise * np.sinh(channels[0, found[:, 0], found[:, 1]])
     nodes["dark"] = (shown < 0.25 * nodes["height"] + 1.3 * noise) & (nodes["height"] > 5 * noise)
-    likely = nodes["odds"] > _LOWEST_ODDS
-    return _refined(nodes[likely], error[likely, 0], light, tilt) if likely.any() else nodes[:0]
+    likely = odds > _LOWEST_ODDS
+    return nodes[likely], error[likely, 0]
 
 
-def _refined(
-    nodes: AnyArray, error_px: FloatArray, light: FloatArray, tilt: FloatArray
-) -> AnyArray:
-    """Centre bright objects that stand clear on their own light, which the network only nears."""
-    order = np.lexsort((nodes["x"], nodes["frame"]))
-    nodes, error_px = nodes[order], error_px[order]
-    room = np.diff(nodes["x"] + 1e4 * nodes["frame"].astype(float)) > 0.5 * nodes["length"][
-        1:
-    ] + 0.5 * nodes["length"][:-1] + 2.0 * np.median(nodes["length"])
-    chosen = np.flatnonzero(
-        np.append(True, room)
-        & np.append(room, True)
-        & (nodes["score"] > _BRIGHT_SCORE)
-        & (nodes["length"] < 9)
-        & ~nodes["dark"]
-    )
-    some = nodes[chosen]
-    columns = some["x"].round().astype(int)[:, None] + np.arange(-_REFINED_PX, _REFINED_PX + 1)
-    inside = (columns[:, 0] >= 0) & (columns[:, -1] < light.shape[1])
-    pixels = some["frame"][:, None], columns.clip(0, light.shape[1] - 1)
-    sigma = np.clip(some["length"] / 2.355, 1, _REFINED_PX / 3.5)
-    away = ((columns - some["x"][:, None]) / sigma[:, None]).astype(np.float32)
-    bell = np.exp(-(away**2) / 2)
-    slope, curve = (
-        part - bell * (part.sum(axis=1) / bell.sum(axis=1))[:, None]
-        for part in (away * bell, (1 - away**2) * bell)
-    )
-    own = (curve * light[pixels]).sum(axis=1) + 1e-30
-    step = sigma * (slope * light[pixels]).sum(axis=1) / own
-    lean = (curve * tilt[pixels]).sum(axis=1) / own
-    sound = inside & (np.abs(step) < 0.2 * some["length"] + 0.3) & (np.abs(lean - some["y"]) < 1)
-    trust = 1 / (1 + (1.5 * sigma / some["score"] / (error_px[chosen] + 0.1)) ** 2)
-    nodes["x"][chosen[sound]] += (trust * step)[sound]
-    nodes["y"][chosen[sound]] += ((lean - some["y"]) / (1 + (20 / some["score"]) ** 2))[sound]
-    return nodes
+def _turned_logits(logits: FloatArray, time: int, place: int) -> FloatArray:
+    cells = logits.reshape(VELOCITY_BINS, 2, 2, *logits.shape[1:])
+    return cells[:: time * place, ::time, ::place, ::time, ::place].reshape(logits.shape)
+
+
+def _describe(
+    found: IntArray,
+    shapes: FloatArray,
+    channels: FloatArray,
+    levels: list[FloatArray],
+    time: int,
+    place: int,
+) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Describe peaks from one view: their odds, values and log errors, turned back upright."""
+    ways = np.array([time, place, time * place])
+    found = np.where(ways > 0, found, np.array([*channels.shape[1:], VELOCITY_BINS]) - 1 - found)
+    around, cell, bins = np.split(shapes, [9, 13], axis=1)
+    row, column = found[:, 0], found[:, 1]
+    features = [
+        *(
+            level.reshape(level.shape[1], -1)
+            .take((row >> n) * level.shape[3] + (column >> n), axis=1)
+            .T
+            for n, level in enumerate(levels, start=1)
+        ),
+        around.reshape(-1, 3, 3)[:, :: time * place, ::place].reshape(-1, 9),
+        cell.reshape(-1, 2, 2)[:, ::time, ::place].reshape(-1, 4),
+        bins[:, :: time * place],
+        nearby(channels, found),
+    ]
+    (said,) = run_network(WEIGHTS / "describer.onnx", np.hstack(features))
+    value, error = np.split(said[:, 1:], 2, axis=1)
+    value[:, 0] *= place
+    value[:, 4:], error[:, 4:] = place * value[:, 4:][:, ::time], error[:, 4:][:, ::time].copy()
+    return said[:, 0], value, error

@@ -9,10 +9,12 @@ from faintly.live.detection.spots import SPOT, Size
 from faintly.live.detection.survey import Survey
 from faintly.live.filters import blur
 from faintly.live.linking.nodes import Lookup, places, sums
-from faintly.model.arrays import AnyArray
+from faintly.model.arrays import AnyArray, BoolArray
 
 _ELONGATED = 1.4  # length over width
 _ASKEW_RAD = 0.35
+# Of the bright objects. In the traced movies, debris had up to 3% and cargo from 5%.
+_DEBRIS, _DIM_LINE = 0.035, 0.15
 
 
 def typical_width_px(spots: AnyArray, size: Size) -> float:
@@ -22,7 +24,7 @@ def typical_width_px(spots: AnyArray, size: Size) -> float:
         return size.width_px
     weights = np.where(spots["fixed"], 5, 1) * spots["score"].clip(3, 12)
     widths = np.minimum(spots["width"], spots["length"])
-    return max(float(np.quantile(widths, 0.4, weights=weights, method="inverted_cdf")), 2.0)
+    return max(float(np.quantile(widths, 0.5, weights=weights, method="inverted_cdf")), 2.0)
 
 
 def with_shapes(tracks: AnyArray, spots: AnyArray, width_px: float) -> AnyArray:
@@ -45,6 +47,25 @@ def with_shapes(tracks: AnyArray, spots: AnyArray, width_px: float) -> AnyArray:
     tracks["angle"][askew] = (
         np.angle(np.exp(2j * (tracks["angle"] + own["turn"].to_numpy())[askew])) / 2
     )
+    return tracks
+
+
+def without_debris(tracks: AnyArray) -> AnyArray:
+    """Drop the very faint tracks of lines that carry nothing bright: they lie out of focus."""
+    if not len(tracks):
+        return tracks
+    by_track = pd.DataFrame({"height": tracks["height"], "line": tracks["line"]}).groupby(
+        tracks["tracklet"]
+    )
+    own = by_track.quantile(0.5, interpolation="lower")
+    share = own["height"] / np.quantile(tracks["height"], 0.9)
+    debris = (share < _DEBRIS) & (share.groupby(own["line"]).transform("max") < _DIM_LINE)
+    return _without(tracks, debris.to_numpy())
+
+
+def _without(tracks: AnyArray, dropped: BoolArray) -> AnyArray:
+    tracks = tracks[~dropped[tracks["tracklet"]]]
+    tracks["tracklet"] = (np.cumsum(~dropped) - 1)[tracks["tracklet"]]
     return tracks
 
 
@@ -76,5 +97,4 @@ def without_junctions(tracks: AnyArray, seen: Survey, size: Size) -> AnyArray:
     smooth = blur(seen.steady, 0.5 * size.sigma_px)
     noise = np.full(len(spots), seen.noise / (3.5 * size.sigma_px * np.sqrt(counts.max())))
     stands[stands] = is_axon(spots, smooth - haze_under(smooth, size), noise, size)
-    tracks["tracklet"] = np.repeat(np.cumsum(~stands) - 1, counts)
-    return tracks[np.repeat(~stands, counts)]
+    return _without(tracks, stands)

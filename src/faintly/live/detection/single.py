@@ -1,11 +1,13 @@
 """Find the objects in one image, with no other frames to help."""
 
 import numpy as np
+from scipy import ndimage
 
 from faintly.core.noise import level_and_spread, stride_for
-from faintly.core.peaks import close_pairs
+from faintly.core.peaks import close_pairs, find_peaks
 from faintly.live.detection.glow import haze_under, is_axon
-from faintly.live.detection.spots import Size, find_spots
+from faintly.live.detection.null import best_cutoff, expected_by_chance
+from faintly.live.detection.spots import Size, find_spots, pixel_of
 from faintly.live.detection.still import STILL_THRESHOLD, find_still
 from faintly.live.filters import (
     band_pass,
@@ -21,18 +23,46 @@ from faintly.model.arrays import AnyArray, FloatArray
 
 _FAINT_SCORE, _CLEAR_SCORE = 3.6, 5.0
 _SMOOTHING = 0.12  # of the histogram of log scores
+_GAP = 2.0  # the ratio of two neighbouring heights that parts spots from noise
+_SHARPEST_PX = 2.6  # a narrower width is more likely the noise's doing than the lens's
 _ROUND = 1.5  # the longest that a spot is, in widths
 
 
 def find_in_image(image: FloatArray, size: Size, threshold: float | None = None) -> AnyArray:
     """Return the spots of an image. With no `threshold`, their own scores decide it."""
+    spots = _find(image, size, threshold)
+    if threshold or not len(spots):
+        return spots
+    # Scores take the noise to be Gaussian. What its own tail explains is dropped here.
+    response = _difference_of_gaussians(image, 0.8 * size.filter_px)
+    heights = ndimage.maximum_filter(response, 3)[pixel_of(spots, image.shape)]
+    ranked = np.sort(heights)[::-1].astype(float)
+    by_chance = expected_by_chance(find_peaks(response, threshold=0.0).score, ranked)
+    # The scores know the local noise better, so they stand unless chance explains many of them.
+    most = int(0.8 * len(ranked))
+    if by_chance[most] > 0.5 * most + 0.005:
+        return spots[heights > best_cutoff(ranked, by_chance)]
+    # Or unless it explains all that lie far below the rest.
+    gaps = np.flatnonzero(ranked[:-1] > _GAP * ranked[1:])
+    if len(gaps) and by_chance[-1] > 0.5 * (len(ranked) - 1 - gaps[-1]):
+        return spots[heights >= ranked[gaps[-1]]]
+    return spots
+
+
+def _difference_of_gaussians(image: FloatArray, sigma_px: float) -> FloatArray:
+    response = blur(image, sigma_px)
+    response -= blur(response, 1.5 * sigma_px)
+    return response
+
+
+def _find(image: FloatArray, size: Size, threshold: float | None) -> AnyArray:
     smooth = blur(image, 0.8 * size.filter_px)
     haze, white = haze_under(smooth, size), crowded_noise(image)
     light = image - haze
     spots = _candidates(image, light, white, size, 0.8 * size.filter_px)
     glow = _glow_among(spots, smooth - haze, size)
     if (
-        size.length_px > _ROUND * size.width_px
+        size.length_px > _ROUND * max(size.width_px, _SHARPEST_PX)
         or len(glow) > 0.3 * (spots["score"] > _FAINT_SCORE).sum()
     ):
         return find_still(image, _pixel_noise(image, smooth), size, threshold or STILL_THRESHOLD)
@@ -102,8 +132,7 @@ def _candidates(
     image: FloatArray, light: FloatArray, white: float | None, size: Size, sigma_px: float
 ) -> AnyArray:
     """Return the peaks of a difference of Gaussians. `white` is a crowded image's pixel noise."""
-    response = blur(image, sigma_px)
-    response -= blur(response, 1.5 * sigma_px)
+    response = _difference_of_gaussians(image, sigma_px)
     # The local spread follows the texture of cells, but the spots themselves raise it.
     noise = np.sqrt(local_spread(response, sigma_px) * np.float32(spread(response) + 1e-30))
     if white:
@@ -121,14 +150,7 @@ def _above_noise(scores: FloatArray, pixels: int, size: Size) -> float:
     """Return the score with the best F1, by the number of peaks that noise is expected to make."""
     scores = np.sort(scores)[::-1].astype(float)
     by_chance = pixels * 0.0635 / size.filter_px**2 * scores * np.exp(-(scores**2) / 2)
-    found = np.arange(1, len(scores) + 1)
-    real = found - by_chance
-    # In pure noise, no excess is beyond doubt.
-    sound = (by_chance < 0.005) | ((by_chance < 0.25 * found) & (real > 3 + 4 * np.sqrt(by_chance)))
-    if not sound.any():
-        return np.inf
-    best = np.where(sound, real / (found + real[sound].max()), 0).argmax()
-    return float(scores[best]) * (1 - 1e-6)
+    return best_cutoff(scores, by_chance)
 
 
 def _valley(scores: FloatArray) -> float:

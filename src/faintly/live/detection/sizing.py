@@ -16,7 +16,7 @@ from faintly.live.window import Window
 from faintly.model.arrays import AnyArray, IntArray
 
 _FIRST_GUESS = Size(3.2, 4.6)
-_CROP_PX = 448
+_CROP_PX, _MOST_SPOTS = 448, 4000
 _NARROWEST_PX = 2.6
 _WIDEST_PX = 5.5  # wider objects are looked for in binned frames
 
@@ -98,7 +98,7 @@ def _survey(window: Window) -> tuple[float, Size]:
 def estimate_motion(spots: AnyArray, size: Size, max_step_px: float | None) -> Motion:
     """Measure the clear spots' steps. The search range lies well beyond the fastest steady ones."""
     least = 2.8 * size.width_px
-    clear = spots[spots["score"] > 4.5]
+    clear = spots[spots["score"] > 4.5][:_MOST_SPOTS]
     if len(clear) < 4:
         return Motion(max_step_px or least, 0.0)
     points = np.column_stack([clear["x"], clear["y"], clear["frame"] * 1e4])

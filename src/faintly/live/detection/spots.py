@@ -76,7 +76,7 @@ def rescaled(spots: AnyArray, binning: int) -> AnyArray:
         spots[axis] = spots[axis] * binning + (binning - 1) / 2
     for name in ("length", "width"):
         # Less what the blocks, and interpolating between them, have added.
-        spots[name] = np.sqrt(np.maximum((spots[name] * binning) ** 2 - 0.8 * (binning**2 - 1), 2))
+        spots[name] = np.sqrt(np.maximum((spots[name] * binning) ** 2 - 1.25 * (binning**2 - 1), 2))
     return spots
 
 

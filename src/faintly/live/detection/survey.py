@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faintly.core.fourier import sum_blocks
-from faintly.core.noise import stride_for
+from faintly.core.noise import median, stride_for
 from faintly.core.peaks import find_peaks
 from faintly.live.detection.average import Average, average
 from faintly.live.detection.paths import LEAST_SCORE, Motion, find_pieces
@@ -25,6 +25,7 @@ from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 _WINDOW_FRAMES, _WINDOW_PIXELS = 100, 2**27
 _WIDTH_PX = 1.9  # of an object, once binned
 _CELL_PX = 8
+_NULL_PAIRS, _NULL_PIXELS = 4, 500_000
 _QUIET = 0.6  # the share of the field in which the noise is measured
 # The Gaussian scores whose counts of peaks fix the tail of this movie's noise.
 _ANCHORS = np.array([2.4, 3.4])
@@ -109,41 +110,37 @@ def survey(
 def _movers(
     window: Window, usual: Average, size: Size, left_out: BoolArray, run: Map
 ) -> tuple[AnyArray, FloatArray, float]:
-    """Return the foreground's peaks by frame and y, its noise, and how much of that lasts a frame.
+    """Return the foreground's peaks by frame and y, its noise, and the noise's persistence."""
 
-    The window's frames become the foreground.
-    """
-    responses, restless = np.empty_like(window.frames), np.zeros(window.canvas_shape, np.float32)
+    def foreground(t: int) -> FloatArray:
+        fraction = window.drift_px[t] - np.rint(window.drift_px[t])
+        image = shifted(usual.steady[window.place(t)], *fraction) * np.float32(-usual.contrast[t])
+        image += window.frames[t]
+        image -= median(image[::9, ::9])
+        return image
 
-    def filter_frame(t: int) -> None:
-        background = shifted(
-            usual.steady[window.place(t)], *(window.drift_px[t] - np.rint(window.drift_px[t]))
-        )
-        frame = window.frames[t]
-        frame -= np.float32(usual.contrast[t]) * background
-        frame -= np.median(frame[::7, ::7])
-        responses[t] = band_pass(frame, size.filter_px)
-
-    list(run(filter_frame, range(len(responses))))
-    for t, response in enumerate(responses):
+    # The noise is measured in some pairs of neighbouring frames.
+    count, shape = len(window.frames), window.frames.shape[1:]
+    some = np.linspace(0, count - 2, _NULL_PAIRS + _NULL_PIXELS // (shape[0] * shape[1]))
+    some = np.unique(some.astype(int)) + np.array([[0], [1]])
+    responses = np.array(list(run(lambda t: band_pass(foreground(t), size.filter_px), some.flat)))
+    restless, cover = np.zeros((2, *window.canvas_shape), np.float32)
+    for t, response in zip(some.flat, responses, strict=True):
         restless[window.place(t)] += np.abs(response)
-    restless /= usual.cover
-    noise = _noise_map(restless, usual.noise, 0.004 * float(responses[::7].max()) + 1e-30)
-    gain = border_gain(responses.shape[1:], size.filter_px)
-    some = np.unique(
-        np.linspace(0, len(responses) - 2, 2 + 2_000_000 // responses[0].size).astype(int)
-    )
-    scores = [
-        [responses[t + lag] / (noise[window.place(t + lag)] * gain) for t in some] for lag in (0, 1)
-    ]
-    anchors, persistence = _null(np.array(scores[0]), np.array(scores[1]), size)
+        cover[window.place(t)] += 1
+    restless = np.where(cover > 0, restless / cover.clip(1), restless.sum() / cover.sum())
+    noise = _noise_map(restless, usual.noise, 0.004 * float(responses.max()) + 1e-30)
+    gain = border_gain(shape, size.filter_px)
+    for t, response in zip(some.flat, responses, strict=True):
+        response /= noise[window.place(t)] * gain
+    anchors, persistence = _null(responses[: some.shape[1]], responses[some.shape[1] :], size)
     slope = np.diff(_ANCHORS**2)[0] / max(np.diff(anchors)[0], 0.3)
     threshold = anchors[0] + ((LEAST_SCORE + 0.4) ** 2 - _ANCHORS[0] ** 2) / slope
 
     def find(t: int) -> AnyArray:
-        spots = find_spots(
-            window.frames[t], responses[t], noise[window.place(t)] * gain, size, threshold
-        )
+        image = foreground(t)
+        response = band_pass(image, size.filter_px)
+        spots = find_spots(image, response, noise[window.place(t)] * gain, size, threshold)
         # An exponential tail, which is the heaviest that light makes, turned into a Gaussian one.
         spots["score"] = np.sqrt(_ANCHORS[0] ** 2 + slope * (spots["score"] - anchors[0]))
         spots["x"] -= window.drift_px[t, 0]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from faintly.core.jit import kernel
 from faintly.core.network import run_network
 from faintly.core.peaks import inset_px
 from faintly.live.linking.nodes import HORIZONS_FRAMES, Lookup, between, places
@@ -20,7 +20,8 @@ WEIGHTS = Path(__file__).parents[1] / "weights" / "joiner.onnx"
 _RECENT_NODES, _EARLIER_NODES = 8, 40
 _GAP_SAMPLES = 5
 _GAP_PER_NODE = 3  # frames that may be bridged, for each node of the shorter tracklet
-_SLACK = 5.0
+_SLACK, _STANDING = 5.0, 0.5
+_LONGEST_UNSEEN = 15  # frames in plain view, whatever the odds
 _BATCH_PAIRS = 10_000
 _AHEAD = HORIZONS_FRAMES[3:]
 
@@ -142,35 +143,26 @@ def candidates(
     tails: Ends, heads: Ends, scope: Scope, longest_gap: int
 ) -> tuple[IntArray, IntArray]:
     """Return the pairs of a tail and a later head that are close enough to be worth judging."""
-    unit, pairs = scope.along_px, []
-    fastest = np.abs(tails.steps / _AHEAD).max(axis=1), np.abs(heads.steps / _AHEAD).max(axis=1)
-    length = np.exp(tails.looks[:, 1]), np.exp(heads.looks[:, 1])
-    # Each end looks as far as its own speed carries it.
-    for own, other, speed, size, way in (
-        (tails, heads, fastest[0], length[0], 1),
-        (heads, tails, fastest[1], length[1], -1),
-    ):
-        wait = np.minimum(_GAP_PER_NODE * 2 ** np.ceil(np.log2(own.count_nodes)), longest_gap)
-        reach = unit * (_SLACK + 0.5 * size + (1.3 * speed + 0.3) * np.minimum(wait, 20))
-        for group in np.unique(kind := 2 ** np.ceil(np.log2(reach)) + 1j * wait):
-            some, radius, frames = np.flatnonzero(kind == group), group.real, group.imag
-            per_frame = 2 * radius / (frames - 0.5)
-            one, two = (
-                KDTree(
-                    np.column_stack([place.real, place.imag, time * per_frame]),
-                    24,
-                    False,
-                    False,
-                    False,
-                )
-                for place, time in (
-                    (own.place[some], own.frame[some] + way * (frames + 1) / 2),
-                    (other.place, other.frame),
-                )
-            )
-            near = one.sparse_distance_matrix(two, radius, p=np.inf, output_type="ndarray")
-            pairs.append(np.array([some[near["i"]], near["j"]])[::way])
-    before, after = np.divmod(np.unique([len(heads.node), 1] @ np.hstack(pairs)), len(heads.node))
+    unit = scope.along_px
+    fastest = [np.abs(ends.steps / _AHEAD).max(axis=1) for ends in (tails, heads)]
+    length = [np.exp(ends.looks[:, 1]) for ends in (tails, heads)]
+    tail, head = (
+        np.column_stack(
+            [
+                ends.frame,
+                ends.place.real / unit,
+                ends.place.imag / unit,
+                1.3 * speed + 0.3,
+                _SLACK / 2 + 0.25 * size,
+                np.minimum(_GAP_PER_NODE * ends.count_nodes, longest_gap),
+            ]
+        )
+        for ends, speed, size in zip((tails, heads), fastest, length, strict=True)
+    )
+    order = np.argsort(heads.frame, kind="stable")
+    first = np.searchsorted(heads.frame[order], tails.frame + 1)
+    before, after = _within_reach(tail, head[order], first, 2.5 * scope.across_px / unit)
+    after = order[after]
     gap = heads.frame[after] - tails.frame[before]
     _, moved = _displacement(tails, heads, before, after)
     speed, size = (
@@ -179,10 +171,30 @@ def candidates(
     )
     keep = np.abs(moved.real) < unit * (_SLACK + 0.25 * size + (1.3 * speed + 0.3) * gap)
     keep &= np.abs(moved.imag) < 2.5 * scope.across_px + 0.15 * np.abs(moved.real)
-    keep &= gap <= _GAP_PER_NODE * np.minimum(tails.count_nodes[before], heads.count_nodes[after])
     keep &= np.abs(moved) <= gap * scope.max_step_px + unit
-    keep &= scope.stretch[tails.frame[before]] == scope.stretch[heads.frame[after]]
+    # Only what stands in the same place is known again after a stop in the recording.
+    stands = (speed < _STANDING) & (np.abs(moved) < 0.2 * unit * size)
+    keep &= stands | (scope.stretch[tails.frame[before]] == scope.stretch[heads.frame[after]])
     return before[keep], after[keep]
+
+
+@kernel
+def _within_reach(
+    tail: FloatArray, head: FloatArray, first: IntArray, aside: float
+) -> tuple[IntArray, IntArray]:
+    """List the near pairs. Rows are frame, x, y, speed, slack and longest gap; heads by frame."""
+    found = []
+    for one in range(len(tail)):
+        for two in range(first[one], len(head)):
+            gap = head[two, 0] - tail[one, 0]
+            if gap > tail[one, 5]:
+                break
+            reach = tail[one, 4] + head[two, 4] + gap * max(tail[one, 3], head[two, 3])
+            apart = (head[two, 1] - tail[one, 1]) ** 2 + (head[two, 2] - tail[one, 2]) ** 2
+            if gap <= head[two, 5] and apart < reach**2 + aside**2:
+                found.append(one * len(head) + two)
+    pairs = np.array(found, np.int64)
+    return pairs // len(head), pairs % len(head)
 
 
 def _displacement(
@@ -210,13 +222,13 @@ def features(
     aside = np.array([moved.imag, moved.imag + agree * head.aside - tail.aside]).T / scope.across_px
     unlike = head.looks - tail.looks
     shared = [
+        _in_gap(tracklets, tail, head),
         np.log(gap),
         np.arcsinh(distance),
         np.arcsinh(2 * distance / gap),
         np.arcsinh(4 * np.abs(aside)),
         np.arcsinh(np.abs(unlike) / np.hypot(tail.look_errors, head.look_errors)),
         np.arcsinh(5 * np.abs(unlike)),
-        _in_gap(tracklets, tail, head),
     ]
     # How much of each horizon's step counts at this gap.
     blend = (
@@ -272,4 +284,7 @@ def join_odds(
         some = slice(start, start + _BATCH_PAIRS)
         told = features(tracklets, tails, heads, before[some], after[some])
         odds[some] = run_network(WEIGHTS, np.concatenate(told))[0].reshape(2, -1).mean(axis=0)
+        covered = told[0, :, :2].max(axis=1) / 2  # the shares that `_in_gap` gave
+        unseen = (heads.frame[after[some]] - tails.frame[before[some]] - 1) * (1 - covered)
+        odds[some][unseen > _LONGEST_UNSEEN] = -np.inf
     return odds

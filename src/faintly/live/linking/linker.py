@@ -19,16 +19,11 @@ class Round(NamedTuple):
 
 
 # Long tracklets go first: the scraps that a crossing leaves may belong to either object.
-ROUNDS = [
-    Round(1, 1, 3.5),
-    Round(4, 12, 2.0),
-    Round(1, 4, 2.0),
-    Round(3, 30, 0.5),
-    Round(1, 30, -0.5),
-]
+ROUNDS = [Round(1, 1, 3.5), Round(4, 12, 2), Round(1, 4, 2), Round(3, 48, -1), Round(1, 48, -2.5)]
 _PLAIN_ODDS, _PLAIN_ROOM = 1.0, 0.7  # for steps that need no judging; room is in lengths
-_DOUBTFUL = 0.5  # the probability at which a node adds nothing to a track's evidence
-_REAL = 3.0  # the evidence that a track needs
+_UNLIKE = 0.4  # a change in the log of the height
+_DOUBTFUL = 0.3  # the probability at which a node adds nothing to a track's evidence
+_REAL = 2.5  # the evidence that a track needs
 _BATCH_PAIRS = 3000
 
 Judge = Callable[[Tracklets, Ends, Ends, IntArray, IntArray], FloatArray]
@@ -48,6 +43,8 @@ def link(nodes: AnyArray, scope: Scope, judge: Judge | None = None) -> AnyArray:
     _merge(nodes, *(nodes["tracklet"][ends] for ends in _plain_steps(tracklets, alone)))
     for step in ROUNDS:
         _join(tracklets, step, judge)
+        if step.longest_gap == 1:
+            _reopen_encounters(tracklets)
         _fill_gaps(nodes, scope)
     return _real(nodes, len(scope.unseen))
 
@@ -89,6 +86,18 @@ def _plain_steps(tracklets: Tracklets, alone: BoolArray) -> tuple[IntArray, IntA
     )
     fits &= np.diff(tracklets.scope.stretch[nodes["frame"][[before, after]]], axis=0)[0] == 0
     return before[fits], after[fits]
+
+
+def _reopen_encounters(tracklets: Tracklets) -> None:
+    """Take a chain apart where its brightness leaps, as it does from one object to another."""
+    nodes = tracklets.nodes
+    order, bounds = in_order(nodes)
+    first, last = (np.repeat(end, np.diff(bounds)) for end in (bounds[:-1], bounds[1:] - 1))
+    earlier, later = (order[np.clip(np.arange(len(order)) + lag, first, last)] for lag in (-3, 3))
+    leaps = np.abs(np.log(nodes["height"][later] / nodes["height"][earlier])) > _UNLIKE
+    cuts = leaps | np.roll(leaps, 1)
+    cuts[bounds[:-1]] = True
+    nodes["tracklet"][order] = np.cumsum(cuts) - 1
 
 
 def _merge(nodes: AnyArray, before: IntArray, after: IntArray) -> None:

@@ -9,6 +9,7 @@ from faintly.live.linking.nodes import Lookup, gaps_in, places
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
 _BLEACHING_FRAMES = 10
+_BLINK = 0.45  # of the height in the frames on both sides
 _FAINT_SCORE = 7.0  # below this, an object that goes unseen for a frame is still there
 
 
@@ -19,6 +20,11 @@ def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
     """
     if not len(tracks):
         return tracks, np.ones(0, bool)
+    height, within = tracks["height"], np.diff(tracks["tracklet"]) == 0
+    blinks = (
+        within[1:] & within[:-1] & (height[1:-1] < _BLINK * np.minimum(height[2:], height[:-2]))
+    )
+    tracks["dark"][1:-1] |= blinks
     before, frame, place = gaps_in(tracks)
     added = tracks[before]
     added["x"], added["y"], added["frame"], added["dark"] = place.real, place.imag, frame, True

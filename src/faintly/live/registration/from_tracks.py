@@ -11,7 +11,7 @@ from faintly.live.window import even_spans
 from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray
 
 _SPAN_FRAMES, _FEWEST_FRAMES = 30, 12
-_MOST_TRACKS = 200
+_MOST_TRACKS = 80
 _FEWEST_IN_STEP, _MANY_IN_STEP = 3, 10
 
 
