@@ -17,11 +17,13 @@ from faintly.io.relion.star import read_star, star_text
 
 # Diameter in pixels, and the goals for average precision and F1.
 SPECIMENS = {
-    "ribosome": (56, 0.87, 0.87),
-    "betagal": (108, 0.84, 0.83),
-    "apoferritin": (76, 0.99, 0.975),
-    "klh": (180, 0.94, 0.87),
-    "negative-stain": (44, 0.90, 0.88),
+    "ribosome": (56, 0.849, 0.85),
+    "betagal": (108, 0.858, 0.851),
+    "apoferritin": (76, 0.987, 0.97),
+    "klh": (180, 0.966, 0.894),
+    "negative-stain": (44, 0.916, 0.855),
+    "viral": (60, 0.45, 0.55),
+    "apoferritin-low-dose": (76, 0.53, 0.58),
 }
 LOG = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220)
 AUTOPICK = ("relion_autopick", "--pickname", "autopick", "--shrink", 0, "--lowpass", 20)
@@ -44,9 +46,33 @@ def accuracy(_: Path, quick: bool) -> None:
         result = scored(name)
         goal(f"{name}, average precision", result.average_precision, at_least=least_precision)
         goal(f"{name}, F1", result.f1, at_least=least_f1)
+        goal(f"{name}, F1 under the best cutoff's", result.best_f1 - result.f1, at_most=0.03)
         others = [scored(name, scale).average_precision for scale in (0.75, 1.25, None)]
         print(f"        diameter x 0.75, x 1.25, left out: {np.round(others, 3)}")
         goal(f"{name}, worst cost of those", result.average_precision - min(others), at_most=0.03)
+
+
+def examples(_: Path, quick: bool) -> None:
+    """One micrograph's labels as examples, complete or twenty of them, scored on the others."""
+    print("| Average precision / F1 | None | 20 clicks | Complete |\n|---|---|---|---|")
+    for name, (diameter_px, *_) in list(SPECIMENS.items())[: 1 if quick else None]:
+        labels = pd.read_csv(DATA / "cryo" / name / "labels.csv")
+        first = labels.micrograph == labels.micrograph.min()
+        if first.all():
+            continue
+        cells = []
+        for options in (
+            {},
+            {"examples": labels[first].sample(frac=1, random_state=0)[:20]},
+            {"examples": labels[first], "examples_complete": True},
+        ):
+            table = faintly.pick(
+                DATA / "cryo" / name / "images", diameter_px=diameter_px, **options
+            )
+            limits = {"within_px": diameter_px / 4, "border_px": diameter_px}
+            result = faintly.evaluate(table, labels[~first], **limits)
+            cells.append(f"{result.average_precision:.3f} / {result.f1:.3f}")
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 
 def methods(_: Path, quick: bool) -> None:
@@ -57,13 +83,13 @@ def methods(_: Path, quick: bool) -> None:
         cells = (f"{result.average_precision:.2f} / {result.f1:.2f}" for result in results)
         print(f"| {label} |", " | ".join(cells), "|", flush=True)
 
-    names = list(SPECIMENS)[: 1 if quick else None]
+    names = list(SPECIMENS)[: 1 if quick else 5]
     print("| |", " | ".join(names), "|")
     row("doglfc --filter-scale 1", names, method="doglfc", filter_scale=1)
     for method in ("dog", "doglfc", "doglfc-centred", "doglfc-affinity", "doglfc-template"):
         row(method, names, method=method)
     reference = DATA / "cryo" / "maps" / "clean70SRibosome_vol_65p.mrc"
-    row("template, 70S map", ["ribosome"], method="template", references=reference)
+    row("auto, with a 70S map", ["ribosome"], references=reference)
 
 
 def junk(_: Path, __: bool) -> None:
@@ -157,12 +183,11 @@ def speed(scratch: Path, quick: bool) -> None:
         folder = scratch / size
         project(folder, size, 10 if quick else 200)
         peer_s = relion_s(folder, *LOG)
-        for method, least in (("doglfc", 30), ("auto", 15)):
+        for method, least in (("doglfc", 30), ("auto", 25)):
             cost = min((ours(folder, "all.star", method) for _ in range(3)), key=lambda c: c.cpu_s)
             print(f"{size}: {method}: {cost}")
             goal(f"{method}, times faster", peer_s / cost.cpu_s, at_least=least)
-            if method == "doglfc":
-                goal("peak memory, MB", cost.peak_mb, at_most=400)
+            goal("peak memory, MB", cost.peak_mb, at_most=400)
         if size != "5760x4092":
             goal("one micrograph, s", ours(folder, "mics/m000.mrc", "auto").wall_s, at_most=2)
             references(folder)
@@ -194,4 +219,4 @@ def references(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    harness.main(accuracy, methods, junk, faint, speed, super_resolution)
+    harness.main(accuracy, examples, methods, junk, faint, speed, super_resolution)

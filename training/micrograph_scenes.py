@@ -19,6 +19,8 @@ _SIDE = _SIDE_PX / NETWORK_DIAMETER_PX
 _Y, _X = np.indices((_SIDE_PX,) * 2, np.float32) / NETWORK_DIAMETER_PX
 _CYCLES = frequencies((_SIDE_PX,) * 2) * NETWORK_DIAMETER_PX
 _CENTRE_BLUR = 0.13
+# How far a matched filter sees a particle above the shot noise: barely, usually, plainly.
+_SIGMAS = ((2, 7), (6, 15), (10, 80))
 # A particle's length over the diameter that was given: about right, rough, and far too large.
 _SIZES = ((0.72, 1.2), (0.4, 1.5), (1.5, 3.2))
 
@@ -34,6 +36,7 @@ class Scene:
         self.size = float(log_uniform(rng, *_SIZES[rng.choice(3, p=[0.56, 0.37, 0.07])]))
         if len(particle) == 2:  # only its size tells a smooth sphere from ice
             self.size = rng.uniform(0.8, 1.2)
+        self.sigmas = log_uniform(rng, *_SIGMAS[rng.choice(3, p=[0.28, 0.38, 0.34])])
         poses = random_poses(rng, 4)
         xy = _SIDE * np.array([(0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)])
         self.lone = _drawn(placed(particle, poses, xy, self.size))
@@ -59,8 +62,9 @@ class Scene:
     def add_ice(self) -> None:
         """Frost and ethane: smooth lumps of all sizes, alone or in clumps."""
         rng, discs = self.rng, []
-        density, usual = log_uniform(rng, 1.6, 16), log_uniform(rng, 0.2, 0.9)
-        for _ in range(int(log_uniform(rng, 1, 9))):
+        density = log_uniform(rng, 1.8, 14) * max(1, 8 / self.sigmas)  # plain among faint particles
+        usual = log_uniform(rng, 0.2, 0.8)
+        for _ in range(int(log_uniform(rng, 1.5, 16))):
             radius = usual * log_uniform(rng, 0.5, 2 if rng.random() < 0.93 else 6)
             count = rng.choice([1, 2, 3, 4, 7])
             xy = rng.uniform(0, _SIDE, 2) + rng.normal(
@@ -69,9 +73,12 @@ class Scene:
             each = density * rng.uniform(0.6, 1.3) / (2 * radius * count) ** 0.5
             discs.append(np.c_[xy, radius * rng.uniform(0.5, 1, count), np.full(count, each)])
         ice = _drawn(np.concatenate(discs))
-        if rng.random() < 0.5:  # flat cakes
-            ice = np.float32(density) * np.tanh(ice / np.float32(density) * 1.5) / 1.3
-        self.density += ice * (-1 if self.stained and rng.random() < 0.6 else 1)
+        if rng.random() < 0.6:  # flat cakes, with uneven outlines and faces
+            warp = np.array([self.field(0.3), self.field(0.3)]) * rng.uniform(0.3, 1.5)
+            ice = ndimage.map_coordinates(ice, np.indices(ice.shape) + warp, order=1)
+            ice = float(density) * np.tanh(ice / float(density) * rng.uniform(1.5, 6)) / 1.5
+            ice *= 1 + rng.uniform(0, 0.2) * self.field(0.1)
+        self.density += ice * (-1 if self.stained and rng.random() < 0.8 else 1)
         self.masks["ice"] |= ice > 0.3
 
     def add_crystals(self) -> None:
@@ -129,7 +136,7 @@ class Scene:
 
     def add_filaments(self) -> None:
         rng, radius = self.rng, float(log_uniform(self.rng, 0.06, 0.7))
-        bore, density = rng.uniform(0, 0.8), float(log_uniform(rng, 0.7, 3))
+        bore, density = rng.uniform(0, 0.8), float(log_uniform(rng, 0.6, 3))
         for _ in range(rng.integers(1, 4)):
             across = (self.beyond_curve(5) / radius) ** 2
             tube = np.sqrt(np.maximum(1 - across, 0)) - np.sqrt(np.maximum(bore**2 - across, 0))
@@ -148,17 +155,27 @@ class Scene:
             self.masks["debris"] |= membrane > 0.01
 
     def add_aggregates(self) -> None:
-        """Heaps of particles, or of denser crumbs."""
+        """Heaps of particles."""
         rng = self.rng
         for _ in range(rng.integers(1, 4)):
-            count, crumbs = rng.integers(7, 25), rng.random() < 0.5
-            size = rng.uniform(0.2, 0.4) if crumbs else self.size
-            spread = size * count**0.5 * rng.uniform(0.12, 0.25 + 0.15 * crumbs)
+            count = rng.integers(7, 25)
+            spread = self.size * count**0.5 * rng.uniform(0.12, 0.25)
             xy = rng.uniform(0, _SIDE, 2) + rng.normal(0, spread, (count, 2))
-            heap = _drawn(placed(self.particle, random_poses(rng, count), xy, size)) / self.unit
-            heap *= self.size / size * rng.uniform(1, 2.5) if crumbs else 1
-            self.density += heap
-            self.masks["debris"] |= wide_blur(heap, 3) > 0.7
+            heap = _drawn(placed(self.particle, random_poses(rng, count), xy, self.size))
+            self.density += heap / self.unit
+            self.masks["debris"] |= wide_blur(heap / self.unit, 3) > 0.7
+
+    def add_crumbs(self) -> None:
+        """Ragged clusters of small, dense grains, as of denatured protein."""
+        rng, grains = self.rng, []
+        radius = self.size * rng.uniform(0.08, 0.2)
+        for _ in range(rng.integers(1, 9)):
+            steps = rng.normal(0, 1.6 * radius, (int(log_uniform(rng, 4, 30)), 2))
+            xy = rng.uniform(0, _SIDE, 2) + np.cumsum(steps, axis=0)
+            grains.append(np.c_[xy, radius * rng.uniform(0.6, 1.3, len(xy)), np.ones(len(xy))])
+        crumbs = _drawn(np.concatenate(grains)) / float(radius)
+        self.density += np.tanh(crumbs / 2) * rng.uniform(1.5, 4) * max(1, 7 / self.sigmas)
+        self.masks["debris"] |= wide_blur(crumbs, 1.5) > 0.3
 
     def add_particles(self) -> None:
         """Particles from sparse to touching, their fragments, and sometimes a smaller species."""
@@ -203,11 +220,7 @@ class Scene:
         """Return the recorded patch, with particles bright, in deviations of the shot noise."""
         rng, transfer = self.rng, self.transfer()
         lone = _filtered(self.lone, transfer)
-        sigmas = log_uniform(
-            rng, *[(3.5, 7), (6, 15), (10, 80)][rng.choice(3, p=[0.2, 0.45, 0.35])]
-        )
-        sigmas *= max(self.size, 1)
-        gain = float(sigmas / np.linalg.norm(lone) * 2)
+        gain = float(self.sigmas * max(self.size, 1) / np.linalg.norm(lone) * 2)
         contrast = float(np.linalg.norm(lone) / np.linalg.norm(self.lone))
         signal = gain * (_filtered(self.density, transfer) + contrast * self.amplitude)
         # Vitreous ice and a continuous film have grain of their own, and stain lies unevenly.
@@ -266,14 +279,15 @@ def _exported(image: np.ndarray, rng: Rng) -> tuple[np.ndarray, np.ndarray]:
 
 
 _JUNK_CHANCES = {
-    Scene.add_ice: 0.45,
+    Scene.add_ice: 0.5,
     Scene.add_crystals: 0.07,
     Scene.add_beads: 0.1,
     Scene.add_foil: 0.22,
     Scene.add_beam_edge: 0.05,
-    Scene.add_filaments: 0.12,
+    Scene.add_filaments: 0.16,
     Scene.add_vesicles: 0.07,
-    Scene.add_aggregates: 0.2,
+    Scene.add_aggregates: 0.14,
+    Scene.add_crumbs: 0.16,
 }
 
 
@@ -283,7 +297,7 @@ def random_patch(rng: Rng, particle: np.ndarray) -> tuple[np.ndarray, np.ndarray
     for add, chance in _JUNK_CHANCES.items():
         if rng.random() < chance:
             add(scene)
-    if rng.random() < 0.9:
+    if rng.random() < 0.86:
         scene.add_particles()
     image, blank = _exported(scene.image(), rng)
     if rng.random() < 0.04:  # the wrong contrast was given, so nothing here is a particle

@@ -74,12 +74,12 @@ def _membrane_protein(rng: Rng) -> np.ndarray:
 
 
 _KINDS = {
-    _globule: 0.28,
+    _globule: 0.26,
     _chain: 0.07,
     _oligomer: 0.22,
     _barrel: 0.15,
     _capsid: 0.12,
-    _sphere: 0.05,
+    _sphere: 0.07,
     _membrane_protein: 0.11,
 }
 

@@ -35,7 +35,7 @@ class Network(nn.Module):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=22_000)
+    parser.add_argument("--steps", type=int, default=12_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args()
@@ -61,7 +61,7 @@ def main() -> None:
         return {
             "centre": 2 * cross_entropy(maps[:, 0], truth[:, 0]),
             "size": 4 * (truth[:, 0] * (maps[:, 1] - truth[:, 1]) ** 2).mean(),
-            "junk": 1.5 * cross_entropy(maps[:, 2:], truth[:, 2:]),
+            "junk": 3 * cross_entropy(maps[:, 2:], truth[:, 2:]),
         }
 
     def checkpoint() -> None:

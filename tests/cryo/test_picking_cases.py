@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -115,7 +115,7 @@ def test_nothing_wraps_around_the_edges(method):
 
 
 @BOTH
-@settings(max_examples=4)
+@settings(max_examples=4, phases=[Phase.generate])
 @given(
     flips=st.sets(st.sampled_from([0, 1])),
     transposed=st.booleans(),
@@ -186,7 +186,8 @@ def test_bright_particles_are_picked_when_asked_for(method):
 def test_particles_of_the_other_contrast_are_not_picked_by_their_fringe(draw):
     image = field((600, 600), grid((600, 600), 7), draw)
     fringed = image - 0.7 * ndimage.gaussian_filter(image, 8)
-    assert not faintly.pick(fringed, diameter_px=45, bright=True).kept.any()
+    with pytest.raises(faintly.UsageError, match="darker than the background"):
+        faintly.pick(fringed, diameter_px=45, bright=True)
 
 
 @pytest.mark.parametrize("diameter_px", [30, 50, (30, 60), None])
@@ -239,15 +240,15 @@ def test_max_picks_and_threshold_say_why_a_candidate_went():
         ({"diameter_px": 150}, "too large for a 220 x 200 px image"),
         ({"diameter_px": 2}, "under the 6 px"),
         ({"diameter_a": 200}, "pixel size is unknown"),
-        ({"diameter_px": -3}, "not a length"),
+        ({"diameter_px": -3}, "must be a number above zero"),
         ({"diameter_px": 30, "diameter_a": 30}, "not both"),
-        ({"filter_scale": 1}, "does not apply to --method auto"),
-        ({"method": "template"}, "needs --references"),
-        ({"references": np.eye(20)}, "does not apply to --method auto"),
+        ({"filter_scale": 1}, "does not apply to `method=.auto.`"),
+        ({"method": "template"}, "needs `references`"),
+        ({"references": np.eye(20), "method": "dog"}, "does not apply"),
         ({"method": "best"}, "no method 'best'"),
         ({"overlap": 2}, "from 0 to 1"),
         ({"threshold": np.nan}, "must be a number"),
-        ({"model": "model.json", "bright": True}, "does not apply with --model"),
+        ({"model": "model.json", "bright": True}, "does not apply with `model`"),
     ],
 )
 def test_a_wrong_call_is_refused(options, message):

@@ -155,7 +155,7 @@ def test_a_model_reads_back_as_written(saved, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade faintly"),
+        ({"format_version": 3}, "Upgrade faintly"),
         ({"format": "other"}, "not a model file"),
         ({"method": "best"}, "not a model file"),
         ({"templates": [[1, 2]]}, "not a model file"),
@@ -207,7 +207,7 @@ def test_a_loose_cluster_in_stain_is_kept_and_an_aggregate_is_not(data):
 )
 def test_the_wrong_contrast_is_refused_in_place_of_picking_halos(data, name, diameter_px, advice):
     images = data / "cryo" / name / "images"
-    with pytest.raises(faintly.UsageError, match=f"{advice} --bright"):
+    with pytest.raises(faintly.UsageError, match=f"{advice} `bright=True`"):
         faintly.pick(images, diameter_px=diameter_px, bright="stain" not in name)
 
 

@@ -6,6 +6,9 @@ import numpy as np
 
 from faintly.model.arrays import FloatArray
 
+GOOD, BAD = 1, -1
+UNLABELLED_BORDER = 1.0  # in diameters: even complete labels have gaps there
+
 
 @dataclass(frozen=True, eq=False)
 class Marks:

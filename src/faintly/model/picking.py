@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +22,6 @@ METHODS = (
 # In diameters: a particle whose centre is nearer an edge is badly cut, and a user's mark belongs to
 # a candidate that is no further off.
 CUT_BY_EDGE = MARK_REACH = 0.3
-# With the wrong contrast, what is learnt is the particle's halo, which is wider than this.
-HALO_DIAMETERS = 1.5
 
 
 class Reason(IntEnum):
@@ -36,6 +35,7 @@ class Reason(IntEnum):
     NO_PARTICLES = 5
     UNLIKE_EXAMPLES = 6
     REVIEWED = 7
+    OVERLAP = 8
 
     @property
     def text(self) -> str:
@@ -63,39 +63,54 @@ class PickSettings:
     filter_scale: float | None = None
 
 
+class Mask(NamedTuple):
+    """What counts as junk: whatever passes one of three limits, and perhaps the foil.
+
+    They are on the network's log odds of ice or debris, and on the density after a fine and a wide
+    blur. By default, the network alone decides.
+    """
+
+    dirt_log_odds: float = 0.0
+    fine_sigmas: float = 1e3
+    wide_sigmas: float = 1e3
+    foil: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Appearance:
     """What `auto` knows of a particle, as it looks in a whitened micrograph.
 
     `profile` is its round average and `views` its (k, n) views, as Fourier-Bessel coefficients,
-    and `shares` how common each view is. `decoys` marks the views that show junk, and whatever is
-    more prominent than `junk_limits` is masked. `spacing` is the closest that two picks come, in
-    diameters. The last two say how well a particle and a micrograph of the sample matched.
+    and `shares` how common each view is. `unwanted` marks the views of something else. `spacing`
+    is how close particles come, in diameters.
+
+    The rest describes the sample: how well a typical particle matched, how many more peaks than
+    troughs a square diameter had, and the typical values of the features that tell a particle
+    from junk. `correction` is what examples add to the log odds: a constant, then a weight for
+    each feature. Where one is None, each micrograph speaks for itself.
     """
 
     profile: FloatArray
     views: FloatArray
     shares: FloatArray
-    decoys: BoolArray
-    junk_limits: FloatArray
-    spacing: float
+    unwanted: BoolArray
+    mask: Mask
+    spacing: float = 0.7
     typical_log_ratio: float = 0.0
-    typical_lopsidedness: float = 0.0
+    peak_excess: float | None = None
+    typical_features: FloatArray | None = None
+    correction: FloatArray | None = None
+    cutoff_log_odds: float = -0.4
 
     @property
     def particle_shares(self) -> FloatArray:
-        """The share of the particles in each view that is no decoy."""
-        return self.shares[~self.decoys] / self.shares[~self.decoys].sum()
+        """The share of the particles in each wanted view."""
+        return self.shares[~self.unwanted] / self.shares[~self.unwanted].sum()
 
-    # Compared by value, so that a worker's caches know a model that was sent again.
-    def _key(self) -> tuple[bytes, ...]:
-        return tuple(np.asarray(value).tobytes() for value in vars(self).values())
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Appearance) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
+    @property
+    def signal_sigmas(self) -> float:
+        """How far a typical particle stands above the noise, in deviations."""
+        return (2 * self.typical_log_ratio) ** 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +119,7 @@ class PickModel:
 
     `templates` are (k, size, size) with a bright particle about 20 pixels across. For `auto` they
     only picture `appearance`, which is None where no particles were found. `doubts` say why
-    the model may be wrong.
+    the model may be wrong. `guided` says that examples or references chose the particle.
     """
 
     method: str
@@ -115,11 +130,12 @@ class PickModel:
     appearance: Appearance | None = None
     filter_scale: float | None = None
     doubts: tuple[str, ...] = ()
+    guided: bool = False
 
     @property
     def signal_sigmas(self) -> float | None:
         """How far a typical particle stands above the noise, in deviations. Only `auto` knows."""
-        return (2 * self.appearance.typical_log_ratio) ** 0.5 if self.appearance else None
+        return self.appearance.signal_sigmas if self.appearance else None
 
     @property
     def view_shares(self) -> FloatArray | None:
@@ -128,7 +144,7 @@ class PickModel:
 
     @property
     def found_particles(self) -> bool:
-        return self.method != "auto" or self.appearance is not None
+        return self.appearance is not None or not (self.method == "auto" or self.guided)
 
     def summary(self) -> dict[str, object]:
         """Return what a run records of the model."""

@@ -11,18 +11,20 @@ from faintly.core.noise import level_and_spread
 from faintly.core.peaks import Peaks
 from faintly.cryo.picking.cutoff import balanced_cut, otsu_cut
 from faintly.cryo.picking.dog import FILTER_SCALE
-from faintly.cryo.picking.picker import find_candidates
-from faintly.cryo.picking.sample import Sample
-from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX, Prepared
-from faintly.errors import UsageError
+from faintly.cryo.picking.picker import filter_peaks, spacing_for
+from faintly.cryo.picking.sample import WHOLE_PX, Sample
+from faintly.cryo.picking.shrink import Prepared, negated
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
-from faintly.model.picking import Assessment, PickModel, PickSettings
+from faintly.model.marks import Marks
+from faintly.model.picking import Assessment, Mask, PickModel, PickSettings
 
 if TYPE_CHECKING:
     from faintly.cryo.picking.references import References
 
 _AREA_PX = 5e5
+_MATCHED = 3  # micrographs that references are matched to
+_SIGNAL_CHANGE = 1.15
 _NOISE_SIGMAS = 4.6
 _TEMPLATE_WINDOWS = 30
 # What a reference of unknown scale may span, as shares of the given diameter.
@@ -33,34 +35,70 @@ _OTHER_SIZE_COST = 0.02  # in correlation, so that a near tie goes to the diamet
 def learn_model(
     sample: Sample, settings: PickSettings, references: "References | None" = None
 ) -> PickModel:
-    if settings.method == "auto":
-        return _auto_model(sample, settings)
-    diameter = settings.diameter or _unstated_diameter(sample, references)
-    parts = list(sample.middles(diameter, _AREA_PX))
-    model = PickModel(settings.method, diameter, settings.bright, threshold=0.0)
-    if references is not None:
-        model = _with_references(model, references, sample, parts, settings)
-    else:
-        model = replace(model, filter_scale=settings.filter_scale or FILTER_SCALE)
+    """Return what the method needs to pick with. References, or members' marks, guide `auto`."""
+    if settings.method == "auto" or references is not None:
+        from faintly.cryo.picking.auto.modelling import learn_auto
+
+        guided = _marked_by(references, sample, settings) if references else sample
+        return replace(learn_auto(guided, settings.diameter), method=settings.method)
+    diameter = settings.diameter or _unstated_diameter(sample, None)
+    parts, scale = list(sample.middles(diameter, _AREA_PX)), settings.filter_scale or FILTER_SCALE
+    model = PickModel(settings.method, diameter, settings.bright, 0.0, filter_scale=scale)
     if settings.method == "doglfc-template":
         model = replace(model, templates=_own_templates(model, sample, parts, settings))
     return replace(model, threshold=_cutoff(model, sample, parts, settings))
 
 
 def adapt_model(model: PickModel, sample: Sample, settings: PickSettings) -> PickModel:
-    """Return a saved model, fitted to this sample if it does not suit it."""
-    return model
+    """Return a saved model as it is if it suits the sample, and otherwise fitted to it."""
+    if model.appearance is None and model.method != "auto":
+        return model
+    from faintly.cryo.picking.auto.modelling import adapt_auto
+
+    return adapt_auto(model, sample)
 
 
 def is_in_doubt(model: PickModel, recent: Sequence[Assessment]) -> bool:
-    """Tell whether the latest micrographs speak against a model."""
-    return not model.found_particles
+    """Tell whether a model is weak, or the latest micrographs are unlike what it expects."""
+    if model.signal_sigmas is None or model.doubts or not recent:
+        return model.signal_sigmas is None or bool(model.doubts)
+    signal = np.median([each.signal_sigmas for each in recent]) / model.signal_sigmas
+    missed = sum(each.expected_particles for each in recent) > sum(each.picks for each in recent)
+    return missed or not 1 / _SIGNAL_CHANGE < signal < _SIGNAL_CHANGE
 
 
 def relearn_model(model: PickModel, sample: Sample, settings: PickSettings) -> PickModel | None:
     """Return a new model if it explains the sample far better than `model` does."""
-    fresh = learn_model(sample, settings)
-    return fresh if fresh.found_particles and not model.found_particles else None
+    from faintly.cryo.picking.auto.modelling import adapt_auto, is_far_better, learn_auto
+
+    if model.appearance is not None and model.guided:
+        fresh = adapt_auto(model, sample)
+    else:
+        fresh = learn_auto(sample, settings.diameter)
+    return fresh if fresh is not model and is_far_better(fresh, model, sample) else None
+
+
+def _marked_by(references: "References", sample: Sample, settings: PickSettings) -> Sample:
+    """Return the sample with the references' best matches as examples, in a few unmarked ones."""
+    from faintly.cryo.picking.junk import survey
+
+    diameter = settings.diameter or _unstated_diameter(sample, references)
+    rows = [row for row, member in enumerate(sample.members) if not member.marks][:_MATCHED]
+    few, members = (
+        Sample([sample.members[row] for row in rows], sample.bright),
+        list(sample.members),
+    )
+    if not rows:
+        return sample
+    parts = list(few.middles(diameter, _AREA_PX))
+    model = PickModel("template", diameter, settings.bright, threshold=0.0)
+    model = _with_references(model, references, few, parts, settings)
+    cutoff, parts = _cutoff(model, few, parts, settings), list(few.middles(diameter, WHOLE_PX))
+    for row, part, peaks in zip(rows, parts, _peaks(model, few, parts, settings), strict=True):
+        clear = ~survey(part).junk(Mask())[peaks.row, peaks.column]
+        points = np.c_[peaks.x, peaks.y][clear & (peaks.score > cutoff)]
+        members[row] = replace(members[row], marks=Marks(part.image.to_full(points)))
+    return Sample(members, sample.bright)
 
 
 def _cutoff(
@@ -73,7 +111,9 @@ def _cutoff(
     if not len(model.templates):
         whiteness = np.median([_noise_share(part) for part in parts])
         return max(otsu, float(np.interp(whiteness, (0.65, 0.85), (0, _NOISE_SIGMAS))))
-    return max(otsu, balanced_cut(heights, _scores(model, sample, _negatives(parts), settings)))
+    return max(
+        otsu, balanced_cut(heights, _scores(model, sample, list(map(negated, parts)), settings))
+    )
 
 
 def _noise_share(part: Prepared) -> float:
@@ -86,39 +126,25 @@ def _noise_share(part: Prepared) -> float:
     return min(fine * block / (coarse or 1), 1) ** 2
 
 
-def _negatives(parts: list[Prepared]) -> list[Prepared]:
-    return [replace(part, image=replace(part.image, pixels=-part.image.pixels)) for part in parts]
-
-
-def _auto_model(sample: Sample, settings: PickSettings) -> PickModel:
-    from faintly.cryo.classes.views import VIEW
-    from faintly.cryo.picking.auto.sizing import is_halo, learn_particle
-
-    diameter, appearance = learn_particle(sample, settings.diameter)
-    model = PickModel("auto", diameter, settings.bright, threshold=0.0, appearance=appearance)
-    if appearance is None:
-        return model
-    if is_halo(sample, settings.diameter, diameter, appearance):
-        shade, remedy = ("darker", "Leave out") if sample.bright else ("lighter", "Give")
-        raise UsageError(f"The particles are {shade} than the background. {remedy} --bright.")
-    return replace(
-        model, templates=VIEW.draw(appearance.views[~appearance.decoys], WORKING_DIAMETER_PX)
-    )
-
-
 def _unstated_diameter(sample: Sample, references: "References | None") -> Length:
     from faintly.cryo.picking.auto.sizing import learn_particle
 
     if references and references.pixel_size_a and sample.shortest_side().unit == "A":
         return Length(1, 1, "A").scaled(references.diameter_px() * references.pixel_size_a)
-    return learn_particle(sample, None)[0]
+    return learn_particle(sample, None).diameter
 
 
 def _peaks(
     model: PickModel, sample: Sample, parts: list[Prepared], settings: PickSettings
 ) -> list[Peaks]:
     return [
-        find_candidates(part, model, settings, member.pixel_size_a, member.ctf)[0]
+        filter_peaks(
+            part,
+            model,
+            spacing_for(part, model, settings, member.pixel_size_a),
+            member.pixel_size_a,
+            member.ctf,
+        )
         for part, member in zip(parts, sample.members[: len(parts)], strict=True)
     ]
 
@@ -166,7 +192,7 @@ def _with_references(
     def excess(span_px: float) -> float:
         """Smaller templates match noise better, so compare with the negated images."""
         candidate, best = replace(model, templates=references.templates(span_px)), []
-        for signed in (parts[:2], _negatives(parts[:2])):
+        for signed in (parts[:2], list(map(negated, parts[:2]))):
             scores = np.sort(_scores(candidate, sample, signed, settings))
             best.append(scores[-max(1, len(scores) // 10) :].mean() if len(scores) else 0)
         return best[0] - best[1] - _OTHER_SIZE_COST * abs(np.log(span_px / own_px))

@@ -3,17 +3,21 @@
 Only the method in hand is imported, as start-up is a good part of a short run.
 """
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 
 from faintly.core.peaks import Peaks, find_peaks
 from faintly.cryo.picking.dog import FILTER_SCALE, doglfc_map
+from faintly.cryo.picking.marking import overruled
 from faintly.cryo.picking.shrink import Prepared, prepare
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.marks import Marks
 from faintly.model.micrograph import Ctf, Micrograph
 from faintly.model.picking import (
     CUT_BY_EDGE,
-    Appearance,
+    Assessment,
     Candidates,
     PickModel,
     PickSettings,
@@ -24,6 +28,16 @@ from faintly.model.picking import (
 _OVERLAP = 0.2
 
 
+class Found(NamedTuple):
+    """Peaks in the small copy, best first, and what is masked there."""
+
+    peaks: Peaks
+    junk: BoolArray
+    overlaps: BoolArray | None = None
+    view: IntArray | None = None
+    assessment: Assessment | None = None
+
+
 def pick_micrograph(
     micrograph: Micrograph,
     model: PickModel,
@@ -31,38 +45,62 @@ def pick_micrograph(
     ctf: Ctf | None = None,
     marks: Marks | None = None,
 ) -> Candidates:
+    """Return one micrograph's candidates. With `auto`, the user's `marks` outrank all else."""
     diameter_px = model.diameter.middle_px(micrograph.pixel_size_a)
     prepared = prepare(micrograph.pixels, diameter_px=diameter_px, bright=model.bright)
-    peaks, junk = find_candidates(prepared, model, settings, micrograph.pixel_size_a, ctf)
-    image = prepared.image
-    reason = _reasons(peaks, junk, prepared, model, settings)
-    x, y = image.to_full(peaks.x), image.to_full(peaks.y)
-    return Candidates(x, y, peaks.score, reason, diameter_px, image, junk)
+    spacing_px = spacing_for(prepared, model, settings, micrograph.pixel_size_a)
+    if model.appearance is not None:
+        from faintly.cryo.picking.auto.picking import learnt_peaks
+
+        given_px = None if settings.overlap is None else spacing_px
+        found = learnt_peaks(prepared, model.appearance, given_px)
+    else:
+        found = Found(
+            filter_peaks(prepared, model, spacing_px, micrograph.pixel_size_a, ctf), prepared.blank
+        )
+        if not model.found_particles:
+            from faintly.cryo.picking.auto.picking import masked
+
+            found = masked(found.peaks, prepared)
+    peaks, image = found.peaks, prepared.image
+    x, y, reason = (
+        image.to_full(peaks.x),
+        image.to_full(peaks.y),
+        _reasons(found, prepared, model, settings),
+    )
+    candidates = Candidates(
+        x, y, peaks.score, reason, diameter_px, image, found.junk, found.view, found.assessment
+    )
+    if marks is not None and model.appearance is not None:
+        candidates = overruled(candidates, marks)
+    reason = limited(candidates.reason, candidates.score, settings.max_picks)
+    return replace(candidates, reason=reason)
 
 
-def find_candidates(
-    prepared: Prepared,
-    model: PickModel,
-    settings: PickSettings,
-    pixel_size_a: float | None,
-    ctf: Ctf | None = None,
-) -> tuple[Peaks, BoolArray]:
-    """Return peaks in the small copy, and what is masked there."""
+def spacing_for(
+    prepared: Prepared, model: PickModel, settings: PickSettings, pixel_size_a: float | None
+) -> float:
+    """Return how close two picks may come in the small copy, by the diameter and the overlap."""
     smallest_px = (settings.diameter or model.diameter).to_px(pixel_size_a, "A")[0]
     overlap = _OVERLAP if settings.overlap is None else settings.overlap
-    spacing_px = (1 - overlap) * smallest_px / prepared.image.step_px
-    if model.appearance is not None:
-        given_px = None if settings.overlap is None else spacing_px
-        return _learnt_peaks(prepared, model.appearance, model.bright, given_px)
-    response = _response(prepared, model, pixel_size_a, ctf)
-    if model.method == "doglfc-centred":
-        from faintly.cryo.picking.centring import centred
+    return (1 - overlap) * smallest_px / prepared.image.step_px
 
-        peaks = find_peaks(response, threshold=0)
-        peaks = centred(prepared.image.pixels, peaks, prepared.diameter_px, spacing_px)
-    else:
-        peaks = find_peaks(response, threshold=0, min_distance_px=spacing_px)
-    return peaks, prepared.blank if model.found_particles else _all_junk(prepared, model.bright)
+
+def filter_peaks(
+    prepared: Prepared,
+    model: PickModel,
+    spacing_px: float,
+    pixel_size_a: float | None,
+    ctf: Ctf | None = None,
+) -> Peaks:
+    """Return the peaks of a difference of Gaussians, or of the correlation with templates."""
+    response = _response(prepared, model, pixel_size_a, ctf)
+    if model.method != "doglfc-centred":
+        return find_peaks(response, threshold=0, min_distance_px=spacing_px)
+    from faintly.cryo.picking.centring import centred
+
+    peaks = find_peaks(response, threshold=0)
+    return centred(prepared.image.pixels, peaks, prepared.diameter_px, spacing_px)
 
 
 def _response(
@@ -82,40 +120,20 @@ def _response(
     return match_templates(image, templates, prepared.diameter_px)
 
 
-def _all_junk(prepared: Prepared, bright: bool) -> BoolArray:
-    """Where there are no particles, whatever stands out is junk."""
-    from faintly.cryo.picking.auto.search import survey
-    from faintly.cryo.picking.auto.seeding import STRICTEST_LIMITS
-
-    return survey(prepared, bright=bright).junk(STRICTEST_LIMITS)
-
-
-def _learnt_peaks(
-    prepared: Prepared, appearance: Appearance, bright: bool, spacing_px: float | None
-) -> tuple[Peaks, BoolArray]:
-    from faintly.cryo.picking.auto.scoring import scores
-    from faintly.cryo.picking.auto.search import search, survey
-
-    found = search(survey(prepared, bright=bright), appearance, spacing_px)
-    score, rim = scores(found, appearance)
-    junk, reach_px = found.image.ignored.copy(), int(0.25 * prepared.diameter_px)
-    for row, column in zip(found.peaks.row[rim], found.peaks.column[rim], strict=True):
-        top, left = max(row - reach_px, 0), max(column - reach_px, 0)
-        junk[top : row + reach_px + 1, left : column + reach_px + 1] = True
-    return found.peaks._replace(score=score).take(np.argsort(-score, kind="stable")), junk
-
-
 def _reasons(
-    peaks: Peaks, junk: BoolArray, prepared: Prepared, model: PickModel, settings: PickSettings
+    found: Found, prepared: Prepared, model: PickModel, settings: PickSettings
 ) -> IntArray:
+    peaks = found.peaks
     threshold = model.threshold if settings.threshold is None else settings.threshold
     reason = np.full(len(peaks.x), Reason.KEPT, np.uint8)
     reason[_at_edge(peaks, prepared)] = Reason.EDGE
     reason[peaks.score < threshold] = Reason.LOW_SCORE
-    reason[(junk & ~prepared.blank)[peaks.row, peaks.column]] = Reason.JUNK
+    if found.overlaps is not None:
+        reason[found.overlaps] = Reason.OVERLAP
+    reason[(found.junk & ~prepared.blank)[peaks.row, peaks.column]] = Reason.JUNK
     if not model.found_particles:
         reason[:] = Reason.NO_PARTICLES
-    return limited(reason, peaks.score, settings.max_picks)
+    return reason
 
 
 def _at_edge(peaks: Peaks, prepared: Prepared) -> BoolArray:

@@ -4,10 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
+
 from faintly.cryo.picking.shrink import SMALLEST_DIAMETER_PX, Prepared, prepare_middle
 from faintly.model.length import Length
 from faintly.model.marks import Marks
 from faintly.model.micrograph import Ctf, Micrograph
+
+WHOLE_PX = 1e12  # more area than any sample has
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,25 @@ class Sample:
     bright: bool
 
     def middles(self, diameter: Length, area_px: float) -> Iterator[Prepared]:
-        """Yield the middle of each micrograph, with about `area_px` small pixels between them."""
-        each_px = area_px / len(self.members)
+        """Yield the middle of each micrograph, with about `area_px` small pixels between them.
+
+        Marked ones are yielded whole.
+        """
         for member in self.members:
+            each_px = WHOLE_PX if member.marks else area_px / len(self.members)
             yield prepare_middle(member.read(), diameter, bright=self.bright, area_px=each_px)
+
+    @property
+    def is_marked(self) -> bool:
+        return any(member.marks for member in self.members)
+
+    @property
+    def marks(self) -> list[Marks]:
+        """Each member's marks, which may be none at all."""
+        return [member.marks or Marks(np.empty((0, 2))) for member in self.members]
+
+    def unmarked(self) -> "Sample":
+        return Sample([replace(member, marks=None) for member in self.members], self.bright)
 
     def held(self, count: int) -> "Sample":
         """Return the first few, which stay in memory once read."""

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from faintly.cryo.ranking.pool import nearest_candidate
+from faintly.cryo.picking.marking import nearest_candidate
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.picking import Candidates, Reason
 
 
 def judged(points: FloatArray, ours: Candidates) -> Candidates:
     """Give each row of x and y, unmoved, the score and the reason of the candidate it lies on."""
+    ours = ours.take(ours.reason != Reason.OVERLAP)
     nearest = nearest_candidate(ours, points)
     _drop_repeats(nearest, points, ours)
     # An index of -1 takes the value that is appended for points on no candidate.
@@ -19,9 +20,9 @@ def judged(points: FloatArray, ours: Candidates) -> Candidates:
     cells = np.rint(ours.image.to_small(points[:, ::-1])).astype(np.intp)
     row, column = np.clip(cells, 0, np.array(ours.junk.shape) - 1).T
     reason[ours.junk[row, column] & (nearest < 0)] = Reason.JUNK
-    order = np.argsort(-score, kind="stable")
-    x, y = points[order].T
-    return replace(ours, x=x, y=y, score=score[order], reason=reason[order])
+    view = None if ours.view is None else np.append(ours.view, 0)[nearest]
+    theirs = replace(ours, x=points[:, 0], y=points[:, 1], score=score, reason=reason, view=view)
+    return theirs.take(np.argsort(-score, kind="stable"))
 
 
 def _drop_repeats(nearest: IntArray, points: FloatArray, ours: Candidates) -> None:

@@ -1,6 +1,6 @@
 """From a micrograph to the small, flat, clean copy that all later steps work on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,6 +37,12 @@ def prepare(pixels: AnyArray, *, diameter_px: float, bright: bool) -> Prepared:
     """Shrink a micrograph until its particles are about `WORKING_DIAMETER_PX` across."""
     check_usable(pixels, diameter_px)
     return _prepared(pixels, diameter_px, bright)
+
+
+def negated(prepared: Prepared) -> Prepared:
+    """Return the copy as it would be for particles of the other contrast."""
+    image = replace(prepared.image, pixels=-prepared.image.pixels)
+    return replace(prepared, image=image, shade=-prepared.shade)
 
 
 def _step_px(diameter_px: float) -> int:

@@ -12,9 +12,10 @@ from faintly.cryo.ranking.kernel_fit import (
     probability,
     similarity,
 )
-from faintly.cryo.ranking.pool import BAD, GOOD, Pool, some
+from faintly.cryo.ranking.pool import Pool, some
 from faintly.cryo.ranking.ranker import Group, Ranker, RankOdds
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.marks import BAD, GOOD
 
 LANDMARKS = 2000
 _FEWEST_LANDMARKS = 20
@@ -29,6 +30,8 @@ _PREFERENCE_GAIN = 40.0
 # Prior variances of the correction's log odds, and the number of bad marks that earns half of them.
 _LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 1.0, 5
 _GENTLE_VARIANCE = 2.0
+# Marks show two kinds if there are so many of each, and so large a share can be told by the rest.
+_FEWEST_OF_A_KIND, _KIND_ACCURACY, _KIND_VARIANCE = 5, 0.85, 200.0
 _JUNK_ANCHORS_PER_MARK = 40
 _CUTOFF_ANCHORS_PER_MARK, _MOST_CUTOFF_ANCHORS = 10, 200
 # The median pick's log odds on the scale of RankOdds, and how unsure one example leaves the cutoff.
@@ -65,6 +68,9 @@ def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
         correction, evidence = _correction(pool, prior, variance, complete)
         return replace(ranker, correction=correction), evidence
 
+    if not complete and (kind := _kind(pool, picker)):
+        # The kind's odds take the place of the rest, which would also hold the number of picks.
+        return Ranker(odds, groups, 0.0, marked, kind=kind)
     if not complete:
         return corrected(
             _with_preference(ranker, pool, picker, -_PREFERENCE_GAIN), _LOCAL_VARIANCE
@@ -76,6 +82,24 @@ def fit_ranker(pool: Pool, *, complete: bool = False) -> Ranker:
     fits = corrected(free, _LOCAL_VARIANCE), corrected(gentle, _GENTLE_VARIANCE)
     ranker = max(fits, key=lambda fit: fit[1])[0]
     return _steadied(ranker, pool, picker, affinity) if ranker.correction else ranker
+
+
+def _kind(pool: Pool, picker: FloatArray) -> Bumps | None:
+    """Return the log odds of the good marks' kind, if the bad ones are picks of a common other."""
+    good, bad = (some((pool.mark == kind) & (picker > 0), _MOST_PEERS) for kind in (GOOD, BAD))
+    if min(len(good), len(bad)) < _FEWEST_OF_A_KIND:
+        return None
+    features, is_good = pool.features[np.r_[good, bad]], np.arange(len(good) + len(bad)) < len(good)
+    kernel = _KIND_VARIANCE * similarity(features, features)
+    # Each mark is judged by the others, to see whether they are two kinds at all.
+    others = kernel - np.diag(kernel.diagonal())
+    nearer_good = others[:, is_good].sum(axis=1) / (len(good) - is_good) > others[:, ~is_good].sum(
+        axis=1
+    ) / (len(bad) - ~is_good)
+    if np.mean(nearer_good == is_good) < _KIND_ACCURACY:
+        return None
+    weights = logistic_weights(kernel, is_good.astype(float), np.zeros(len(is_good)))[0]
+    return Bumps(features, _KIND_VARIANCE * weights)
 
 
 def _wanted(pool: Pool) -> BoolArray:

@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from faintly.core.peaks import inset_px
-from faintly.cryo.ranking.diffusion import squared_distances
+from faintly.cryo.picking.marking import nearest_candidate
 from faintly.cryo.ranking.features import window_features
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
-from faintly.model.marks import Marks
-from faintly.model.picking import MARK_REACH, Candidates, Reason
+from faintly.model.marks import BAD, UNLABELLED_BORDER, Marks
+from faintly.model.marks import GOOD as GOOD
+from faintly.model.picking import Candidates, Reason
 
-GOOD, BAD = 1, -1
 _SEED_SHARE = 0.1
-_BORDER = 1.0  # in diameters: even complete labels have gaps there
 
 
 class Pool(NamedTuple):
@@ -44,7 +43,7 @@ def joined(pools: Sequence[Pool]) -> Pool:
 
 def masked(candidates: Candidates) -> BoolArray:
     """Mark the candidates that were rejected for where they lie, which no ranking changes."""
-    return np.isin(candidates.reason, (Reason.JUNK, Reason.EDGE))
+    return np.isin(candidates.reason, (Reason.JUNK, Reason.EDGE, Reason.OVERLAP))
 
 
 def passed(candidates: Candidates) -> BoolArray:
@@ -85,20 +84,9 @@ def matched_marks(
     if marks is None:
         return mark, np.empty((0, 2)), mark[:0]
     if marks.complete:
-        mark[~near_edge(candidates, _BORDER)] = BAD
+        mark[~near_edge(candidates, UNLABELLED_BORDER)] = BAD
     points = np.concatenate([marks.good, marks.bad])
     kinds = np.repeat(np.array([GOOD, BAD], np.int8), [len(marks.good), len(marks.bad)])
     nearest = nearest_candidate(candidates, points)
     mark[nearest[nearest >= 0]] = kinds[nearest >= 0]
     return mark, points[nearest < 0], kinds[nearest < 0]
-
-
-def nearest_candidate(candidates: Candidates, points: FloatArray) -> IntArray:
-    """Return the candidate that each row of x and y lies on, or -1."""
-    nearest = np.full(len(points), -1)
-    centres = np.column_stack([candidates.x, candidates.y]).astype(np.float64)
-    for start in range(0, len(points) if len(centres) else 0, 256):
-        squares = squared_distances(points[start : start + 256].astype(np.float64), centres)
-        close = squares.min(axis=1) <= (MARK_REACH * candidates.diameter_px) ** 2
-        nearest[start : start + 256] = np.where(close, squares.argmin(axis=1), -1)
-    return nearest

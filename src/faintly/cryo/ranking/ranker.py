@@ -12,9 +12,9 @@ import numpy as np
 from faintly.cryo.ranking.affinity import Landmarks
 from faintly.cryo.ranking.features import window_features
 from faintly.cryo.ranking.kernel_fit import Bumps, probability
-from faintly.cryo.ranking.pool import BAD, GOOD, masked, matched_marks, near_edge, passed
+from faintly.cryo.ranking.pool import masked, matched_marks, near_edge, passed
 from faintly.model.arrays import FloatArray
-from faintly.model.marks import Marks
+from faintly.model.marks import BAD, GOOD, Marks
 from faintly.model.picking import CUT_BY_EDGE, Candidates, Reason, limited
 
 CUTOFF = 0.5
@@ -58,7 +58,10 @@ class Group:
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """What was learnt. Each preference fades out below the picker's log odds that go with it."""
+    """What was learnt. Each preference fades out below the picker's log odds that go with it.
+
+    `kind` gives the log odds of the kind that was marked good, against one that was marked bad.
+    """
 
     picker: RankOdds
     groups: dict[int, Group]
@@ -67,6 +70,7 @@ class Ranker:
     offset: float = 0.0
     preferences: tuple[tuple[Bumps, float], ...] = ()
     correction: Bumps | None = None
+    kind: Bumps | None = None
 
     def log_odds(self, features: FloatArray, score: FloatArray, group: int) -> FloatArray:
         own = self.groups[min(self.groups, key=lambda known: abs(known - group))]
@@ -79,7 +83,9 @@ class Ranker:
         total = picker + self.affinity_share * (affinity - picker) + self.offset
         for bumps, lowest in self.preferences:
             total += np.clip(1 + (picker - lowest) / _FADE_LOG_ODDS, 0, 1) * bumps.at(standard)
-        return total if self.correction is None else total + self.correction.at(standard)
+        if self.correction is not None:
+            total += self.correction.at(standard)
+        return total if self.kind is None else -np.logaddexp(-total, -self.kind.at(standard))
 
 
 def rank_candidates(

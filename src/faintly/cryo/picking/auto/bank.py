@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +10,16 @@ from faintly.core.peaks import Peaks
 from faintly.cryo.classes.harmonics import Basis
 from faintly.cryo.classes.views import ANGLES_RAD, SHIFTS_PX, VIEW, Views, relative_likelihoods
 from faintly.cryo.picking.auto.whitening import Whitened
+from faintly.cryo.picking.segmentation import peaks_at
 from faintly.cryo.windows import windows_at
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.picking import Appearance
 
 # Views are averages of the plainer particles, so they are matched at this share of their strength.
 STRENGTH = 0.8
 _REACH_PX = int(np.abs(SHIFTS_PX).max())
 _KEPT_POWER = 0.97
+_FAR = 1e4  # a log ratio that nothing reaches
 _AT_ONCE = 128  # candidates whose likelihoods stay in the cache
 
 
@@ -25,19 +28,26 @@ class Bank:
     """All the templates as `mixtures` of a few `axes`, since they differ little from each other.
 
     `nudges` (templates, 2, axes) give the least-squares move, down and right, to a better fit.
-    `kinds` (templates of one shift, 2) is 1 in the first column for a particle, else in the second.
+    `unwanted` marks the views that show something other than the particle.
     """
 
     axes: FloatArray
     mixtures: FloatArray
     offsets: FloatArray
     nudges: FloatArray
-    kinds: FloatArray
+    unwanted: BoolArray
 
 
-@lru_cache(maxsize=8)
 def template_bank(appearance: Appearance, diameter_px: float) -> Bank:
-    views = Views(appearance.views, appearance.shares)
+    """Return the templates of a particle that is `diameter_px` across in the small copy."""
+    arrays = (appearance.views, appearance.shares, appearance.unwanted)
+    return _bank(*(np.asarray(a, np.float32).tobytes() for a in arrays), diameter_px)
+
+
+@lru_cache(maxsize=8)  # by value, as a worker is sent the same model again and again
+def _bank(coefficients: bytes, shares: bytes, marks: bytes, diameter_px: float) -> Bank:
+    flat, weights, flags = (np.frombuffer(b, np.float32) for b in (coefficients, shares, marks))
+    views, unwanted = Views(flat.reshape(len(weights), -1), weights), flags > 0
     functions = np.pad(VIEW.images(diameter_px), [(0, 0), (_REACH_PX,) * 2, (_REACH_PX,) * 2])
     wide = Basis((functions.shape[-1] // 2 + 0.5) / round(diameter_px, 1), VIEW.highest_order + 3)
     shifted = [wide.expand(np.roll(functions, shift, (1, 2)), diameter_px) for shift in SHIFTS_PX]
@@ -48,8 +58,7 @@ def template_bank(appearance: Appearance, diameter_px: float) -> Bank:
     axes, mixtures = wide.draw(directions.T, diameter_px), templates @ directions
     priors = np.tile(np.repeat(views.log_priors(), len(ANGLES_RAD)), len(SHIFTS_PX))
     offsets = (priors - STRENGTH * (mixtures**2).sum(axis=1) / 2).astype(np.float32)
-    kinds = np.eye(2, dtype=np.float32)[np.repeat(appearance.decoys, len(ANGLES_RAD)).astype(int)]
-    return Bank(axes, mixtures, offsets, _nudges(axes, mixtures), kinds)
+    return Bank(axes, mixtures, offsets, _nudges(axes, mixtures), unwanted)
 
 
 def _nudges(axes: FloatArray, mixtures: FloatArray) -> FloatArray:
@@ -59,27 +68,45 @@ def _nudges(axes: FloatArray, mixtures: FloatArray) -> FloatArray:
     return np.linalg.solve(moves @ moves.mT + 1e-3 * np.eye(2), moves).astype(np.float32)
 
 
-def rescored(image: Whitened, peaks: Peaks, appearance: Appearance) -> Peaks:
-    """Move each peak to where the views fit best, and score it by their log likelihood ratio."""
-    bank = template_bank(appearance, image.diameter_px)
-    windows = windows_at(image.pixels, peaks.row, peaks.column, bank.axes.shape[-1])
+class Matches(NamedTuple):
+    """Peaks scored by their log likelihood ratio against noise, over all the wanted views.
+
+    `view` is the likeliest of those, and `against` the same ratio for the unwanted views.
+    """
+
+    peaks: Peaks
+    view: IntArray
+    against: FloatArray
+
+    def take(self, chosen: BoolArray | IntArray) -> "Matches":
+        return Matches(self.peaks.take(chosen), self.view[chosen], self.against[chosen])
+
+
+def matched(image: Whitened, proposals: Peaks, bank: Bank) -> Matches:
+    """Move each proposal to where the views fit best, and score it there."""
+    windows = windows_at(image.pixels, proposals.row, proposals.column, bank.axes.shape[-1])
     coordinates = np.tensordot(windows, bank.axes, ((1, 2), (1, 2)))
     parts = np.split(coordinates, range(_AT_ONCE, len(coordinates), _AT_ONCE))
-    down, right, log_ratio = np.concatenate([_fitted(part, bank) for part in parts]).T
-    height, width = image.pixels.shape
-    y, x = np.clip(peaks.row + down, 0, height - 1), np.clip(peaks.column + right, 0, width - 1)
-    row, column = np.rint(y).astype(np.intp), np.rint(x).astype(np.intp)
-    return Peaks(x, y, log_ratio / image.roughness[row, column], row, column)
+    fits = np.concatenate([_fitted(part, bank) for part in parts])
+    x, y = proposals.column + fits[:, 1], proposals.row + fits[:, 0]
+    peaks = peaks_at(x, y, fits[:, 0], image.pixels.shape)
+    wanted, unwanted = fits[:, 2:][:, ~bank.unwanted], fits[:, 2:][:, bank.unwanted]
+    score, against = (
+        np.logaddexp.reduce(ratios, axis=1, initial=-_FAR)
+        / image.roughness[peaks.row, peaks.column]
+        for ratios in (wanted, unwanted)
+    )
+    return Matches(peaks._replace(score=score), wanted.argmax(axis=1), against)
 
 
 def _fitted(coordinates: FloatArray, bank: Bank) -> FloatArray:
-    """Return each window's expected shift, down and right, and its log likelihood ratio."""
+    """Return each window's expected shift, down and right, and each view's log likelihood ratio."""
     fit = coordinates @ bank.mixtures.T
     fit += bank.offsets
     belief, best, top = relative_likelihoods(fit)
-    sums = (belief.reshape(-1, len(bank.kinds)) @ bank.kinds).reshape(-1, len(SHIFTS_PX), 2)
-    by_shift, decoys = sums[..., 0], sums[..., 1].sum(axis=1, dtype=float)
-    against = np.logaddexp(0, top + np.log(decoys + 1e-300)) if bank.kinds[:, 1].any() else 0
+    sums = belief.reshape(-1, len(ANGLES_RAD)) @ np.ones(len(ANGLES_RAD), np.float32)
+    sums = sums.reshape(-1, len(SHIFTS_PX), len(bank.unwanted))
+    by_shift, by_view = sums.sum(axis=2), sums.sum(axis=1)
     total = by_shift.sum(axis=1)
     # A plain particle settles on one shift, so the rest of the way comes from the slope there.
     template = bank.mixtures[best]
@@ -89,4 +116,4 @@ def _fitted(coordinates: FloatArray, bank: Bank) -> FloatArray:
     )
     settled = by_shift.max(axis=1) ** 2 / total
     shift = (by_shift @ SHIFTS_PX + settled[:, None] * np.clip(nudge, -1, 1)) / total[:, None]
-    return np.column_stack([shift, top + np.log(total) - against])
+    return np.column_stack([shift, top[:, None] + np.log(by_view)])

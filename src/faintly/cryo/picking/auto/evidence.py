@@ -16,6 +16,7 @@ from faintly.model.arrays import FloatArray
 _LOWEST_SIGMAS = 2.5
 _CHANCE_LOG_RATIO = 4.0
 _FULL_WORTH_UP_TO = 10.0
+_FAINT_SIGMAS = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,8 @@ class Evidence:
         lowest = outnumbering_cut(self.heights, self.depths)
         if not self.is_common:
             lowest = max(lowest, self._chance_sigmas)
+        elif np.median(np.append(self.heights[self.heights >= lowest], lowest)) < _FAINT_SIGMAS:
+            lowest = _LOWEST_SIGMAS  # the clearest of faint matches are mostly dirt
         return [peaks.take(peaks.score >= lowest) for peaks in self.peaks]
 
 

@@ -1,101 +1,193 @@
-"""Learn a particle's appearance from a sample of micrographs, with no labels."""
+"""Learn a particle's appearance from picks in a sample, and pick the sample with it again."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from faintly.core.peaks import Peaks, close_pairs, inset_px
+from faintly.core.peaks import Peaks, close_pairs, inset_px, spaced
 from faintly.cryo.classes.views import (
     VIEW,
     Views,
     diameter_of,
     first_views,
-    overreaching,
     recentred,
     refine_views,
     shifted_coefficients,
 )
-from faintly.cryo.picking.auto.rims import on_rims
 from faintly.cryo.picking.auto.scoring import (
-    above_chance,
+    LEAST_LOG_RATIO,
+    best_cutoff,
     faintest_learnt,
-    lopsidedness,
+    judge,
+    peak_excess,
+    typical_features,
     typical_ratio,
 )
-from faintly.cryo.picking.auto.search import ROUND, Surveyed, cleaned, search
-from faintly.cryo.picking.auto.seeding import STRICTEST_LIMITS
+from faintly.cryo.picking.auto.search import ROUND, Search, search, whitened
 from faintly.cryo.picking.auto.whitening import Whitened
+from faintly.cryo.picking.junk import LOOSE, Survey, sparing, survey
+from faintly.cryo.picking.marking import nearest_within
+from faintly.cryo.picking.sample import Sample
 from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
-from faintly.cryo.windows import windows_at
 from faintly.model.arrays import BoolArray, FloatArray
-from faintly.model.picking import Appearance
+from faintly.model.length import Length
+from faintly.model.picking import MARK_REACH, Appearance, Mask
 
+_LEARNING_AREA_PX = 1e6
 _MOST_WINDOWS = 900
-# The closest that two picks come, in diameters: long particles lie side by side.
-_SPACING = 0.55
 _FIRST_ROUNDS, _LATER_ROUNDS = 8, 5
+# In diameters: how close particles usually come, and how close long ones do, side by side.
+_SPACING, _CLOSEST = 0.7, 0.55
+_SIDE_LOBE_SHARE = 0.4
+_LEARNT_LOG_ODDS = -1.0
+_UNLIKE_EXAMPLES = 2.0  # times their log likelihood ratio
 
 
-def improved(
-    sample: Sequence[Surveyed], picks: Sequence[Peaks], earlier: Appearance | None
-) -> tuple[Appearance, float]:
-    """Average picks into views. Also return the particle's diameter, over the one assumed."""
-    limits = _junk_limits(sample, picks, earlier.typical_log_ratio if earlier else 0)
-    images = [cleaned(surveyed, limits) for surveyed in sample]
-    windows, weights = _training_set(images, _usable(images, picks))
-    if earlier is None:
-        views = refine_views(first_views(windows), windows, weights, _FIRST_ROUNDS)
-    else:
-        views = refine_views(Views(earlier.views, earlier.shares), windows, weights, _LATER_ROUNDS)
-    views = recentred(views)
-    size, profile = diameter_of(views), _round_average(views)
-    no_decoys = np.zeros(len(views.shares), bool)
-    spacing = _SPACING * float(np.clip(size, 0.8, 1.5))
-    return Appearance(profile, views.coefficients, views.shares, no_decoys, limits, spacing), size
+class Batch:
+    """Micrographs at one scale, each whitened once for a mask."""
+
+    def __init__(self, surveys: Sequence[Survey]) -> None:
+        self.surveys, self._images = surveys, dict[Mask, list[Whitened]]()
+
+    @property
+    def area(self) -> float:
+        """In square diameters."""
+        return sum(s.prepared.blank.size / s.prepared.diameter_px**2 for s in self.surveys)
+
+    def images(self, mask: Mask) -> list[Whitened]:
+        if mask not in self._images:
+            self._images = {mask: [whitened(each, mask) for each in self.surveys]}
+        return self._images[mask]
+
+    def searches(self, appearance: Appearance) -> list[Search]:
+        pairs = zip(self.surveys, self.images(appearance.mask), strict=True)
+        return [search(each, image, appearance) for each, image in pairs]
 
 
-def picks_by(sample: Sequence[Surveyed], appearance: Appearance) -> tuple[list[Peaks], Appearance]:
-    """Return the sure picks, and the appearance with how well a typical one matches."""
-    searches = [search(surveyed, appearance) for surveyed in sample]
-    lopsided = float(np.median([lopsidedness(each) for each in searches]))
-    appearance = replace(appearance, typical_lopsidedness=lopsided)
-    found = [
-        each.peaks.take(each.clear & (each.peaks.score > above_chance(0, each, appearance)))
-        for each in searches
-    ]
-    typical = typical_ratio(np.concatenate([peaks.score for peaks in found]))
-    picks = [peaks.take(peaks.score > faintest_learnt(typical)) for peaks in found]
-    picks = [
-        peaks.take(~on_rims(each.sigmas, peaks, each.image.diameter_px))
-        for each, peaks in zip(searches, picks, strict=True)
-    ]
-    return picks, replace(appearance, typical_log_ratio=typical)
+def batch_of(sample: Sample, diameter: Length, area_px: float = _LEARNING_AREA_PX) -> Batch:
+    return Batch([survey(part) for part in sample.middles(diameter, area_px)])
 
 
-def with_decoys(appearance: Appearance) -> Appearance:
-    """Turn views of junk against what they match. Done last, as they would then be forgotten."""
-    return replace(appearance, decoys=overreaching(Views(appearance.views, appearance.shares)))
+def first_appearance(batch: Batch, picks: Sequence[Peaks], *, foil: bool = True) -> Appearance:
+    """Average some picks into views, from no earlier idea of them."""
+    mask = sparing(batch.surveys, picks, 0)._replace(foil=foil)
+    windows, weights = training_set(batch.images(mask), picks)
+    views = recentred(refine_views(first_views(windows), windows, weights, _FIRST_ROUNDS))
+    none = np.zeros(len(views.shares), bool)
+    return Appearance(round_average(views), views.coefficients, views.shares, none, mask)
 
 
-def rescaled(
-    appearance: Appearance, factor: float, before: Sequence[Surveyed], after: Sequence[Surveyed]
+def refined(
+    batch: Batch, picks: Sequence[Peaks], earlier: Appearance, *, recentre: bool = True
 ) -> Appearance:
-    """Express an appearance in a diameter `factor` times the one it was learnt at."""
-    profile = ROUND.rescaled(appearance.profile, factor)
-    slack = 1.2 * np.maximum(_tallest(after) / _tallest(before), 1)
+    """Improve the views by expectation-maximisation on the picks."""
+    if not any(len(peaks.x) for peaks in picks):
+        return earlier
+    mask = sparing(batch.surveys, picks, earlier.typical_log_ratio)._replace(foil=earlier.mask.foil)
+    windows, weights = training_set(batch.images(mask), picks)
+    views = refine_views(views_of(earlier), windows, weights, _LATER_ROUNDS)
+    views = recentred(views) if recentre else views
     return replace(
-        appearance,
-        profile=profile / np.linalg.norm(profile),
-        views=VIEW.rescaled(appearance.views, factor),
-        junk_limits=appearance.junk_limits * slack,
-        spacing=appearance.spacing / factor,
+        earlier,
+        profile=round_average(views),
+        views=views.coefficients,
+        shares=views.shares,
+        mask=mask,
     )
 
 
-def _tallest(sample: Sequence[Surveyed]) -> FloatArray:
-    """Return how far things stand out at each blur, which changes with the scale."""
-    return np.median([np.max(s.prominence.sigmas, axis=(1, 2)) for s in sample], axis=0) + 1e-9
+def views_of(appearance: Appearance) -> Views:
+    return Views(appearance.views, appearance.shares)
+
+
+def size_of(appearance: Appearance) -> float:
+    """Return the diameter that suits the wanted views, over the one they were learnt at."""
+    return diameter_of(Views(appearance.views[~appearance.unwanted], appearance.particle_shares))
+
+
+def calibrated(
+    batch: Batch, appearance: Appearance, examples: Sequence[Peaks] = ()
+) -> tuple[list[Peaks], Appearance]:
+    """Return the sure picks, and the appearance with what is typical of them, and the cutoff.
+
+    Whatever matches far better than the `examples` do is taken to be something else.
+    """
+    searches = batch.searches(appearance)
+    best = [_best_matches(each) for each in searches]
+    if examples:
+        highest = _UNLIKE_EXAMPLES * _ratio_of(examples, searches)
+        best = [
+            rows & (s.matches.peaks.score < highest) for s, rows in zip(searches, best, strict=True)
+        ]
+    heights = [each.matches.peaks.score[rows] for each, rows in zip(searches, best, strict=True)]
+    appearance = replace(
+        appearance,
+        typical_log_ratio=(typical := typical_ratio(np.concatenate(heights))),
+        spacing=_SPACING * float(np.clip(size_of(appearance), 0.8, 1.2)),
+    )
+    excess, variance = np.transpose([peak_excess(each, appearance) for each in searches])
+    # Some of the sample may be empty. And a template fitted to it finds an excess by chance.
+    usual = np.quantile(excess, 0.6) - np.sqrt(variance.mean() / len(excess))
+    appearance = replace(appearance, peak_excess=max(float(usual), 0))
+    judged = [judge(each, appearance) for each in searches]
+    sure = [
+        rows & (each.matches.peaks.score > faintest_learnt(typical)) & (odds.present > 0)
+        for each, rows, odds in zip(searches, best, judged, strict=True)
+    ]
+    features = np.concatenate([j.features[rows] for j, rows in zip(judged, sure, strict=True)])
+    appearance = replace(appearance, typical_features=typical_features(features))
+    log_odds = [each.log_odds(appearance) for each in judged]
+    picks = [
+        each.matches.peaks.take(rows & (odds > _LEARNT_LOG_ODDS))
+        for each, rows, odds in zip(searches, sure, log_odds, strict=True)
+    ]
+    clear = np.concatenate([each.clear for each in searches])
+    return picks, replace(appearance, cutoff_log_odds=best_cutoff(np.concatenate(log_odds)[clear]))
+
+
+def _ratio_of(examples: Sequence[Peaks], searches: Sequence[Search]) -> float:
+    """Return how well the better examples match."""
+    ratios = []
+    for points, each in zip(examples, searches, strict=True):
+        peaks, reach_px = each.matches.peaks, MARK_REACH * each.image.diameter_px
+        on = nearest_within(np.c_[points.x, points.y], np.c_[peaks.x, peaks.y], reach_px)
+        ratios.append(np.append(peaks.score, 0)[on])
+    return max(float(np.quantile(np.concatenate(ratios), 0.75)), LEAST_LOG_RATIO)
+
+
+def _best_matches(search: Search) -> BoolArray:
+    """Mark the unmasked matches that have no better one close by."""
+    peaks, best = search.matches.peaks, search.clear.copy()
+    best[best] = spaced(peaks.x[best], peaks.y[best], _CLOSEST * search.image.diameter_px)
+    return best & (peaks.score > search.matches.against)
+
+
+def rescaled(appearance: Appearance, factor: float, before: Batch, after: Batch) -> Appearance:
+    """Express an appearance in a diameter `factor` times the one it was learnt at."""
+    profile = ROUND.rescaled(appearance.profile, factor)
+    views = VIEW.rescaled(appearance.views, factor)
+    # What the particles reach changes with the scale, so the mask is loosened until it is learnt.
+    tallest = [
+        np.median([s.measures[1:].max(axis=(1, 2)) for s in b.surveys], axis=0)
+        for b in (before, after)
+    ]
+    dirt, *density, foil = appearance.mask
+    fine, wide = 1.2 * np.maximum(tallest[1] / (tallest[0] + 1e-9), 1) * density
+    mask = Mask(LOOSE.dirt_log_odds if dirt > 1 else dirt + 1, float(fine), float(wide), bool(foil))
+    return replace(appearance, profile=profile / np.linalg.norm(profile), views=views, mask=mask)
+
+
+def training_set(
+    images: Sequence[Whitened], picks: Sequence[Peaks]
+) -> tuple[FloatArray, FloatArray]:
+    """Return the picks' coefficients, best first, and weights that are low in rough places."""
+    picks = _usable(images, picks)
+    pairs = list(zip(images, picks, strict=True))
+    windows = [shifted_coefficients(i.pixels, p.row, p.column, i.diameter_px) for i, p in pairs]
+    roughness = np.concatenate([image.roughness[peaks.row, peaks.column] for image, peaks in pairs])
+    order = np.argsort(-np.concatenate([peaks.score for peaks in picks]), kind="stable")
+    return np.concatenate(windows)[order], np.minimum(np.median(roughness) / roughness, 1)[order]
 
 
 def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
@@ -113,38 +205,12 @@ def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
 def _unshadowed(peaks: Peaks, diameter_px: float) -> BoolArray:
     """Mark the peaks that are not side lobes of a much better one."""
     better, worse = close_pairs(peaks.x, peaks.y, 1.3 * diameter_px)
-    return ~np.isin(np.arange(len(peaks.x)), worse[peaks.score[worse] < 0.4 * peaks.score[better]])
+    return ~np.isin(
+        np.arange(len(peaks.x)), worse[peaks.score[worse] < _SIDE_LOBE_SHARE * peaks.score[better]]
+    )
 
 
-def _junk_limits(sample: Sequence[Surveyed], picks: Sequence[Peaks], typical: float) -> FloatArray:
-    """Return prominences well above what the particles reach."""
-    reached = []
-    for surveyed, peaks in zip(sample, picks, strict=True):
-        cells = surveyed.prominence.cells(peaks.row, peaks.column)
-        reached.append(
-            [windows_at(m, *cells, 5).max(axis=(1, 2)) for m in surveyed.prominence.sigmas]
-        )
-    fine, wide = np.concatenate(reached, axis=1)
-    # Thin ice is not mistaken for plain particles, and can be left unmasked among them.
-    floors = np.maximum(STRICTEST_LIMITS + 0.4, min(0.38 * typical, 7.5) * np.array([0.8, 1]))
-    # Every view has the same mass, but one seen end on is denser.
-    wide_limit = max(1.5 * np.median(wide) + 1.5, floors[1])
-    fine_limit = max(1.4 * np.quantile(fine[wide <= wide_limit], 0.9), floors[0])
-    return np.array([fine_limit, wide_limit])
-
-
-def _training_set(
-    images: Sequence[Whitened], picks: Sequence[Peaks]
-) -> tuple[FloatArray, FloatArray]:
-    """Return the picks' coefficients, best first, and weights that are low in rough places."""
-    pairs = list(zip(images, picks, strict=True))
-    windows = [shifted_coefficients(i.pixels, p.row, p.column, i.diameter_px) for i, p in pairs]
-    roughness = np.concatenate([image.roughness[peaks.row, peaks.column] for image, peaks in pairs])
-    order = np.argsort(-np.concatenate([peaks.score for peaks in picks]), kind="stable")
-    return np.concatenate(windows)[order], np.minimum(np.median(roughness) / roughness, 1)[order]
-
-
-def _round_average(views: Views) -> FloatArray:
+def round_average(views: Views) -> FloatArray:
     """Return the views' rotational average, of unit length."""
     drawn = VIEW.draw(views.shares @ views.coefficients, WORKING_DIAMETER_PX)
     profile = ROUND.expand(drawn, WORKING_DIAMETER_PX)

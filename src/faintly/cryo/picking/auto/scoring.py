@@ -1,31 +1,129 @@
-"""From likelihood ratios to scores that mean the same everywhere: 0 is the cutoff, 1 typical."""
+"""One model of what a match may be: noise, a particle, or junk.
+
+The odds that something is there are the views' likelihood ratio, times the prior odds from how
+crowded the micrograph is, less what its neighbours rule out. The odds that it is then a particle
+and not junk are a logistic function of how it differs from a typical one.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from faintly.core.fourier import sum_blocks, wide_blur
-from faintly.core.peaks import Peaks, close_pairs
-from faintly.cryo.picking.auto.bank import STRENGTH
-from faintly.cryo.picking.auto.evidence import weigh
-from faintly.cryo.picking.auto.rims import on_rims
+from faintly.core.fourier import wide_blur
+from faintly.core.peaks import Peaks, close_pairs, find_peaks, spaced
+from faintly.cryo.picking.auto.exclusion import marginal_log_odds, softplus
 from faintly.cryo.picking.auto.search import Search
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
-# In a well-filled micrograph, a match this good is as likely a particle as not.
-_EVEN_ODDS = 3.2
-_USUAL_PER_SQUARE_DIAMETER = 0.25
-# Where particles are plain, a match under this share of a typical one is something else.
-_LEAST_SHARE = 0.38
-# What comes off every match in a micrograph that seems empty, and in one that seems full.
-_MOST_DOUBT, _LEAST_DOUBT = 4.0, -1.0
-_BEYOND_DOUBT = 0.7  # a score that no rim reaches
+
+class Features(NamedTuple):
+    """What tells a particle from junk."""
+
+    weakness: (
+        FloatArray | float
+    )  # log of the match over this micrograph's typical one, where it is lower
+    strength: FloatArray | float  # and where it is higher
+    centre: FloatArray | float  # the network's log odds of a particle's centre
+    size: FloatArray | float  # the network's log size
+    density: FloatArray | float  # log of the finely blurred image: ice is denser
+    roughness: FloatArray | float  # log of the power within the particle's reach
+    clutter: FloatArray | float  # log of the power within a few diameters
+    contact: FloatArray | float  # neighbours that touch it
+
+
+# Log odds for each unit. Fitted to the labels of seven public specimens together, and rounded.
+JUNK_WEIGHTS = np.array(Features(4.0, 2.5, 0.45, 2.5, -1.4, -1.5, -1.5, -0.7))
+TYPICAL_LOG_ODDS = 3.0
+# Matches above this are learnt from. Pure noise has a median of `_NOISE_TYPICAL` among them.
+LEAST_LOG_RATIO, _NOISE_TYPICAL = 2.8, 3.6
+_PLAIN_LOG_RATIO = 8.0  # from here on, that selection no longer biases the median
+_LOG_RATIO_NOISE = 3.0  # added before two matches are compared, as faint ones differ by chance
+# The share of the faintest particles that an excess of peaks over troughs counts. From simulations.
+_LEAST_COUNTED_SHARE = 0.1
+_CROWDING_LOG_ODDS = 2.7  # gained as the ice fills, up to one particle for each square diameter
+_FULL_LOG_ODDS = 2.0  # that a micrograph holds particles, before it is looked at
+_SAMPLE_WEIGHT = 10  # matches that the sample counts for, beside a micrograph's own
+_CLUTTER_CELLS = 7
+_HIGHEST_LOG_RATIO = 12.0  # plainer particles are scaled to this, so that overlap still costs more
+_WEAK = -0.3  # as a `weakness`
+CLOSEST_SHARE = 0.75  # of the spacing: no two picks are closer
+_SCORE_UNIT_LOG_ODDS = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """A search's matches, with the log odds that something is `present` and its `features`."""
+
+    search: Search
+    present: FloatArray
+    features: FloatArray
+
+    def log_odds(self, appearance: Appearance) -> FloatArray:
+        """Return the log odds that each match is a wanted particle."""
+        peaks, _, against = self.search.matches
+        usual = appearance.typical_features
+        if usual is None:
+            usual = typical_features(self.features[self.search.clear & (self.present > 0)])
+        unusual = self.features - usual
+        no_junk = unusual @ JUNK_WEIGHTS + TYPICAL_LOG_ODDS
+        log_odds = _all_of(self.present, no_junk, peaks.score - against)
+        if appearance.correction is None:
+            return log_odds
+        return log_odds + appearance.correction[0] + unusual @ appearance.correction[1:]
+
+    def overlaps(self, log_odds: FloatArray, appearance: Appearance) -> BoolArray:
+        """Mark the matches that a likelier one leaves no room for."""
+        search, peaks = self.search, self.search.matches.peaks
+        order, marked = np.lexsort((-log_odds, ~search.clear)), np.empty(len(log_odds), bool)
+        closest_px = CLOSEST_SHARE * appearance.spacing * search.image.diameter_px
+        marked[order] = ~spaced(peaks.x[order], peaks.y[order], closest_px)
+        return marked
+
+
+def judge(search: Search, appearance: Appearance) -> Judged:
+    """Weigh each match against noise and its neighbours, and measure its features."""
+    peaks, _, against = search.matches
+    typical, clear = _typical_here(search, appearance), search.clear
+    present = np.logaddexp(peaks.score, against) + _prior_log_odds(search, appearance)
+    present *= min(1, _HIGHEST_LOG_RATIO / typical)
+    spacing_px = appearance.spacing * search.image.diameter_px
+    present[clear] = marginal_log_odds(peaks._replace(score=present).take(clear), spacing_px)
+    return Judged(search, present, _features(search, typical, expit(present) * clear))
+
+
+def scores(judged: Judged, appearance: Appearance) -> tuple[FloatArray, BoolArray]:
+    """Return scores, 0 at the cutoff and about 1 for a plain particle, and which matches overlap
+    a likelier one. Those, and the masked, stay under the cutoff in their own order.
+    """
+    log_odds = judged.log_odds(appearance)
+    score = (log_odds - appearance.cutoff_log_odds) / _SCORE_UNIT_LOG_ODDS
+    overlaps = judged.overlaps(log_odds, appearance)
+    lowered = np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0))
+    return np.where(overlaps | ~judged.search.clear, lowered, score), overlaps
+
+
+def typical_features(features: FloatArray) -> FloatArray:
+    """Return the median features of those matches that are not much weaker than is typical."""
+    features = features[features[:, 0] > _WEAK]
+    return np.median(features, axis=0) if len(features) else np.zeros(len(JUNK_WEIGHTS))
+
+
+def best_cutoff(log_odds: FloatArray) -> float:
+    """Return the log odds that give the highest expected F1, which is twice their probability."""
+    chances = -np.sort(-expit(log_odds))
+    f1 = 2 * np.cumsum(chances) / (np.arange(1, len(chances) + 1) + chances.sum())
+    chance = max(f1.max(initial=0), 0.5) / 2
+    return float(np.log(chance / (1 - chance)))
 
 
 def typical_ratio(log_ratios: FloatArray) -> float:
-    """Return the median log likelihood ratio of the particles among some candidates."""
-    ordered = np.sort(log_ratios[log_ratios > _EVEN_ODDS])
+    """Return the median log likelihood ratio of the particles among some matches."""
+    ordered = np.sort(log_ratios[log_ratios > LEAST_LOG_RATIO])
     if not len(ordered):
-        return 2 * _EVEN_ODDS
+        return _NOISE_TYPICAL
     typical = ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]
     for _ in range(3):
         above = ordered[ordered > faintest_learnt(typical)]
@@ -35,82 +133,80 @@ def typical_ratio(log_ratios: FloatArray) -> float:
 
 def faintest_learnt(typical: float) -> float:
     """Return the log ratio down to which matches are learnt from: a rare view may be faint."""
-    return float(np.clip(typical / 4, _EVEN_ODDS, 7))
+    return float(np.clip(typical / 4, LEAST_LOG_RATIO, 7))
 
 
-def scores(search: Search, appearance: Appearance) -> tuple[FloatArray, BoolArray]:
-    """Score one micrograph's candidates by what was typical of the sample, and mark its rims."""
-    typical = appearance.typical_log_ratio
-    peaks, clear = search.peaks, search.clear
-    # Defocus and ice thickness make a whole micrograph's particles plainer or fainter.
-    sure = peaks.score[clear & (peaks.score > max(_EVEN_ODDS, _LEAST_SHARE * typical))]
-    own = float(np.median(np.append(sure, [typical] * 10)))
-    cutoff = above_chance(_LEAST_SHARE * own, search, appearance)
-    likely = np.clip(peaks.score / cutoff - 0.5, 0, 1) * clear
-    ratio = peaks.score / (1 + _aggregation(search, likely))
-    score = (ratio - cutoff) / ((1 - _LEAST_SHARE) * own)
-    # Touching a neighbour, or being nearly as dense as ice, lowers a pick but never drops it.
-    touching = _neighbours(peaks, likely, 1.2 * search.image.diameter_px)
-    score = np.minimum(score, score / (1 + 2 * touching + 6 * np.maximum(search.iciness - 0.6, 0)))
-    rim = clear & (score > 0) & (score < _BEYOND_DOUBT)
-    rim[rim] = on_rims(search.sigmas, peaks.take(rim), search.image.diameter_px)
-    # Junk stays under the cutoff, in its own order.
-    as_junk = np.minimum(score, 0) - 0.2 / (1 + np.maximum(score, 0))
-    return np.where(clear & ~rim, score, as_junk), rim
+def peak_excess(search: Search, appearance: Appearance) -> tuple[float, float]:
+    """Return how many more peaks than troughs a square diameter has, and the variance of that."""
+    level = float(np.clip(0.6 * appearance.signal_sigmas, 2.5, 3.5))
+    lows = find_peaks(-search.sigmas, threshold=level)
+    peaks = np.count_nonzero(search.heights > level)
+    troughs = np.count_nonzero(~search.image.ignored[lows.row, lows.column])
+    return (peaks - troughs) / search.area, (2 * troughs + 1) / search.area**2
 
 
-def above_chance(cutoff: float, search: Search, appearance: Appearance) -> float:
-    """Raise a cutoff, if need be, to where a match in this micrograph is likelier real than not."""
-    if _chance_cutoff(search, _MOST_DOUBT) <= cutoff:
-        return cutoff
-    return max(cutoff, _chance_cutoff(search, _doubt(search, appearance)))
+def _plainness(typical: float) -> float:
+    """Return 0 for particles that match no better than selected noise, up to 1 for plain ones."""
+    return float(np.interp(typical, (_NOISE_TYPICAL + 0.8, _PLAIN_LOG_RATIO), (0, 1)))
 
 
-def lopsidedness(search: Search) -> float:
-    """Return by how many deviations peaks outweigh troughs, for each diameter of image side."""
-    evidence = weigh([search.sigmas * ~search.image.ignored], [search.image.diameter_px])
-    return evidence.excess / evidence.error / search.area**0.5
+def _typical_here(search: Search, appearance: Appearance) -> float:
+    """Defocus and ice thickness make a whole micrograph's particles plainer or fainter."""
+    peaks, typical = search.matches.peaks, appearance.typical_log_ratio
+    sure = peaks.take(search.clear & (peaks.score > max(LEAST_LOG_RATIO, 0.38 * typical)))
+    sure = sure.take(spaced(sure.x, sure.y, search.image.diameter_px / 2))
+    return float(np.median(np.append(sure.score, [typical] * _SAMPLE_WEIGHT)))
 
 
-def _doubt(search: Search, appearance: Appearance) -> float:
-    """Return what to take off every match, by whether the micrograph seems empty or full."""
-    expected = np.clip(appearance.typical_lopsidedness * search.area**0.5, 2, 4.5)
-    log_odds_full = 1 + expected * (lopsidedness(search) * search.area**0.5 - expected / 2)
-    return float(np.interp(log_odds_full, (-2, 2), (_MOST_DOUBT, _LEAST_DOUBT)))
-
-
-def _chance_cutoff(search: Search, doubt: float) -> float:
-    """Return the log ratio at even odds, which is higher the emptier the micrograph is."""
-    log_odds = STRENGTH * (search.peaks.score[search.clear] - _EVEN_ODDS - doubt)
-    usual_odds, fullness = np.exp(np.minimum(log_odds, 50)), 1.0
-    for _ in range(12):
-        odds = usual_odds * min(fullness, 1)
-        fullness = (0.5 + (odds / (1 + odds)).sum()) / search.area / _USUAL_PER_SQUARE_DIAMETER
-    return _EVEN_ODDS - float(np.log(min(fullness, 2.2))) / STRENGTH
-
-
-def _aggregation(search: Search, likely: FloatArray) -> FloatArray:
-    """Return how far the power around each candidate exceeds what its neighbours explain."""
-    image, peaks, sure = search.image, search.peaks, likely == 1
-    if np.count_nonzero(sure) < 10:
-        return np.zeros(len(likely))
-    cell_px = max(1, round(image.diameter_px / 4))
-    sigma = round(1.2 * image.diameter_px / cell_px, 1)
-    power = wide_blur(sum_blocks(image.flat**2, cell_px), sigma)
-    cells = np.ravel_multi_index(
-        (peaks.row // cell_px, peaks.column // cell_px), power.shape, "clip"
+def _prior_log_odds(search: Search, appearance: Appearance) -> float:
+    """Return the log odds of a particle at a peak, from how many the micrograph seems to hold."""
+    excess, variance = peak_excess(search, appearance)
+    usual = max(excess, 0) if appearance.peak_excess is None else appearance.peak_excess
+    spread = variance + (usual / 2) ** 2
+    empty, full = (
+        -((excess - mean) ** 2 / each + np.log(each)) / 2
+        for mean, each in ((0, variance), (usual, spread))
     )
-    counts = np.bincount(cells, likely, power.size).reshape(power.shape).astype(np.float32)
-    around, count = power.ravel()[cells], wide_blur(counts, sigma).ravel()[cells]
-    noise = float(np.quantile(power, 0.1))
-    each = max(np.median((around[sure] - noise) / count[sure]), 0)
-    explained = np.maximum(noise + each * count, np.median(around[sure]))
-    return 5 * np.maximum(around / explained - 1.15, 0)
+    excess += (usual - excess) * variance / spread
+    typical = appearance.typical_log_ratio
+    density = excess / _LEAST_COUNTED_SHARE ** (1 - _plainness(typical))
+    density *= expit(_FULL_LOG_ODDS + full - empty)
+    density = float(np.clip(density, 1 / search.area, 1))
+    return float(np.log(density)) - _CROWDING_LOG_ODDS * (1 - density)
 
 
-def _neighbours(peaks: Peaks, likely: FloatArray, reach_px: float) -> FloatArray:
-    """Count each candidate's likely neighbours, the nearer for more."""
-    first, second = close_pairs(peaks.x, peaks.y, reach_px)
-    gap_px = np.hypot(peaks.x[first] - peaks.x[second], peaks.y[first] - peaks.y[second])
-    weights = np.tile(1 - gap_px / reach_px, 2) * likely[np.append(second, first)]
+def _features(search: Search, typical: float, present: FloatArray) -> FloatArray:
+    image, peaks, seen = search.image, search.matches.peaks, search.survey.segmentation
+    strength = np.log(
+        (np.maximum(peaks.score, -2) + _LOG_RATIO_NOISE) / (typical + _LOG_RATIO_NOISE)
+    )
+    cells = seen.cells(peaks.row, peaks.column)
+    sound = ~seen.sampled(image.ignored)
+    power = seen.density**2 * sound
+    clutter = wide_blur(np.where(sound, power, power.sum() / max(sound.sum(), 1)), _CLUTTER_CELLS)
+    likely = present * expit(8 * strength + 4)
+    columns = Features(
+        weakness=np.minimum(strength, 0) * _plainness(typical),
+        strength=np.maximum(strength, 0),
+        centre=seen.at(seen.maps["centre"], peaks.x, peaks.y) * _plainness(typical + 2),
+        size=seen.maps["log_size"][cells],
+        density=np.arcsinh(search.survey.blurred[0][cells]),
+        roughness=np.log(image.roughness[peaks.row, peaks.column]),
+        clutter=np.log(np.maximum(clutter[cells], 0.01)),
+        contact=_contact(peaks, likely, image.diameter_px),
+    )
+    return np.column_stack(columns)
+
+
+def _contact(peaks: Peaks, likely: FloatArray, diameter_px: float) -> FloatArray:
+    """Count each match's likely neighbours, the nearer for more."""
+    first, second = close_pairs(peaks.x, peaks.y, 1.2 * diameter_px)
+    gap = np.hypot(peaks.x[first] - peaks.x[second], peaks.y[first] - peaks.y[second]) / diameter_px
+    weights = np.tile((1 - gap / 1.2) * (gap > 0.45), 2) * likely[np.append(second, first)]
     return np.bincount(np.append(first, second), weights, len(likely)).astype(float)
+
+
+def _all_of(*log_odds: FloatArray) -> FloatArray:
+    """Return the log odds that several independent things all hold."""
+    log_chance = -sum(softplus(-each) for each in log_odds) - 1e-12
+    return log_chance - np.log(-np.expm1(log_chance))

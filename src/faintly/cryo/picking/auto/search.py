@@ -1,6 +1,6 @@
 """Search one micrograph for a particle whose appearance is known."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -8,43 +8,34 @@ import numpy as np
 from faintly.core.peaks import Peaks, find_peaks, spaced
 from faintly.cryo.classes.harmonics import Basis
 from faintly.cryo.classes.views import VIEW
-from faintly.cryo.picking.auto.bank import rescored
+from faintly.cryo.picking.auto.bank import Matches, matched, template_bank
 from faintly.cryo.picking.auto.whitening import Whitened, whiten
-from faintly.cryo.picking.carbon import beyond_edges
 from faintly.cryo.picking.correlation import kernel_gain
-from faintly.cryo.picking.junk import Prominence, prominence
-from faintly.cryo.picking.shrink import Prepared, flatten
+from faintly.cryo.picking.junk import Survey, cleaned
 from faintly.model.arrays import BoolArray, FloatArray
-from faintly.model.picking import Appearance
+from faintly.model.picking import Appearance, Mask
 
 ROUND = Basis(0.7, 0)
+# The round average speaks for the views that were too rare to learn, with this weight.
 _ROUND_WEIGHT = 0.25
-
-
-@dataclass(frozen=True, eq=False)
-class Surveyed:
-    """A micrograph with its carbon blanked out, and how far the rest stands out."""
-
-    prepared: Prepared
-    prominence: Prominence
-
-    def junk(self, limits: FloatArray) -> BoolArray:
-        """Mask what is blank, and what stands out beyond `limits`."""
-        return self.prominence.beyond(limits, self.prepared.blank.shape) | self.prepared.blank
+# The least response that is proposed, in deviations: this share of a typical particle's, in bounds.
+_PROPOSED_SHARE, _PROPOSED_SIGMAS = 0.35, (0.8, 2.0)
+_NETWORK_LOG_ODDS = -1.5
+_SAME_PLACE_DIAMETERS = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Search:
-    """Candidates, scored by their log likelihood ratio against noise, and where they came from.
+    """The matches in one micrograph, best first. `sigmas` is the round average's response.
 
-    `sigmas` is the round average's response. `iciness` is each candidate's prominence as a share
-    of that at which masking begins.
+    `heights` are those of its unmasked peaks.
     """
 
+    survey: Survey
     image: Whitened
     sigmas: FloatArray
-    peaks: Peaks
-    iciness: FloatArray
+    heights: FloatArray
+    matches: Matches
 
     @cached_property
     def area(self) -> float:
@@ -53,52 +44,48 @@ class Search:
 
     @cached_property
     def clear(self) -> BoolArray:
-        return ~self.image.ignored[self.peaks.row, self.peaks.column]
+        """Whether each match lies outside the mask."""
+        return ~self.image.ignored[self.matches.peaks.row, self.matches.peaks.column]
 
 
-def survey(prepared: Prepared, *, bright: bool) -> Surveyed:
-    unusable = beyond_edges(prepared, bright=bright)
-    if unusable.any():
-        flat, shade = _flattened(prepared, unusable | prepared.blank)
-        image = replace(prepared.image, pixels=flat)
-        prepared = replace(prepared, image=image, shade=shade, blank=unusable | prepared.blank)
-    return Surveyed(prepared, prominence(prepared))
+def whitened(survey: Survey, mask: Mask) -> Whitened:
+    """Return a micrograph with its junk cut out and its spectrum divided out."""
+    return whiten(*cleaned(survey, mask), survey.prepared.diameter_px)
 
 
-def _flattened(prepared: Prepared, ignored: BoolArray) -> tuple[FloatArray, FloatArray]:
-    return flatten(prepared.image.pixels + prepared.shade, ignored, prepared.diameter_px)
+def round_response(image: Whitened, profile: FloatArray) -> FloatArray:
+    """Return the correlation with a round profile, in deviations of the local noise."""
+    key = profile.astype(np.float32).tobytes()
+    gain = _round_gain(key, image.diameter_px, image.transformed.padded)
+    return image.transformed.filtered(gain) / np.sqrt(image.roughness)
 
 
-def cleaned(surveyed: Surveyed, junk_limits: FloatArray) -> Whitened:
-    """Cut the junk out before whitening, so that it casts no halo over the particles beside it."""
-    prepared = surveyed.prepared
-    image, ignored = prepared.image.pixels, surveyed.junk(junk_limits)
-    dirt = ignored & ~prepared.blank
-    if dirt.any():
-        original, image = image, _flattened(prepared, ignored)[0]
-        # Fine detail stays, so a particle under thin ice is still listed, as junk.
-        pixels = np.divmod(np.flatnonzero(dirt), dirt.shape[1])
-        smooth = surveyed.prominence.smooth[surveyed.prominence.cells(*pixels)]
-        image[pixels] = np.clip(original[pixels] - smooth, -2.5, 2.5)
-    return whiten(image, ignored, prepared.diameter_px)
+@lru_cache(maxsize=4)
+def _round_gain(profile: bytes, diameter_px: float, padded: tuple[int, int]) -> FloatArray:
+    return kernel_gain(
+        ROUND.draw(np.frombuffer(profile, np.float32), diameter_px), padded
+    ).real.copy()
 
 
-def search(surveyed: Surveyed, appearance: Appearance, spacing_px: float | None = None) -> Search:
-    """Propose with the round average, which is cheap everywhere, then judge by the views."""
-    image = cleaned(surveyed, appearance.junk_limits)
-    gain = _round_gain(appearance, image.diameter_px, image.transformed.padded)
-    sigmas = image.transformed.filtered(gain) / np.sqrt(image.roughness)
-    proposals = find_peaks(sigmas, threshold=_lowest_proposal(appearance))
-    peaks = _polished(rescored(image, proposals, appearance), proposals, appearance)
-    # The round average speaks for the views that were too rare to learn.
+def search(survey: Survey, image: Whitened, appearance: Appearance) -> Search:
+    """Propose by the round average and the network, which are cheap, and judge by the views."""
+    sigmas = round_response(image, appearance.profile)
+    lowest = np.clip(_PROPOSED_SHARE * appearance.signal_sigmas, *_PROPOSED_SIGMAS)
+    rounds = find_peaks(sigmas, threshold=lowest)
+    centres = survey.segmentation.centres(_NETWORK_LOG_ODDS)
+    proposals = Peaks._make(map(np.concatenate, zip(rounds, centres, strict=True)))
+    proposals = proposals.take(spaced(proposals.x, proposals.y, 1.5))
+    matches = matched(image, proposals, template_bank(appearance, image.diameter_px))
+    peaks = _polished(matches.peaks, proposals, appearance)
     round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 0.5
-    peaks = peaks._replace(score=peaks.score + _ROUND_WEIGHT * (round_ratio - peaks.score))
-    peaks = peaks.take(np.lexsort((-peaks.score, image.ignored[peaks.row, peaks.column])))
-    if spacing_px is None:
-        spacing_px = appearance.spacing * image.diameter_px
-    peaks = peaks.take(spaced(peaks.x, peaks.y, spacing_px))
-    excess = surveyed.prominence.excess(appearance.junk_limits)
-    return Search(image, sigmas, peaks, excess[surveyed.prominence.cells(peaks.row, peaks.column)])
+    pull = _ROUND_WEIGHT * (round_ratio - peaks.score)
+    matches = Matches(
+        peaks._replace(score=peaks.score + pull), matches.view, matches.against + pull
+    )
+    matches = matches.take(np.argsort(-matches.peaks.score, kind="stable"))
+    apart = spaced(matches.peaks.x, matches.peaks.y, _SAME_PLACE_DIAMETERS * image.diameter_px)
+    heights = rounds.score[~image.ignored[rounds.row, rounds.column]]
+    return Search(survey, image, sigmas, heights, matches.take(apart))
 
 
 def _polished(peaks: Peaks, proposals: Peaks, appearance: Appearance) -> Peaks:
@@ -108,13 +95,3 @@ def _polished(peaks: Peaks, proposals: Peaks, appearance: Appearance) -> Peaks:
     right, down = proposals.x - peaks.x, proposals.y - peaks.y
     pull = roundness * (np.hypot(right, down) < 1.5)
     return peaks._replace(x=peaks.x + pull * right, y=peaks.y + pull * down)
-
-
-def _lowest_proposal(appearance: Appearance) -> float:
-    """Weak proposals are many, and worth judging only where the particles are faint."""
-    return float(np.clip(0.4 * np.sqrt(2 * appearance.typical_log_ratio), 1.5, 2))
-
-
-@lru_cache(maxsize=4)
-def _round_gain(appearance: Appearance, diameter_px: float, padded: tuple[int, int]) -> FloatArray:
-    return kernel_gain(ROUND.draw(appearance.profile, diameter_px), padded).real.copy()

@@ -7,43 +7,52 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from faintly.core.peaks import Peaks, spaced
 from faintly.cryo.picking.auto.evidence import Evidence, weigh
-from faintly.cryo.picking.auto.search import ROUND, Surveyed, cleaned
+from faintly.cryo.picking.auto.search import ROUND
 from faintly.cryo.picking.auto.whitening import Whitened
 from faintly.cryo.picking.correlation import kernel_gain
+from faintly.cryo.picking.junk import Survey
+from faintly.cryo.picking.marking import nearest_within
 from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
 from faintly.cryo.windows import radii
 from faintly.model.arrays import FloatArray
 
 # Solid and hollow shapes, as (inner, outer) radius in diameters.
 _STARTS = ((0, 0.2), (0, 0.32), (0, 0.45), (0.2, 0.34), (0.28, 0.44), (0.38, 0.54))
-# Noise seldom stands out by more than this, at the fine blur and the wide one.
-STRICTEST_LIMITS = np.array([4.5, 3.2])
 _ROUNDS = 8
 _KNEE_SIGMAS = 2.0
+_INVERTED_SHARE = 0.3
+_SURE_LOG_ODDS, _SNAP_DIAMETERS = -0.5, 0.45
 
 
-def find_seeds(sample: Sequence[Surveyed]) -> tuple[Evidence, Evidence]:
-    """Try with all that stands out masked, for faint particles, and with none, for plain ones.
+def find_seed(images: Sequence[Whitened]) -> Evidence:
+    """Return the matches of the round template that has most evidence."""
+    seeds = _seeds(images) or [weigh([np.zeros((1, 1))] * len(images), [1] * len(images))]
+    return max(seeds, key=merit)
 
-    Return the best of all, and the best of the faint.
+
+def merit(seed: Evidence) -> tuple[bool, bool, float]:
+    """Rank seeds. Of two with equal evidence, the surer has more and fainter matches."""
+    worth = seed.excess**2 / seed.error if seed.is_common else seed.heights.max(initial=0)
+    return seed.is_common, seed.is_real, float(worth)
+
+
+def snapped(peaks: Peaks, survey: Survey, *, add: bool) -> Peaks:
+    """Move peaks to the centres that the network is sure of nearby, and perhaps `add` the others.
+
+    A round template finds a long particle several times and off its middle, or not at all.
     """
-    faint, plain = (
-        _seeds([cleaned(surveyed, limits) for surveyed in sample])
-        for limits in (STRICTEST_LIMITS, np.full(2, np.inf))
+    centres, diameter_px = survey.segmentation.centres(_SURE_LOG_ODDS), survey.prepared.diameter_px
+    on = nearest_within(
+        np.c_[peaks.x, peaks.y], np.c_[centres.x, centres.y], _SNAP_DIAMETERS * diameter_px
     )
-    return _best(faint + plain), _best(faint)
-
-
-def _best(seeds: list[Evidence]) -> Evidence:
-    if not seeds:
-        return weigh([np.zeros((1, 1))], [1])
-    if any(seed.is_common for seed in seeds):
-        # Of two with equal evidence, the surer is the one with more and fainter matches.
-        return max(
-            seeds, key=lambda seed: (seed.is_common, seed.excess * abs(seed.excess) / seed.error)
-        )
-    return max(seeds, key=lambda seed: (seed.is_real, seed.heights.max(initial=0)))
+    both = Peaks._make(map(np.concatenate, zip(peaks, centres, strict=True)))
+    rows = np.where(on < 0, np.arange(len(on)), len(on) + on)
+    extra = np.arange(len(on), len(both.x)) if add else rows[:0]
+    score = np.append(peaks.score, np.full(len(extra), peaks.score.min(initial=9)))
+    moved = both.take(np.append(rows, extra))._replace(score=score)
+    return moved.take(spaced(moved.x, moved.y, diameter_px / 2))
 
 
 def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
@@ -59,7 +68,7 @@ def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
     repeated = np.tril(profiles @ profiles.T > 0.97, -1).any(axis=1)
     # A ring that settles on the fringe of a particle of the other contrast has a stronger core.
     drawn = ROUND.draw(profiles, WORKING_DIAMETER_PX)
-    inverted = (drawn**3).sum(axis=(1, 2)) < -0.3 * np.abs(drawn**3).sum(axis=(1, 2))
+    inverted = (drawn**3).sum(axis=(1, 2)) < -_INVERTED_SHARE * np.abs(drawn**3).sum(axis=(1, 2))
     diameters_px = [image.diameter_px for image in sample]
     return [
         weigh([np.tensordot(p, m, 1) for m in maps], diameters_px)

@@ -1,130 +1,177 @@
 """Learn the particle at its own scale, starting from a rough diameter or from none."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from faintly.core.peaks import Peaks
 from faintly.cryo.picking.auto.evidence import Evidence
-from faintly.cryo.picking.auto.learning import improved, picks_by, rescaled, with_decoys
-from faintly.cryo.picking.auto.search import ROUND, Surveyed, survey
-from faintly.cryo.picking.auto.seeding import find_seeds
+from faintly.cryo.picking.auto.learning import (
+    Batch,
+    batch_of,
+    calibrated,
+    first_appearance,
+    refined,
+    rescaled,
+    size_of,
+)
+from faintly.cryo.picking.auto.scanning import likeliest_diameter
+from faintly.cryo.picking.auto.seeding import find_seed, merit, snapped
+from faintly.cryo.picking.junk import LOOSE, STRICT, reached
+from faintly.cryo.picking.marking import nearest_within
 from faintly.cryo.picking.sample import Sample
-from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
+from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
-from faintly.model.picking import HALO_DIAMETERS, Appearance
+from faintly.model.picking import Appearance, Mask
 
-_LEARNING_AREA_PX = 1e6
-_SCANNING_AREA_PX = 3e5
-_SCANNED_MICROGRAPHS = 4
-_SCAN_RATIO = 1.7
-_PASSES = 3
-_CLOSE_ENOUGH = 0.08
+_PASSES = 2
+CLOSE_ENOUGH = 0.08  # a change of scale under this is not worth making
+# Sizes over the assumed diameter: of an idea that fits, and of masked things that may be particles.
 _TOO_SMALL, _TOO_LARGE = 0.65, 1.4
+_LIKE_OBJECT_SIZES = (0.52, 1.6)
+_WIDER_GAIN = 2.0  # in evidence, for a wider scale to win
+_SMALL_SAMPLE, _WHOLE_GAIN = 100, 1.0  # in square diameters, and in signal
+_STRICT_SHARE = 0.5  # of the evidence that the strict mask must leave, to be used
+_PEELED_SHARE = 0.6  # of an ill-fitting thing's density, at which it is masked
+_FEW_MATCHES = 10  # under this, the network's centres are added to the seed
+_MASKED_SHARE = 0.5  # of the plainest matches, above which the mask itself is in question
+_ALIKE_SPREAD = 0.25  # between the quartiles of the log heights of things that are all one kind
+
+
+class Learnt(NamedTuple):
+    """The working diameter, the sample at that scale, and the particle's appearance if any."""
+
+    diameter: Length
+    batch: Batch
+    appearance: Appearance | None
 
 
 class _Idea(NamedTuple):
-    """A first appearance, its size over the assumed one, and how many matched it and how well."""
+    """A first appearance, its size over the assumed one, and the matches that it came from."""
 
     appearance: Appearance
     size: float
-    matches: int
-    sigmas: float
+    heights: FloatArray
     excess: float
 
 
-def learn_particle(sample: Sample, diameter: Length | None) -> tuple[Length, Appearance | None]:
-    """Return the diameter to work at, and the appearance there, or None if there is no particle."""
-    if diameter is None:
-        diameter = _learnt(sample, _scanned(sample), trust=0.4)[0]
-    return _learnt(sample, diameter, trust=1.0)
+def learn_particle(sample: Sample, diameter: Length | None) -> Learnt:
+    """Find the commonest plain thing of about this diameter, or of any, and learn its views."""
+    if diameter is not None:
+        return _learnt(sample, diameter, trust=1.0)
+    rough = _learnt(sample, likeliest_diameter(sample), trust=0.4)
+    best, wider = _learnt(sample, rough.diameter, trust=1.0), rough.diameter.scaled(_TOO_LARGE)
+    # From a few copies, part of a long particle is as easily learnt as the whole.
+    if best.appearance and best.batch.area < _SMALL_SAMPLE and sample.fits(wider):
+        other = _learnt(sample, wider, trust=1.6)
+        gain = (
+            other.appearance.signal_sigmas / best.appearance.signal_sigmas
+            if other.appearance
+            else 0
+        )
+        if gain > _WHOLE_GAIN:
+            return other
+    return best
 
 
-def is_halo(sample: Sample, given: Length | None, learnt: Length, appearance: Appearance) -> bool:
-    """Tell whether what was learnt only surrounds a plainer particle of the other contrast."""
-    if given is None and not _is_mostly_hole(appearance):
-        return False
-    given = given or learnt.scaled(0.5)
-    largest = HALO_DIAMETERS * given.high
-    if learnt.low <= largest or not sample.fits(given):
-        return False
-    diameter, other = learn_particle(replace(sample, bright=not sample.bright), given)
-    return (
-        other is not None
-        and diameter.low <= largest
-        and other.typical_log_ratio > appearance.typical_log_ratio
-    )
-
-
-def _is_mostly_hole(appearance: Appearance) -> bool:
-    """Tell whether the round average falls further in its inner half than it rises beyond."""
-    drawn = ROUND.draw(appearance.profile[None], WORKING_DIAMETER_PX)[0]
-    middle = len(drawn) // 2
-    inner, outer = np.split(drawn[middle, middle:], [round(WORKING_DIAMETER_PX / 4)])
-    return bool(-inner.min() > outer.max())
-
-
-def _learnt(sample: Sample, start: Length, *, trust: float) -> tuple[Length, Appearance | None]:
-    scale, surveys = 1.0, _surveys(sample, start.scaled(1), _LEARNING_AREA_PX)
-    if (first := _first_idea(surveys)) is None:
-        return start.scaled(1), None
+def _learnt(sample: Sample, start: Length, *, trust: float) -> Learnt:
+    """Learn, moving the scale to the views' size. The more `trust`, the less it may shrink."""
+    scale, batch = 1.0, batch_of(sample, start.scaled(1))
+    if (first := _first_idea(batch)) is None:
+        return Learnt(start.scaled(1), batch, None)
     # A particle much larger than was said is flattened away, which leaves only specks.
     if first.size < _TOO_SMALL and sample.fits(start.scaled(_TOO_LARGE)):
-        wider = _surveys(sample, start.scaled(_TOO_LARGE), _LEARNING_AREA_PX)
-        if (
-            (other := _first_idea(wider))
-            and other.excess > 2 * first.excess
-            and _TOO_SMALL < other.size < _TOO_LARGE
-        ):
-            scale, surveys, first = _TOO_LARGE, wider, other
-    appearance, size = first.appearance, first.size
+        wider = batch_of(sample, start.scaled(_TOO_LARGE))
+        other = _first_idea(wider)
+        if other and other.excess > _WIDER_GAIN * first.excess and _fits(other):
+            scale, batch, first = _TOO_LARGE, wider, other
+    appearance = first.appearance
     # A faint particle shows only its core, so its outline falls short and the user knows better.
-    faintness = float(np.interp(first.sigmas, (3.6, 4.3), (1, 0)))
-    smallest, allowance = trust * (0.6 + 0.33 * faintness), 1 + 0.2 * faintness
-    for _ in range(_PASSES - 1):
-        wanted = float(np.clip(scale * np.clip(size * allowance, 0.5, 1.6), smallest, 1.75))
-        if abs(wanted / scale - 1) > _CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
-            before, surveys = surveys, _surveys(sample, start.scaled(wanted), _LEARNING_AREA_PX)
-            scale, appearance = wanted, rescaled(appearance, wanted / scale, before, surveys)
-        picks, appearance = picks_by(surveys, appearance)
-        if any(len(peaks.x) for peaks in picks):
-            appearance, size = improved(surveys, picks, appearance)
-    return start.scaled(scale), picks_by(surveys, with_decoys(appearance))[1]
+    faintness = float(np.interp(np.median(first.heights), (3.6, 4.3), (1, 0)))
+    smallest = trust * (0.6 + 0.33 * faintness)
+    for _ in range(_PASSES):
+        size = np.clip(size_of(appearance) * (1 + 0.1 * faintness), 0.5, 1.6)
+        wanted = float(np.clip(scale * size, smallest, 1.75))
+        if abs(wanted / scale - 1) > CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
+            before, batch = batch, batch_of(sample, start.scaled(wanted))
+            scale, appearance = wanted, rescaled(appearance, wanted / scale, before, batch)
+        appearance = refined(batch, *calibrated(batch, appearance))
+    return Learnt(start.scaled(scale), batch, calibrated(batch, appearance)[1])
 
 
-def _first_idea(surveys: list[Surveyed]) -> _Idea | None:
-    best, faint = find_seeds(surveys)
-    idea = _idea(surveys, best)
-    # What is far too large may be ice, if something fainter is commoner and fits.
-    if idea and idea.size > _TOO_LARGE and faint is not best:
-        other = _idea(surveys, faint)
-        if other and other.matches > idea.matches and other.size < _TOO_LARGE:
-            return other
-    return idea
+def _first_idea(batch: Batch) -> _Idea | None:
+    """Seed with all that stands out masked, for faint particles, or only the network's junk."""
+    faint, plain = (find_seed(batch.images(mask)) for mask in (STRICT, Mask()))
+    enough = faint.is_common and faint.excess > _STRICT_SHARE * plain.excess
+    idea = _idea(batch, seed := faint if enough else max(plain, faint, key=merit))
+    if idea and not _fits(idea) and seed is plain and (other := _beneath(batch, seed)):
+        return other
+    if not any(each.dirty(Mask()).any() for each in batch.surveys):
+        return idea
+    loose = find_seed(batch.images(LOOSE))
+    if not _is_masked_away(batch, loose, seed if idea else None):
+        return idea
+    return _like_objects(batch, loose) or (idea if seed.is_common else None)
 
 
-def _idea(surveys: list[Surveyed], seed: Evidence) -> _Idea | None:
+def _beneath(batch: Batch, seed: Evidence) -> _Idea | None:
+    """Beads or ice may be what is plainest. Mask them, and see if something common fits better."""
+    picks = seed.sure_peaks()
+    limits = np.quantile(reached(batch.surveys, picks)[1:], 0.8, axis=1) * _PEELED_SHARE
+    under = find_seed(batch.images(Mask(0.0, *np.maximum(limits, STRICT[1:3]).tolist())))
+    idea = _idea(batch, under) if under.is_common else None
+    return idea if idea and _fits(idea) and 2 * len(idea.heights) > _count(picks) else None
+
+
+def _is_masked_away(batch: Batch, loose: Evidence, seed: Evidence | None) -> bool:
+    """Tell whether the network masks most of the plainest things, and leaves little else."""
+    picks = loose.sure_peaks()
+    if np.count_nonzero(reached(batch.surveys, picks)[0] > 0) <= _MASKED_SHARE * _count(picks):
+        return False
+    if seed is None:
+        return True
+    # The rims of masked things match too, and so does the little ice that the network misses.
+    apart = np.intp(0)
+    for own, masked, survey in zip(seed.sure_peaks(), picks, batch.surveys, strict=True):
+        reach_px = 0.8 * survey.prepared.diameter_px
+        apart += np.sum(
+            nearest_within(np.c_[own.x, own.y], np.c_[masked.x, masked.y], reach_px) < 0
+        )
+    return bool(apart <= _count(picks) * (0.5 if seed.is_common else 1))
+
+
+def _like_objects(batch: Batch, loose: Evidence) -> _Idea | None:
+    """Smooth particles pass for ice, but they are alike and of the given size, and ice is not."""
+    pairs = zip(batch.images(LOOSE), loose.sure_peaks(), strict=True)
+    heights = np.concatenate(
+        [p.score * image.roughness[p.row, p.column] ** 0.5 for image, p in pairs]
+    )
+    if np.ptp(np.quantile(np.log(heights), (0.25, 0.75))) > _ALIKE_SPREAD:
+        return None
+    idea = _idea(batch, loose, add=False)
+    return idea if idea and _LIKE_OBJECT_SIZES[0] < idea.size < _LIKE_OBJECT_SIZES[1] else None
+
+
+def _count(picks: Sequence[Peaks]) -> int:
+    return sum(len(peaks.x) for peaks in picks)
+
+
+def _fits(idea: _Idea) -> bool:
+    return _TOO_SMALL < idea.size < _TOO_LARGE
+
+
+def _idea(batch: Batch, seed: Evidence, *, add: bool = True) -> _Idea | None:
     picks = seed.sure_peaks()
     heights = np.concatenate([peaks.score for peaks in picks])
     if not seed.is_real or not len(heights):
         return None
-    return _Idea(
-        *improved(surveys, picks, None), len(heights), float(np.median(heights)), seed.excess
-    )
-
-
-def _surveys(sample: Sample, diameter: Length, area_px: float) -> list[Surveyed]:
-    return [survey(part, bright=sample.bright) for part in sample.middles(diameter, area_px)]
-
-
-def _scanned(sample: Sample) -> Length:
-    """Return the diameter, of a geometric series, at which an equal area gives most evidence."""
-    few, side = sample.held(_SCANNED_MICROGRAPHS), sample.shortest_side()
-    series = [side.scaled(1 / (4 * _SCAN_RATIO**index)) for index in range(7)]
-    diameters = [series[0], *(d for d in series[1:] if sample.fits(d.scaled(0.4)))]
-
-    def promise(diameter: Length) -> float:
-        seed = find_seeds(_surveys(few, diameter, _SCANNING_AREA_PX))[0]
-        return seed.excess - 2 * seed.error
-
-    return max(diameters, key=promise)
+    picks = [
+        snapped(*pair, add=len(heights) < _FEW_MATCHES and add)
+        for pair in zip(picks, batch.surveys, strict=True)
+    ]
+    appearance = first_appearance(batch, picks)
+    # The plainest views will take over as learning goes on, so it is their size that counts.
+    power = appearance.shares * (appearance.views**2).sum(axis=1) + 1e-9
+    return _Idea(appearance, size_of(replace(appearance, shares=power)), heights, seed.excess)

@@ -25,7 +25,6 @@ class Whitened:
     where much else is going on: among aggregates, on carbon and beside ice.
     """
 
-    flat: FloatArray
     pixels: FloatArray
     transformed: Transformed
     roughness: FloatArray
@@ -56,7 +55,7 @@ def whiten(image: FloatArray, ignored: BoolArray, diameter_px: float) -> Whitene
     )
     pixels = white.filtered(1.0)
     roughness = _relative_power(pixels, ignored, _ROUGHNESS_BLUR_DIAMETERS * diameter_px)
-    return Whitened(image, pixels, white, roughness, ignored, diameter_px)
+    return Whitened(pixels, white, roughness, ignored, diameter_px)
 
 
 @lru_cache(maxsize=8)

@@ -1,0 +1,103 @@
+"""What each rule of the default picker gains: it is switched off, and all is picked again."""
+
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from unittest.mock import patch
+
+import harness
+import numpy as np
+import pandas as pd
+from harness import DATA, goal
+from picking import SPECIMENS
+
+import faintly
+from faintly.cryo.picking.auto.scoring import JUNK_WEIGHTS, Features
+from faintly.cryo.simulation.micrographs import Specimen
+from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
+
+# Each rule, as the names under cryo.picking to replace, and what switches it off.
+RULES = {
+    "foil fills what its edge cuts off": {"junk._SURE_SHARE": 2},
+    "the network proposes": {"auto.search._NETWORK_LOG_ODDS": 99},
+    "the round average shares the score": {"auto.search._ROUND_WEIGHT": 0},
+    "the round average centres": {"auto.search._polished": lambda peaks, *_: peaks},
+    "seeds move to the network's centres": {"auto.seeding._SNAP_DIAMETERS": 0},
+    "seeds on a fringe are dropped": {"auto.seeding._INVERTED_SHARE": 2},
+    "like objects are unmasked": {"auto.sizing._MASKED_SHARE": 2},
+    "a wider scale is tried": {"auto.sizing._WIDER_GAIN": np.inf},
+    "side lobes are not learnt": {"auto.learning._SIDE_LOBE_SHARE": -np.inf},
+    "neighbours compete": {"auto.scoring.marginal_log_odds": lambda peaks, _: peaks.score},
+    "a micrograph may be empty": {"auto.scoring._FULL_LOG_ODDS": 1e9},
+    "each micrograph has its own signal": {"auto.scoring._SAMPLE_WEIGHT": 10_000},
+} | {
+    f"junk feature: {name}": {"auto.scoring.JUNK_WEIGHTS": JUNK_WEIGHTS * (np.arange(8) != index)}
+    for index, name in enumerate(Features._fields)
+}
+
+
+@cache
+def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
+    """Return each case's images, its truth, its diameter in pixels, and how it is picked."""
+    every = {}
+    for name, (diameter_px, *_) in SPECIMENS.items():
+        paths = sorted((DATA / "cryo" / name / "images").iterdir())
+        truth = pd.read_csv(DATA / "cryo" / name / "labels.csv")
+        truth["micrograph"] = truth.micrograph.map({p.name: i for i, p in enumerate(paths)})
+        images = [faintly.read_micrograph(path).pixels for path in paths]
+        options = {"diameter_px": diameter_px, "bright": "stain" in name}
+        every[name] = images, truth, diameter_px, options
+    images, truth, diameter_px, options = every["negative-stain"]
+    every["stain, told 2/3 of the size"] = images, truth, diameter_px, options | {"diameter_px": 29}
+    usual = Specimen((720, 720), 40)
+    faint = Specimen((960, 960), 40, contrast=0.4, crowding=0.4)
+    z, y, x = np.indices((48,) * 3) - 24
+    rings = (np.abs(np.hypot(x, y) - 9) < 4) & (np.abs(z) < 18) & (np.abs(np.abs(z) % 9 - 4.5) < 3)
+    barrel = Specimen((720, 720), 48, volume=rings.astype(np.float32), contrast=1.5)
+    ball = (np.sqrt(x**2 + y**2 + z**2) < 20).astype(np.float32)
+    spheres = Specimen((720, 720), 40, volume=ball, contrast=4, crowding=0.05)
+    simulated = {
+        "beads": [with_beads(usual.micrograph(i), 50, radius_px=10) for i in range(3)],
+        "beam": [with_beam_edge(usual.micrograph(i), fringe_px=20) for i in range(3)],
+        "ice and carbon": [usual.micrograph(i, ice_blobs=8, carbon=True) for i in range(3)],
+        "faint, some empty": [faint.micrograph(i, empty=i > 3) for i in range(6)],
+        "barrels": [barrel.micrograph(i) for i in range(3)],
+        "spheres": [spheres.micrograph(i) for i in range(3)],
+    }
+    for name, shots in simulated.items():
+        truth = pd.concat(
+            pd.DataFrame({"micrograph": i, "x": s.x, "y": s.y}) for i, s in enumerate(shots)
+        )
+        every[name] = [shot.pixels for shot in shots], truth, 40, {"diameter_px": 40}
+    return every
+
+
+def figures(names: list[str]) -> pd.Series:
+    found = {}
+    for name in names:
+        images, truth, diameter_px, options = cases()[name]
+        table = faintly.pick(images, **options)
+        shapes = {index: image.shape for index, image in enumerate(images)}
+        limits = {"within_px": diameter_px / 4, "border_px": diameter_px, "image_shape": shapes}
+        result = faintly.evaluate(table, truth, **limits)
+        # Micrographs with no particles are not in the truth, and their picks count too.
+        stray = table.kept[~table.micrograph.isin(truth.micrograph)].sum() / (2 * len(truth))
+        found |= {f"{name}, AP": result.average_precision, f"{name}, F1": result.f1 / (1 + stray)}
+    return pd.Series(found)
+
+
+def rules(_: Path, quick: bool) -> None:
+    names = list(cases())[: 1 if quick else None]
+    with_all = figures(names)
+    print(with_all.round(3).to_string())
+    for rule, switches in list(RULES.items())[: 1 if quick else None]:
+        with ExitStack() as stack:
+            for name, off in switches.items():
+                stack.enter_context(patch(f"faintly.cryo.picking.{name}", off))
+            gain = with_all - figures(names)
+        print(f"        worst on {gain.idxmin()}: {gain.min():+.3f}")
+        goal(f"{rule}, gain on {gain.idxmax()}", gain.max(), at_least=0.005)
+
+
+if __name__ == "__main__":
+    harness.main(rules)

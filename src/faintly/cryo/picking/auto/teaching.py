@@ -1,0 +1,168 @@
+"""Learn the particle that a user's marks show: its size, its views, the mask and the cutoff."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from faintly.core.peaks import Peaks
+from faintly.core.scores import precision_recall
+from faintly.cryo.picking.auto.exclusion import softplus
+from faintly.cryo.picking.auto.kinds import with_kinds
+from faintly.cryo.picking.auto.learning import (
+    Batch,
+    batch_of,
+    calibrated,
+    first_appearance,
+    refined,
+    size_of,
+)
+from faintly.cryo.picking.auto.marked import marked_matches, placed
+from faintly.cryo.picking.auto.scanning import examples_diameter
+from faintly.cryo.picking.auto.scoring import best_cutoff
+from faintly.cryo.picking.auto.sizing import CLOSE_ENOUGH, Learnt
+from faintly.cryo.picking.junk import STRICT, sparing
+from faintly.cryo.picking.sample import Sample
+from faintly.model.arrays import FloatArray
+from faintly.model.length import Length
+from faintly.model.marks import BAD, GOOD, Marks
+from faintly.model.picking import Appearance, Mask
+
+_FEWEST_EXAMPLES = 3
+_SEEDED_MARGIN, _LEAST_MARGIN = 4.0, 0.15
+_ENOUGH_EXAMPLES = 100  # for views of their own, with no picks added to them
+_SIZING_STEPS = 4
+_SCALES = (0.55, 1.75)  # how far from a given diameter the examples may move it
+_MASKED_SHARE = 0.08  # of the examples, above which the mask is wrong
+# Prior deviations of what labels may add to the log odds: as a constant, and for each deviation of
+# a feature.
+_LEVEL_DEVIATION, _FEATURE_DEVIATION = 1.0, 0.25
+_WORTH_FREEING = 4.0  # nats that the features' weights must gain over the constant alone
+_ANCHOR_WEIGHT = 60.0  # all unmarked matches together count as this many marks
+
+
+def taught(sample: Sample, own: Learnt, given: Length | None) -> Learnt:
+    """Improve on what was learnt without the marks, which the sample's members carry."""
+    best, marks = own, sample.marks
+    if (count := sum(len(each.good) for each in marks)) >= _FEWEST_EXAMPLES:
+        best, seeded = _sparing_examples(own, marks), _from_examples(sample, given)
+        # Views that were made from the examples match them a little too well.
+        margin = 1 + max(_SEEDED_MARGIN / count**0.5, _LEAST_MARGIN)
+        if best.appearance is None or _agreement(seeded, marks) > margin * _agreement(best, marks):
+            best = seeded
+    if best.appearance is None:
+        return best
+    appearance = with_kinds(best.batch, best.appearance, marks)
+    return best._replace(appearance=_with_cutoff(best.batch, appearance, marks))
+
+
+def _sparing_examples(learnt: Learnt, marks: Sequence[Marks]) -> Learnt:
+    """Loosen the mask if it covers what the user picked."""
+    batch, appearance = learnt.batch, learnt.appearance
+    if appearance is None:
+        return learnt
+    examples = placed(batch, marks, GOOD)
+    pairs = zip(batch.images(appearance.mask), examples, strict=True)
+    if (
+        np.concatenate([image.ignored[p.row, p.column] for image, p in pairs]).mean()
+        < _MASKED_SHARE
+    ):
+        return learnt
+    loosened = replace(appearance, mask=_mask_for(batch, examples, appearance.mask))
+    return learnt._replace(appearance=calibrated(batch, loosened)[1])
+
+
+def _mask_for(batch: Batch, examples: Sequence[Peaks], earlier: Mask) -> Mask:
+    """Loosen a mask until it spares what the user picked."""
+    pairs = list(zip(batch.surveys, examples, strict=True))
+    outside = np.concatenate(
+        [s.segmentation.enlarged(s.outside)[p.row, p.column] for s, p in pairs]
+    )
+    limits = np.maximum(sparing(batch.surveys, examples, 0)[:3], earlier[:3]).tolist()
+    return Mask(*limits)._replace(foil=earlier.foil and bool(outside.mean() < _MASKED_SHARE))
+
+
+def _from_examples(sample: Sample, given: Length | None) -> Learnt:
+    """Average the examples at the scale that suits them, then add the picks that are like them."""
+    start, scale, bounds = (
+        given or examples_diameter(sample),
+        1.0,
+        _SCALES if given else (0, np.inf),
+    )
+    for step in range(_SIZING_STEPS):
+        batch = batch_of(sample, start.scaled(scale))
+        examples = placed(batch, sample.marks, GOOD)
+        appearance = first_appearance(batch, examples, foil=_mask_for(batch, examples, STRICT).foil)
+        wanted = float(np.clip(scale * np.clip(size_of(appearance), 0.6, 1.6), *bounds))
+        settled = abs(wanted / scale - 1) < 2 * CLOSE_ENOUGH or step == _SIZING_STEPS - 1
+        if settled or not sample.fits(start.scaled(wanted)):
+            break
+        scale = wanted
+    for _ in range(2 if sum(len(each.x) for each in examples) < _ENOUGH_EXAMPLES else 0):
+        appearance = refined(batch, *calibrated(batch, appearance, examples))
+    return Learnt(start.scaled(scale), batch, calibrated(batch, appearance, examples)[1])
+
+
+def _agreement(learnt: Learnt, marks: Sequence[Marks]) -> float:
+    """Return the average precision with which the examples come first in their micrographs."""
+    if learnt.appearance is None:
+        return 0.0
+    found = marked_matches(learnt.batch, learnt.appearance, marks)
+    found = [each for each, own in zip(found, marks, strict=True) if len(own.good)]
+    log_odds, mark = (
+        np.concatenate([getattr(f, name) for f in found]) for name in ("log_odds", "mark")
+    )
+    return precision_recall(
+        log_odds, mark == GOOD, sum(len(m.good) for m in marks)
+    ).average_precision
+
+
+def _with_cutoff(batch: Batch, appearance: Appearance, marks: Sequence[Marks]) -> Appearance:
+    """Correct the log odds where the marks contradict them, and place the cutoff again."""
+    found = marked_matches(batch, appearance, marks)
+    log_odds, features, mark = (
+        np.concatenate([getattr(each, name) for each in found])
+        for name in ("log_odds", "features", "mark")
+    )
+    complete = any(each.complete for each in marks)
+    if (mark == BAD).any():
+        assert appearance.typical_features is not None
+        likely = features[log_odds > min(0, np.quantile(log_odds, 0.9))]
+        deviations = np.r_[_LEVEL_DEVIATION, _FEATURE_DEVIATION / (likely.std(axis=0) + 0.02)]
+        terms = np.c_[np.ones(len(mark)), features - appearance.typical_features]
+        # Marks are no fair sample unless they are complete, so the rest hold on to their odds.
+        anchor = 0 if complete else _ANCHOR_WEIGHT / max(expit(log_odds).sum(), _ANCHOR_WEIGHT)
+        weight = np.where(mark == 0, anchor, log_odds > -6)
+        target = np.where(mark == 0, expit(log_odds), mark == GOOD)
+        free, free_loss = _logistic_fit(terms * deviations, log_odds, target, weight)
+        level, level_loss = _logistic_fit(
+            terms * deviations * np.eye(len(free))[0], log_odds, target, weight
+        )
+        correction = deviations * (free if free_loss < level_loss - _WORTH_FREEING else level)
+        # Much of the level belongs to the marked micrographs, and not to the rest.
+        count = sum(each.complete or len(each.bad) > 0 for each in marks)
+        correction[0] *= count / (count + 1)
+        appearance, log_odds = (
+            replace(appearance, correction=correction),
+            log_odds + terms @ correction,
+        )
+    cutoff, good = best_cutoff(log_odds), log_odds[mark == GOOD]
+    if not complete and len(good) >= _FEWEST_EXAMPLES:
+        cutoff = min(cutoff, float(np.median(good)))
+    return replace(appearance, cutoff_log_odds=cutoff)
+
+
+def _logistic_fit(
+    terms: FloatArray, offset: FloatArray, target: FloatArray, weight: FloatArray
+) -> tuple[FloatArray, float]:
+    """Return the likeliest coefficients under a unit normal prior, and their loss."""
+    coefficients = np.zeros(terms.shape[1])
+    for _ in range(30):
+        chance = expit(offset + terms @ coefficients)
+        slope = terms.T @ (weight * (target - chance)) - coefficients
+        curvature = terms.T * (weight * (chance * (1 - chance) + 0.02)) @ terms
+        coefficients += np.linalg.solve(curvature + np.eye(len(slope)), slope)
+    log_odds = offset + terms @ coefficients
+    loss = weight @ (softplus(log_odds) - target * log_odds) + coefficients @ coefficients / 2
+    return coefficients, float(loss)

@@ -1,0 +1,172 @@
+"""The default picker among junk, with a user's marks, and on data unlike its model's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial import KDTree
+
+import faintly
+from faintly.cryo.picking.modelling import adapt_model, is_in_doubt, learn_model, relearn_model
+from faintly.cryo.picking.picker import pick_micrograph
+from faintly.cryo.picking.sample import Member, Sample
+from faintly.cryo.simulation.micrographs import Specimen
+from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
+from faintly.model.length import Length
+from faintly.model.marks import Marks
+from faintly.model.micrograph import Micrograph
+from faintly.model.picking import PickSettings
+
+SPECIMEN = Specimen(shape=(600, 600), diameter_px=40, seed=7)
+SETTINGS = PickSettings(diameter=Length(40, 40, "px"))
+
+
+def sample_of(images, *marks):
+    marks = [*marks, *[None] * len(images)]
+    return Sample(
+        [
+            Member(lambda image=image: Micrograph(image), image.shape, None, marks=own)
+            for image, own in zip(images, marks, strict=False)
+        ],
+        bright=False,
+    )
+
+
+def pixels(shots):
+    return [shot.pixels for shot in shots]
+
+
+def picks(image, model, marks=None, settings=SETTINGS):
+    found = pick_micrograph(Micrograph(image), model, settings, marks=marks)
+    return np.c_[found.x, found.y][found.kept]
+
+
+def near(points, others, within_px=10):
+    """Return the share of the points that have one of the others close by."""
+    return np.mean(KDTree(others).query(points)[0] < within_px)
+
+
+def f1(shot, model):
+    found, truth = picks(shot.pixels, model), np.c_[shot.x, shot.y]
+    return 2 * near(truth, found) * len(truth) / (len(found) + len(truth)) if len(found) else 0
+
+
+@pytest.fixture(scope="module")
+def plain():
+    shots = [SPECIMEN.micrograph(index) for index in range(2)]
+    return shots, learn_model(sample_of(pixels(shots)), SETTINGS)
+
+
+@pytest.mark.parametrize("depth", [0.5, 2.0])
+def test_gold_beads_are_not_picked(plain, depth):
+    shots = [with_beads(shot, 35, radius_px=10, depth=depth) for shot in plain[0]]
+    assert f1(shots[0], learn_model(sample_of(pixels(shots)), SETTINGS)) > 0.9
+
+
+@pytest.mark.parametrize("fringe_px", [10, 25])
+def test_the_beams_edge_is_masked_and_named(plain, fringe_px):
+    shots = [with_beam_edge(shot, fringe_px=fringe_px) for shot in plain[0]]
+    model = learn_model(sample_of(pixels(shots)), SETTINGS)
+    found = pick_micrograph(Micrograph(shots[0].pixels), model, SETTINGS)
+    kept = np.c_[found.x, found.y][found.kept]
+    assert near(kept, np.c_[plain[0][0].x, plain[0][0].y]) > 0.9
+    assert near(np.c_[shots[0].x, shots[0].y], kept) > 0.9
+    assert "beam" in found.assessment.doubts[0]
+
+
+def test_ice_alone_is_no_particle_and_is_named():
+    shots = [SPECIMEN.micrograph(index, ice_blobs=8, empty=True) for index in range(3)]
+    model = learn_model(sample_of(pixels(shots)), SETTINGS)
+    assert not model.found_particles
+    assert "mostly ice" in model.doubts[0]
+
+
+def test_a_good_model_has_no_doubts_and_a_wrong_size_is_named(plain):
+    assert plain[1].doubts == ()
+    wrong = learn_model(sample_of(pixels(plain[0])), PickSettings(diameter=Length(10, 10, "px")))
+    assert "check the diameter" in wrong.doubts[0]
+    assert float(wrong.doubts[0].split("about ")[1].split("px")[0]) == pytest.approx(40, rel=0.25)
+
+
+def test_a_users_marks_outrank_the_mask_and_the_score(plain):
+    shot = SPECIMEN.micrograph(0, carbon=True)
+    on_carbon = np.argwhere(shot.junk)[:, ::-1].mean(axis=0, keepdims=True)
+    particle = picks(shot.pixels, plain[1])[:1]
+    found = picks(shot.pixels, plain[1], Marks(good=on_carbon, bad=particle))
+    assert near(on_carbon, found, 0.01) == 1
+    assert near(particle, found) == 0
+
+
+def two_kinds(seed):
+    """Return an image of rings and bars of one size, and where each kind is."""
+    rng = np.random.default_rng(seed)
+    centres = np.indices((8, 8)).reshape(2, -1).T * 64.0 + 50 + rng.uniform(-6, 6, (64, 2))
+    is_ring, (y, x) = rng.random(64) < 0.5, np.indices((550, 550))
+    image = rng.normal(0, 1.2, x.shape)
+    for (at_x, at_y), ring in zip(centres, is_ring, strict=True):
+        turned = (x - at_x + 1j * (y - at_y)) * np.exp(2j * np.pi * rng.random())
+        image -= (
+            abs(abs(turned) - 15) < 3 if ring else (abs(turned.real) < 19) & (abs(turned.imag) < 7)
+        )
+    return image.astype(np.float32), (centres[is_ring], centres[~is_ring])
+
+
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_good_marks_on_one_kind_and_bad_on_another_give_that_kind(wanted):
+    (marked, kinds), (other, truth) = two_kinds(0), two_kinds(1)
+    marks = Marks(kinds[wanted][:8], kinds[1 - wanted][:8])
+    found = picks(other, learn_model(sample_of([marked, other], marks), SETTINGS))
+    assert min(near(found, truth[wanted]), near(truth[wanted], found)) > 0.9
+
+
+def test_a_model_adapts_to_fainter_data_and_is_left_alone_on_its_own(plain):
+    shots, model = plain
+    assert adapt_model(model, sample_of(pixels(shots)), SETTINGS) is model
+    faint = [replace(SPECIMEN, contrast=0.4).micrograph(index) for index in range(3)]
+    adapted = adapt_model(model, sample_of(pixels(faint)), SETTINGS)
+    assert adapted.signal_sigmas < 0.75 * model.signal_sigmas
+    assert f1(faint[0], adapted) > 0.75
+
+
+def test_good_micrographs_replace_a_bad_start_and_bad_ones_leave_a_good_model(plain):
+    shots, good = plain
+    other = replace(SPECIMEN, diameter_px=22, contrast=0.6, crowding=0.02)
+    start = sample_of([other.micrograph(index, ice_blobs=6).pixels for index in range(3)])
+    bad = learn_model(start, SETTINGS)
+    recent = [pick_micrograph(Micrograph(i), bad, SETTINGS).assessment for i in pixels(shots)]
+    assert is_in_doubt(bad, recent)
+    assert f1(shots[0], relearn_model(bad, sample_of(pixels(shots)), SETTINGS)) > 0.9
+    assert relearn_model(good, start, SETTINGS) is None
+
+
+def scored(table, folder, diameter_px, labels="labels.csv", border=1):
+    limits = {"within_px": diameter_px / 4, "border_px": border * diameter_px}
+    return faintly.evaluate(table, folder / labels, **limits)
+
+
+def test_smooth_spheres_in_stain_are_particles(data):
+    folder = data / "cryo/stain-mixture"
+    result = scored(faintly.pick(folder / "images", bright=True), folder, 14, border=0)
+    assert result.recall >= 0.9
+    assert result.precision > 0.8
+
+
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_ten_clicks_on_either_species_give_that_species(data, wanted):
+    folder = data / "cryo/stain-mixture"
+    kinds = [pd.read_csv(folder / name) for name in ("labels.csv", "some-small-rings.csv")]
+    table = faintly.pick(folder / "images", bright=True, examples=kinds[wanted][:10])
+    found = table.loc[table.kept, ["x", "y"]]
+    assert near(kinds[wanted][10:][["x", "y"]], found, 4) > 0.85
+    assert near(kinds[1 - wanted][["x", "y"]], found, 4) <= 0.1
+
+
+def test_the_carbon_is_masked_and_not_the_hole_where_carbon_fills_the_image(data):
+    image = faintly.read_micrograph(data / "cryo/unlabelled/mostly-carbon.png").pixels
+    settings = PickSettings(diameter=Length(16, 16, "px"))
+    model = learn_model(sample_of([image]), settings)
+    junk = pick_micrograph(Micrograph(image), model, settings).junk
+    height, width = junk.shape
+    assert junk[:, : int(0.75 * width)].mean() > 0.95
+    assert junk[: height // 2, int(0.92 * width) :].mean() < 0.2
