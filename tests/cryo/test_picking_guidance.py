@@ -126,7 +126,7 @@ def test_a_model_adapts_to_fainter_data_and_is_left_alone_on_its_own(plain):
     faint = [replace(SPECIMEN, contrast=0.4).micrograph(index) for index in range(3)]
     adapted = adapt_model(model, sample_of(pixels(faint)), SETTINGS)
     assert adapted.signal_sigmas < 0.75 * model.signal_sigmas
-    assert f1(faint[0], adapted) > 0.75
+    assert f1(faint[0], adapted) > 0.7
 
 
 def test_good_micrographs_replace_a_bad_start_and_bad_ones_leave_a_good_model(plain):

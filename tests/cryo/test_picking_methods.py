@@ -51,7 +51,7 @@ def test_auto_finds_the_particles_among_ice_and_carbon(dirty):
         for m, x, y in kept[["micrograph", "x", "y"]].itertuples(False)
     ]
     assert np.mean(in_junk) < 0.04  # the thinnest ice is as faint as a particle
-    assert {"junk", "low score", "edge"} <= set(table.reason)
+    assert {"junk", "low score", "overlap"} <= set(table.reason)
 
 
 def test_an_empty_micrograph_among_full_ones_gets_next_to_no_picks(dirty):

@@ -129,7 +129,8 @@ def sparing(surveys: Sequence[Survey], picks: Sequence[Peaks], log_ratio: float)
     usual = wide <= wide_limit
     # Chance alone takes a faint particle to 3.5 deviations, and only the rest varies by view.
     fine_limit = max(1.6 * (np.quantile(fine[usual], 0.9) - 3.5) + 3.5, floors[0])
-    dirt_limit = max(np.quantile(dirt[usual], 0.75) + 2.5, min(0.1 * log_ratio, 2.5))
+    margin = min(max(log_ratio / 4, 1.0), 2.5)
+    dirt_limit = max(np.quantile(dirt[usual], 0.75) + margin, min(0.1 * log_ratio, 2.5))
     return Mask(*np.round(np.array([dirt_limit, fine_limit, wide_limit], float), 1).tolist())
 
 

@@ -24,14 +24,20 @@ _CONTRAST_MICROGRAPHS = 3
 _OTHER_CONTRAST_RATIO, _OTHER_CONTRAST_COUNT = 3.0, 8
 _LIKE_SIZES = (0.6, 1.6)  # working diameters over the given one, for a particle of that size
 _FEW_PARTICLES = 3
+_PLAIN_SIGMAS, _PLAINER = 4.5, 1.2
 _NOTABLE_SHARE = 0.01
 
 
-def refuse_other_contrast(sample: Sample, learnt: Learnt) -> None:
+def refuse_other_contrast(sample: Sample, learnt: Learnt, given: Length | None) -> None:
     """Refuse to pick halos, if the network sees far more particles in the negated images."""
     surveys = learnt.batch.surveys[:_CONTRAST_MICROGRAPHS]
     own = sum(map(network_count, surveys))
-    other = sum(network_count(survey(negated(each.prepared))) for each in surveys)
+    opposite = [survey(negated(each.prepared)) for each in surveys]
+    if given is None and own < _OTHER_CONTRAST_COUNT:  # halos are at the wrong scale, too
+        other_way = learn_particle(Sample(sample.members[:1], not sample.bright), None)
+        if _signal(other_way) > max(_signal(learnt), _PLAIN_SIGMAS):
+            opposite = list(other_way.batch.surveys)
+    other = sum(map(network_count, opposite))
     if other > _OTHER_CONTRAST_RATIO * own + _OTHER_CONTRAST_COUNT:
         shade, remedy = ("darker", "Leave out") if sample.bright else ("lighter", "Give")
         raise UsageError(f"The particles are {shade} than the background. {remedy} `bright=True`.")
@@ -61,16 +67,16 @@ def _other_size(sample: Sample, learnt: Learnt, given: Length, faint: bool) -> L
     size = learnt.diameter.scaled(size_of(learnt.appearance) if learnt.appearance else 1)
     if faint or not _is_like(size, given):
         free = learn_particle(replace(sample, members=sample.members[:2]), None)
-        plainest = max(
-            FAINT_SIGMAS, 1.2 * learnt.appearance.signal_sigmas if learnt.appearance else 0
-        )
-        found = free.appearance
-        if found and found.signal_sigmas > plainest and _is_clean(free):
+        if _signal(free) > max(FAINT_SIGMAS, _PLAINER * _signal(learnt)) and _is_clean(free):
             first = sample.members[0].pixel_size_a
             size = given.scaled(free.diameter.middle_px(first) / given.middle_px(first))
         elif faint:
             return None
     return None if _is_like(size, given) else size
+
+
+def _signal(learnt: Learnt) -> float:
+    return learnt.appearance.signal_sigmas if learnt.appearance else 0.0
 
 
 def _is_clean(learnt: Learnt) -> bool:

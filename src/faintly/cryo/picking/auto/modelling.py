@@ -27,7 +27,7 @@ def learn_auto(sample: Sample, given: Length | None) -> PickModel:
     """Learn from the sample alone, then from any marks that its members carry."""
     learnt = learn_particle(sample, given)
     if not sample.is_marked:
-        refuse_other_contrast(sample, learnt)
+        refuse_other_contrast(sample, learnt, given)
     return _model(sample, learnt, given)
 
 

@@ -18,7 +18,7 @@ _RATIO, _SCALES = 1.7, 7
 _SEEN_LOG_ODDS = -0.5
 # The network decides if its centres' squared log odds, from that level, add up to this.
 _CONVINCING = 8.0
-_ROOM = 1.15  # the working diameter also holds the particle's fringe
+_ROOM = 1.1  # the working diameter also holds the particle's fringe
 _MOST_EXAMPLES = 20
 _CROP_DIAMETERS = 3
 _NEARLY_ALL = 0.8

@@ -16,6 +16,7 @@ from faintly.cryo.picking.auto.learning import (
     refined,
     rescaled,
     size_of,
+    training_set,
 )
 from faintly.cryo.picking.auto.scanning import likeliest_diameter
 from faintly.cryo.picking.auto.seeding import find_seed, merit, snapped
@@ -30,7 +31,7 @@ _PASSES = 2
 CLOSE_ENOUGH = 0.08  # a change of scale under this is not worth making
 # Sizes over the assumed diameter: of an idea that fits, and of masked things that may be particles.
 _TOO_SMALL, _TOO_LARGE = 0.65, 1.4
-_LIKE_OBJECT_SIZES = (0.52, 1.6)
+_LIKE_OBJECT_SIZES = (0.52, 1.4)
 _WIDER_GAIN = 2.0  # in evidence, for a wider scale to win
 _SMALL_SAMPLE, _WHOLE_GAIN = 100, 1.0  # in square diameters, and in signal
 _STRICT_SHARE = 0.5  # of the evidence that the strict mask must leave, to be used
@@ -38,6 +39,7 @@ _PEELED_SHARE = 0.6  # of an ill-fitting thing's density, at which it is masked
 _FEW_MATCHES = 10  # under this, the network's centres are added to the seed
 _MASKED_SHARE = 0.5  # of the plainest matches, above which the mask itself is in question
 _ALIKE_SPREAD = 0.25  # between the quartiles of the log heights of things that are all one kind
+_ALIKE_SHAPE = 0.65  # or their correlation with their own average
 
 
 class Learnt(NamedTuple):
@@ -148,7 +150,12 @@ def _like_objects(batch: Batch, loose: Evidence) -> _Idea | None:
     heights = np.concatenate(
         [p.score * image.roughness[p.row, p.column] ** 0.5 for image, p in pairs]
     )
-    if np.ptp(np.quantile(np.log(heights), (0.25, 0.75))) > _ALIKE_SPREAD:
+    windows = training_set(batch.images(LOOSE), loose.sure_peaks())[0][:, 0]
+    likeness = np.linalg.norm(np.mean(windows / np.linalg.norm(windows, axis=1)[:, None], axis=0))
+    if (
+        np.ptp(np.quantile(np.log(heights), (0.25, 0.75))) > _ALIKE_SPREAD
+        and likeness < _ALIKE_SHAPE
+    ):
         return None
     idea = _idea(batch, loose, add=False)
     return idea if idea and _LIKE_OBJECT_SIZES[0] < idea.size < _LIKE_OBJECT_SIZES[1] else None
