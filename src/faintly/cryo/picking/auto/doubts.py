@@ -10,7 +10,7 @@ from faintly.cryo.picking.auto.assessment import (
     junk_shares,
     network_count,
 )
-from faintly.cryo.picking.auto.learning import size_of
+from faintly.cryo.picking.auto.learning import Batch, size_of
 from faintly.cryo.picking.auto.sizing import Learnt, learn_particle
 from faintly.cryo.picking.junk import STRICT, survey
 from faintly.cryo.picking.sample import Sample
@@ -24,6 +24,7 @@ _CONTRAST_MICROGRAPHS = 3
 _OTHER_CONTRAST_RATIO, _OTHER_CONTRAST_COUNT = 3.0, 8
 _LIKE_SIZES = (0.6, 1.6)  # working diameters over the given one, for a particle of that size
 _FEW_PARTICLES = 3
+_SPARSE = 0.08  # particles in each square diameter
 _PLAIN_SIGMAS, _PLAINER = 4.5, 1.2
 _NOTABLE_SHARE = 0.01
 
@@ -33,8 +34,10 @@ def refuse_other_contrast(sample: Sample, learnt: Learnt, given: Length | None) 
     surveys = learnt.batch.surveys[:_CONTRAST_MICROGRAPHS]
     own = sum(map(network_count, surveys))
     opposite = [survey(negated(each.prepared)) for each in surveys]
-    if given is None and own < _OTHER_CONTRAST_COUNT:  # halos are at the wrong scale, too
-        other_way = learn_particle(Sample(sample.members[:1], not sample.bright), None)
+    if given is None and own < _SPARSE * Batch(surveys).area:  # halos are at the wrong scale, too
+        other_way = learn_particle(
+            Sample(sample.members[:_CONTRAST_MICROGRAPHS], not sample.bright), None
+        )
         if _signal(other_way) > max(_signal(learnt), _PLAIN_SIGMAS):
             opposite = list(other_way.batch.surveys)
     other = sum(map(network_count, opposite))
