@@ -176,8 +176,8 @@ def _prior_log_odds(search: Search, appearance: Appearance) -> float:
     density = excess / np.interp(typical, *_COUNTED_SHARES)
     density += min(_HIDDEN_PER_EXCESS * excess, _MOST_HIDDEN) * np.interp(typical, _HIDING, (1, 0))
     density *= expit(_FULL_LOG_ODDS + full - empty)
-    density = float(np.clip(density, 1 / search.area, 1))
-    return float(np.log(density)) - _CROWDING_LOG_ODDS * (1 - density)
+    density = np.clip(density, 1 / search.area, 1)
+    return float(np.log(density) - _CROWDING_LOG_ODDS * (1 - density))
 
 
 def _features(search: Search, typical: float, present: FloatArray) -> FloatArray:
