@@ -63,6 +63,11 @@ def fit_study(
     definitions, evened = _common_definitions(movies, given), list[str]()
     channels = {movie.name: movie.by_channel() for movie in movies}
     channels = _at_one_interval(channels, definitions, evened)
+    if evened:
+        notes.append(
+            "The tracker misses more short pauses in a slower movie, which resampling cannot undo. "
+            "Distrust a small difference in pauses or run length that follows the interval."
+        )
     phases = {phase.name: phase for phase in definitions.phases}
     timelines = [Timeline.of(channels[name][0].recording) for name in labels["movie"]]
     if phases:
