@@ -75,8 +75,9 @@ def test_doubts_reach_the_table_the_terminal_and_the_report(cli, monkeypatch):
     said = cli(*PICK).stdout
     assert "Doubt: try --bright" in said
     assert "Doubts about 6 micrographs" in said
-    assert rows("run/micrographs.csv")[0]["doubts"].endswith("<b>ice</b>")
+    assert rows("run/micrographs.csv")[0]["doubts"] == "try --bright; <b>ice</b>"
     report = Path("run/report.html").read_text("utf-8")
+    assert "try --bright" in report
     assert "&lt;b&gt;ice" in report
 
 

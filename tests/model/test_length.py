@@ -29,5 +29,5 @@ def test_what_is_no_length_is_refused(text):
 
 
 def test_an_unknown_pixel_size_never_becomes_one():
-    with pytest.raises(InputError, match="--pixel-size"):
+    with pytest.raises(InputError, match="`pixel_size_"):
         Length(200, 200, "A").to_px(None, "A")

@@ -33,7 +33,6 @@ from faintly.store.record import (
     to_json,
     write_record,
 )
-from faintly.store.versions import check_version
 
 STORE = "stored"
 JOURNAL = f"{STORE}/journal.jsonl"
@@ -253,11 +252,6 @@ def prune(folder: Path, names: Iterable[str]) -> None:
     for parent in sorted({up for name in names for up in Path(name).parents[:-1]}, reverse=True):
         with suppress(OSError):
             (folder / parent).rmdir()
-
-
-def other_version(path: Path, found: object, known: int) -> UsageError:
-    check_version(path, found, known)
-    return UsageError(f"{path} has format version {found}.")
 
 
 def locked(folder: Path) -> AbstractContextManager[None]:

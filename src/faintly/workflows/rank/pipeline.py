@@ -8,11 +8,11 @@ import numpy as np
 
 from faintly.cryo.picking.second_opinion import judged
 from faintly.cryo.ranking.fit import fit_ranker
-from faintly.cryo.ranking.pool import GOOD, Pool, joined, pool_of
+from faintly.cryo.ranking.pool import Pool, joined, pool_of
 from faintly.cryo.ranking.ranker import CUTOFF, Ranker, rank_candidates
 from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray
-from faintly.model.marks import Marks
+from faintly.model.marks import GOOD, Marks
 from faintly.model.micrograph import Micrograph, MicrographSource
 from faintly.model.picking import Candidates, PickModel, PickSettings
 from faintly.model.words import counted
