@@ -84,6 +84,31 @@ def test_what_measure_set_can_be_set_again(cli, remeasured):
     assert (table().tracks[0], table().anterograde_speed_um_s[0]) == (3, pytest.approx(0.2))
 
 
+def test_a_repeated_track_does_not_undo_measure_but_serves_new_movies(cli):
+    Path("s.csv").write_text("movie,pixel_size_um\na.csv,0.1\nb.csv,0.3\n")
+    for name in ("a.csv", "b.csv"):
+        movers((10, 20), (90, 20)).to_csv(name, index=False)
+    options = ("--soma", "left", "--samples", "s.csv", *RUN)
+    cli("track", "a.csv", *options)
+    cli("measure", "run", "--soma", "right", "-j", 1)
+    assert "from before: --soma right" in cli("track", "a.csv", "b.csv", *options).stdout
+    assert table().retrograde_speed_px_frame.tolist() == pytest.approx([2, 2])
+    assert table().pixel_size_um.tolist() == [0.1, 0.3]
+    done = cli("track", "a.csv", "b.csv", "--motile", "5px", *options)
+    assert "No longer in force: --soma right" in done.stdout
+    assert table().anterograde_speed_px_frame.tolist() == pytest.approx([2, 2])
+
+
+@pytest.mark.slow
+def test_strong_bleaching_is_a_doubt(cli):
+    scene = Scene(
+        shape=(48, 200), frames=30, axons=1, objects=6, photons=(300, 400), bleaching_per_frame=0.04
+    )
+    write_imagej("a.tif", simulate_movie(scene).frames[:])
+    assert "Doubt: a.tif: It bleaches" in cli("track", "a.tif", *RUN).stdout
+    assert "bleaches" in table().doubts[0]
+
+
 def test_what_measure_set_does_not_pass_to_other_data(cli, remeasured):
     movers((10, 80), (90, 80)).to_csv("t.csv", index=False)
     cli("track", "t.csv", "--overwrite", *RUN)

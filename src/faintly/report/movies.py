@@ -14,7 +14,6 @@ from faintly.report.movies_charts import ways_known, with_unit
 from faintly.report.movies_evidence import Shown, evidence
 from faintly.report.page import Check
 
-_MUCH_BLEACHED = 0.5
 _MOST_DOUBTS = 8
 _COMPARISONS = Markup("<!-- comparisons -->")
 
@@ -145,10 +144,6 @@ def _checks(facts: MovieFacts) -> list[Check]:
             )
     if facts.command == "track" and (left_out := int(done["tracks_left_out"].sum())):
         checks.append(Check("note", f"{counted(left_out, 'track')} on no axon left unmeasured"))
-    frames = facts.tables["frames"]
-    ends = (table["bleaching"][table["frame"] == table["frame"].max()] for table in frames)
-    if faded := sum(bool(end.min() < _MUCH_BLEACHED) for end in ends):
-        checks.append(Check("warn", f"{counted(faded, 'movie')} bleached by more than half"))
     return checks + facts.checks
 
 

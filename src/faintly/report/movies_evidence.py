@@ -116,7 +116,8 @@ def _tracks(shown: Shown) -> Markup:
     keys |= {_UNMEASURED: "on no axon, and not measured"} if len(measured) < len(by_track) else {}
     caption = p.join(_KEY.format(*key) for key in keys.items())
     caption += "Over the movie's average." if layers else f"{shown.name}."
-    caption += f" Dashed: bridged, {bridged.mean():.0%} of positions." * bool(bridged.any())
+    share = shown.result.movie["bridged_fraction"].mean()
+    caption += f" Dashed: bridged, {share:.1%} of this movie's positions." * bool(share > 0)
     return p.titled("Tracks", pictures.overlay(layers, size, *paths), caption)
 
 

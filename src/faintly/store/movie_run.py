@@ -119,6 +119,8 @@ class Measured:
 
 
 _MEASURING = Section("measuring", _StoredMeasuring)
+TRACKED_WITH = Section("tracked_with", str)
+"""A hash of the options for measuring that `track` was last given."""
 MEASURED = Section("movies", dict[str, Measured])
 COMPARISONS = Section("comparisons", dict[str, dict[str, Any]])
 

@@ -1,8 +1,9 @@
 """Turn the options for measuring into each movie's soma side, calibration and drawn axons."""
 
+import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ from faintly.io.names import match_names
 from faintly.io.tables.samples import match_samples, read_samples
 from faintly.model.transport import Axon, Definitions, check_calibration
 from faintly.model.words import first_of
+from faintly.store.inputs import content_or_none, fingerprint
 from faintly.store.movie_run import Given, Measuring
+from faintly.store.stems import digest
 from faintly.workflows.resumable import Progress
 from faintly.workflows.track.measuring import as_axons
 
@@ -26,53 +29,77 @@ class MeasuringOptions:
     samples: Path | None = None
 
 
-def resolve(
-    options: MeasuringOptions,
-    before: Measuring,
-    movies: list[str],
-    progress: Progress,
-    *,
-    kymograph: bool,
-) -> Measuring:
-    """Lay the options over earlier settings, reading and checking every file that they name."""
-    definitions = before.definitions.changed(**options.thresholds)
-    drawn = before.drawn if options.axons is None else _drawn(options.axons, movies, progress)
-    if kymograph and drawn:
-        raise UsageError("--axons does not apply to kymographs, each of which is one axon.")
-    # An option replaces what an earlier sheet said. A sheet given with it has the last word.
-    each = {name: options.given.over(given) for name, given in before.each.items()}
+def read_options(options: MeasuringOptions, movies: list[str], progress: Progress) -> Measuring:
+    """Return what the options alone would set, reading every file that they name."""
+    check_calibration(options.given.pixel_size_um, options.given.interval_s)
+    definitions, each = Definitions().changed(**options.thresholds), {}
+    drawn = {} if options.axons is None else _drawn(options.axons, movies, progress)
     if options.samples is not None:
         rows, notes = match_samples(read_samples(options.samples, required=("movie",)), movies)
         each = {name: Given.from_row(row) for name, row in rows.iterrows()}
         for note in notes:
             progress.note(note)
-    measuring = Measuring(definitions, options.given.over(before.common), each, drawn)
-    check_calibration(options.given.pixel_size_um, options.given.interval_s)
+    return Measuring(definitions, options.given, each, drawn)
+
+
+def laid_over(options: MeasuringOptions, asked: Measuring, before: Measuring) -> Measuring:
+    """Change the earlier settings by the options, which `asked` holds as read."""
+    # An option replaces what an earlier sheet said. A sheet given with it has the last word.
+    each = {name: options.given.over(given) for name, given in before.each.items()}
+    return Measuring(
+        before.definitions.changed(**options.thresholds),
+        options.given.over(before.common),
+        each if options.samples is None else asked.each,
+        before.drawn if options.axons is None else asked.drawn,
+    )
+
+
+def check_settings_of(movies: list[str], measuring: Measuring, *, kymograph: bool) -> None:
+    if kymograph and measuring.drawn:
+        raise UsageError("--axons does not apply to kymographs, each of which is one axon.")
     for name in movies:
         given = measuring.given(name)
         check_calibration(given.pixel_size_um, given.interval_s)
         if kymograph and given.soma in ("top", "bottom", "roi-start"):
             raise UsageError(f"In a kymograph the cell body is left or right, not {given.soma}.")
-        if given.soma == "roi-start" and name not in drawn:
+        if given.soma == "roi-start" and name not in measuring.drawn:
             raise UsageError(
                 f"--soma roi-start needs lines drawn from the cell body, and {name} has none. "
                 "Give them with --axons, or give a side."
             )
-    return measuring
 
 
-def kept_settings(options: MeasuringOptions, before: Measuring) -> list[str]:
-    """Name the earlier settings that these options leave in force."""
-    typed = {**vars(options.given), **options.thresholds}
-    earlier = vars(before.common) | before.definitions.as_typed()
-    default = Definitions().as_typed()
-    kept = [
+def options_id(options: MeasuringOptions) -> str:
+    """Name the options, with what their files hold, so that a repeated call can be told."""
+    files = [path and content_or_none([path]) for path in (options.axons, options.samples)]
+    return digest(json.dumps([vars(options.given), options.thresholds, files], sort_keys=True))
+
+
+def for_new_movies(before: Measuring, asked: Measuring, known: Collection[str]) -> Measuring:
+    """Keep the earlier settings, and give only the new movies their sheet's row and their axons."""
+    each = {name: given for name, given in asked.each.items() if name not in known}
+    drawn = {name: axons for name, axons in asked.drawn.items() if name not in known}
+    return replace(before, each={**before.each, **each}, drawn={**before.drawn, **drawn})
+
+
+def differences(measuring: Measuring, other: Measuring) -> str:
+    """Name the settings that `measuring` holds and `other` does not, as they are typed."""
+
+    def typed(one: Measuring) -> dict[str, Any]:
+        return vars(one.common) | one.definitions.as_typed()
+
+    unlike = [
         f"`{name}` {value}"
-        for name, value in earlier.items()
-        if value != default.get(name) and typed.get(name) is None
+        for name, value in typed(measuring).items()
+        if value not in (typed(other)[name], typed(Measuring())[name])
     ]
-    files = {"`axons`": (before.drawn, options.axons), "`samples`": (before.each, options.samples)}
-    return kept + [name for name, (held, new) in files.items() if held and new is None]
+    for name, own, others in (
+        ("`axons`", measuring.drawn, other.drawn),
+        ("`samples`", measuring.each, other.each),
+    ):
+        if any(fingerprint(own[movie]) != fingerprint(others.get(movie)) for movie in own):
+            unlike.append(name)
+    return ", ".join(unlike)
 
 
 def _drawn(path: Path, movies: list[str], progress: Progress) -> dict[str, list[Axon]]:

@@ -35,7 +35,7 @@ from faintly.workflows.track.kymographs import (
 )
 from faintly.workflows.track.measuring import measure
 from faintly.workflows.track.report import PLOTTED, write_movie_report
-from faintly.workflows.track.stored_movies import load_movie
+from faintly.workflows.track.stored_movies import load_doubts, load_movie
 
 # Each table, with the columns that follow `movie` and any `channel`.
 _DETECTED = {"spots": ["frame", "x", "y", "score"], "frames": ["frame"]}
@@ -129,13 +129,13 @@ def _movie_outputs(
     tables, kymographs = {}, Kymographs()
     if summary.shape:
         tables = {name: load_table(run, entry, name) for name in _DETECTED}
-        times_s, spots = recording.times_s, tables["spots"]
+        times_s, spots, doubts = recording.times_s, tables["spots"], load_doubts(run, entry)
         tables["frames"]["time_s"] = (
             np.nan if times_s is None else times_s[tables["frames"]["frame"]]
         )
         for row, channel in zip(rows, summary.channels, strict=True):
             row["spots"] = (spots["channel"] == channel.name).sum() if channel.name else len(spots)
-            row["doubts"] = " ".join(channel.doubts)
+            row["doubts"] = " ".join(doubts[channel.name])
             row |= {"channel": channel.name} if channel.name else {}
     if run.record.command == "track":
         movie = load_movie(run, entry, measuring)

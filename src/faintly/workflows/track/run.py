@@ -18,6 +18,7 @@ from faintly.model.words import first_of
 from faintly.store.inputs import content_or_none, earlier_content
 from faintly.store.movie_run import (
     MEASURED,
+    TRACKED_WITH,
     ChannelSummary,
     Measured,
     Measuring,
@@ -35,7 +36,15 @@ from faintly.store.run import Run
 from faintly.workflows.resumable import Progress, Result, Slot, process
 from faintly.workflows.starting import refuse_own_outputs, start_run
 from faintly.workflows.track.imported import take_tracks, track_files
-from faintly.workflows.track.measuring_options import MeasuringOptions, kept_settings, resolve
+from faintly.workflows.track.measuring_options import (
+    MeasuringOptions,
+    check_settings_of,
+    differences,
+    for_new_movies,
+    laid_over,
+    options_id,
+    read_options,
+)
 from faintly.workflows.track.movie_argument import channel_names, read_channels
 from faintly.workflows.track.outputs import write_outputs
 from faintly.workflows.track.stored_movies import check_measuring
@@ -87,8 +96,8 @@ def movie_run(
         found = movie_sources(inputs, separate=separate or reading.kymograph, note=progress.note)
         sources = [_MovieFile(source.name, source.paths) for source in found]
     check_any_present({source.name: source.paths[0] for source in sources})
-    before, names = _earlier_settings(folder, sources, overwrite), [s.name for s in sources]
-    measuring = resolve(options, before, names, progress, kymograph=reading.kymograph)
+    measuring, notes = _settings_in_force(folder, sources, options, overwrite, progress)
+    check_settings_of([source.name for source in sources], measuring, kymograph=reading.kymograph)
     in_um = any(length and length.unit != "px" for length in (settings.size, settings.max_step))
     needed = ["pixel_size_um", "interval_s"] if imported else ["pixel_size_um"] * in_um
     sources = [
@@ -106,8 +115,9 @@ def movie_run(
             raise UsageError(f"{one} and {other} differ in their channels. Give each kind a run.")
         if link and run.done and len(faults := _faults(run, measuring)) == len(run.done):
             raise UsageError(faults[0] + " The tracks are kept." * (not overwrite))
-        if kept := kept_settings(options, before):
-            progress.note(f"Still in force from before: {', '.join(kept)}.")
+        for note in notes:
+            progress.note(note)
+        run.write(TRACKED_WITH, options_id(options))
         return _finish(run, measuring, workers, progress)
 
 
@@ -117,29 +127,46 @@ def measure_run(
     """Measure a run's stored tracks again. What `options` leaves out stays as it was."""
     with Run.edit(folder, "track") as run:
         refuse_own_outputs(run, [options.axons, options.samples])
-        before, kymograph = load_measuring(run), run.settings_as(Reading).kymograph
-        measuring = resolve(options, before, run.record.inputs, progress, kymograph=kymograph)
+        names, kymograph = run.record.inputs, run.settings_as(Reading).kymograph
+        measuring = laid_over(options, read_options(options, names, progress), load_measuring(run))
+        check_settings_of(names, measuring, kymograph=kymograph)
         if faults := _faults(run, measuring):
             raise UsageError(faults[0])
         return _finish(run, measuring, workers, progress)
 
 
-def _earlier_settings(folder: Path, sources: list[Any], overwrite: bool) -> Measuring:
-    """Return what the folder's run was measured with, as far as that was said of the same data."""
+def _settings_in_force(
+    folder: Path, sources: list[Any], options: MeasuringOptions, overwrite: bool, progress: Progress
+) -> tuple[Measuring, list[str]]:
+    """Lay the options over what was said before of the same data, and tell what came of it.
+
+    The same options as last time set nothing anew, so that they do not undo a later `measure`.
+    """
+    names = [source.name for source in sources]
+    asked = read_options(options, names, progress)
     if not (folder / RECORD).is_file():
-        return Measuring()
+        return asked, []
     run = Run.open(folder)
-    same = {
+    known = {
         source.name
         for source in sources
         if (entry := run.last_good.get(source.name))
         and (not overwrite or earlier_content(run, entry) == content_or_none(source.paths))
     }
-    before = load_measuring(run) if same else Measuring()
-    if not overwrite:
-        return before
-    each = {name: given for name, given in before.each.items() if name in same}
-    return replace(before, each=each, drawn={n: a for n, a in before.drawn.items() if n in same})
+    before = load_measuring(run) if known else Measuring()
+    if overwrite:
+        each = {name: given for name, given in before.each.items() if name in known}
+        drawn = {name: axons for name, axons in before.drawn.items() if name in known}
+        before = replace(before, each=each, drawn=drawn)
+    if known and run.read(TRACKED_WITH) == options_id(options):
+        measuring = for_new_movies(before, asked, known)
+    else:
+        measuring = laid_over(options, asked, before)
+    said = {
+        "Still in force from before: {}. faintly measure changes that.": (measuring, asked),
+        "No longer in force: {}.": (before, measuring),
+    }
+    return measuring, [t.format(found) for t, pair in said.items() if (found := differences(*pair))]
 
 
 def _faults(run: Run, measuring: Measuring) -> list[str]:

@@ -21,6 +21,8 @@ from faintly.workflows.track.corrections import corrected
 from faintly.workflows.track.measuring import TrackedMovie
 from faintly.workflows.track.movie_argument import read_channels
 
+_BLEACHED = "It bleaches by more than half, so dim objects may be missed towards its end."
+
 
 def check_measuring(run: Run, entry: Entry, measuring: Measuring) -> None:
     """Refuse settings with which a movie cannot be measured, without measuring it."""
@@ -49,10 +51,23 @@ def load_movie(run: Run, entry: Entry, measuring: Measuring) -> TrackedMovie:
         load_recording(run, entry, given),
         soma,
         given_soma=soma,
-        doubts={channel.name: channel.doubts for channel in summary.channels},
+        doubts=load_doubts(run, entry),
         channels=tuple(channel.name for channel in summary.channels if channel.name),
     )
     return corrected(replace(movie, unmatched=len(actions) - len(usable)), usable)
+
+
+def load_doubts(run: Run, entry: Entry) -> dict[str, tuple[str, ...]]:
+    """Return each channel's doubts: the tracker's own, and any about bleaching."""
+    summary, doubts = summary_of(entry), {}
+    left = [1.0] * len(summary.channels)
+    if summary.shape:
+        left = (
+            load_table(run, entry, "frames")["bleaching"].to_numpy().reshape(len(left), -1)[:, -1]
+        )
+    for channel, signal in zip(summary.channels, left, strict=True):
+        doubts[channel.name] = channel.doubts + (_BLEACHED,) * bool(signal < 0.5)
+    return doubts
 
 
 def open_pixels(run: Run, entry: Entry, channel_index: int = 0) -> Movie:
