@@ -58,7 +58,7 @@ export class Gallery {
     const picture = element("img", { src: one.picture, alt: "window", title: `${title}\n${one.reason || "picked"}` });
     picture.onclick = (event) => this.mark(one, event.shiftKey ? "bad" : "good");
     picture.oncontextmenu = () => (this.mark(one, "bad"), false);
-    const short = ["junk", "edge"].includes(one.reason) ? one.reason : one.score.toFixed(2).replace("-0.00", "0.00");
+    const short = ["junk", "edge", "overlap"].includes(one.reason) ? one.reason : one.score.toFixed(2).replace("-0.00", "0.00");
     return element("figure", {}, picture, element("figcaption", { className: "row" }, good, element("span", {}, short), bad));
   }
 }
