@@ -195,3 +195,10 @@ def test_labels_in_micrometres_need_the_pixel_size(tmp_path):
     assert evaluate(table(x=[10]), labels, within_px=1, pixel_size_um=0.2).f1 == 1
     with pytest.raises(InputError, match="`pixel_size_um`"):
         evaluate(table(x=[10]), labels, within_px=1)
+
+
+def test_a_cutoff_that_is_worse_than_the_kept_rows_is_not_offered(cli, tmp_path):
+    write_csv(labels := tmp_path / "labels.csv", table(x=[10]))
+    write_csv(found := tmp_path / "found.csv", table(x=[90, 10], score=[2, 1], kept=[0, 1]))
+    said = cli("evaluate", found, labels, "--within", 1).stdout
+    assert ("best F1" in said, "No cutoff" in said) == (False, True)

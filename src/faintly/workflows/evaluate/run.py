@@ -92,6 +92,11 @@ def describe(result: Evaluation) -> str:
         "  from a score of": result.best_threshold,
         "IDF1": result.idf1,
     }
+    notes = list(map(as_flags, result.notes))
+    # The sweep also ranks what was rejected as junk or at the edge, so it can fall short.
+    if result.best_f1 is not None and result.best_f1 < result.f1:
+        del figures["best F1"], figures["  from a score of"]
+        notes.append("No cutoff on the score alone beats this F1.")
     if isbi := result.isbi:
         figures |= {
             "ISBI alpha": isbi.alpha,
@@ -107,4 +112,4 @@ def describe(result: Evaluation) -> str:
         f"{result.within_px:g} px, in {scope}{border}"
     )
     lines = (f"{name:<26}{value:.3f}" for name, value in figures.items() if value is not None)
-    return "\n".join([heading, *lines, *map(as_flags, result.notes)])
+    return "\n".join([heading, *lines, *notes])
