@@ -77,7 +77,7 @@ def figures(names: list[str]) -> pd.Series:
     for name in names:
         images, truth, diameter_px, options = cases()[name]
         table = faintly.pick(images, **options)
-        shapes = {index: image.shape for index, image in enumerate(images)}
+        shapes = {str(index): image.shape for index, image in enumerate(images)}
         limits = {"within_px": diameter_px / 4, "border_px": diameter_px, "image_shape": shapes}
         result = faintly.evaluate(table, truth, **limits)
         # Micrographs with no particles are not in the truth, and their picks count too.

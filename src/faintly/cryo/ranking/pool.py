@@ -9,8 +9,7 @@ from faintly.core.peaks import inset_px
 from faintly.cryo.picking.marking import nearest_candidate
 from faintly.cryo.ranking.features import window_features
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
-from faintly.model.marks import BAD, UNLABELLED_BORDER, Marks
-from faintly.model.marks import GOOD as GOOD
+from faintly.model.marks import BAD, GOOD, UNLABELLED_BORDER, Marks
 from faintly.model.picking import Candidates, Reason
 
 _SEED_SHARE = 0.1

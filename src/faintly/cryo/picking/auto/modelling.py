@@ -15,7 +15,7 @@ from faintly.cryo.picking.picker import pick_micrograph
 from faintly.cryo.picking.sample import Sample
 from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
 from faintly.model.length import Length
-from faintly.model.picking import Appearance, Mask, PickModel, PickSettings
+from faintly.model.picking import Appearance, PickModel, PickSettings
 
 _SAME_SIGNAL, _SAME_CROWDING = 1.15, 1.5  # ratios within which a saved model suits a sample
 _AS_GOOD = 0.8
@@ -42,7 +42,7 @@ def adapt_auto(model: PickModel, sample: Sample) -> PickModel:
     if not sample.is_marked and _suits(saved, learnt.appearance):
         return model
     if (appearance := _adapted(batch, saved)) is None and not sample.is_marked:
-        doubt = "the saved model matches nothing in these micrographs, so it was not adapted"
+        doubt = "the saved model matches too little in these micrographs to be adapted to them"
         return replace(model, doubts=(doubt,))
     adapted = _model(sample, learnt._replace(appearance=appearance), model.diameter)
     return replace(adapted, method=model.method, guided=model.guided or adapted.guided)
@@ -85,11 +85,11 @@ def _suits(saved: Appearance, measured: Appearance) -> bool:
 
 def _adapted(batch: Batch, saved: Appearance) -> Appearance | None:
     """Start from what the round average finds, as that does not depend on the views' strength."""
-    images = batch.images(Mask(saved.mask.dirt_log_odds, foil=saved.mask.foil))
+    images = batch.images(saved.mask)
     responses = [round_response(image, saved.profile) * ~image.ignored for image in images]
     evidence = weigh(responses, [image.diameter_px for image in images])
     picks, appearance = evidence.sure_peaks(), replace(saved, correction=None)
-    if not evidence.is_real:
+    if not evidence.is_common:
         return None
     for _ in range(3):
         fresh = refined(batch, picks, appearance, recentre=False)

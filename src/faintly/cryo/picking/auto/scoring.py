@@ -44,9 +44,9 @@ _LOG_RATIO_NOISE = 3.0  # added before two matches are compared, as faint ones d
 # The share of the particles that the excess of peaks over troughs counts, by their typical log
 # ratio. From simulations.
 _COUNTED_SHARES = (3.8, 6.5), (0.3, 1.0)
-# At the limit of visibility, real specimens hide more under the noise: so many for each square
-# diameter, fading out between these log ratios. From the two faint public specimens.
-_HIDDEN_PER_EXCESS, _MOST_HIDDEN, _HIDING = 7.0, 0.7, (4.6, 5.3)
+# At the limit of visibility, real specimens hide more under the noise: up to so many for each
+# square diameter, fading out between these log ratios. From the two faint public specimens.
+_HIDDEN_PER_EXCESS, _MOST_HIDDEN, _HIDING = 11.0, 0.92, (4.6, 5.3)
 _CROWDING_LOG_ODDS = 2.7  # gained as the ice fills, up to one particle for each square diameter
 _FULL_LOG_ODDS = 2.0  # that a micrograph holds particles, before it is looked at
 _SAMPLE_WEIGHT = 10  # matches that the sample counts for, beside a micrograph's own
@@ -174,7 +174,8 @@ def _prior_log_odds(search: Search, appearance: Appearance) -> float:
     excess += (usual - excess) * variance / spread
     typical = appearance.typical_log_ratio
     density = excess / np.interp(typical, *_COUNTED_SHARES)
-    density += min(_HIDDEN_PER_EXCESS * excess, _MOST_HIDDEN) * np.interp(typical, _HIDING, (1, 0))
+    hidden = min(_HIDDEN_PER_EXCESS * usual, _MOST_HIDDEN) * np.interp(typical, _HIDING, (1, 0))
+    density = np.maximum(density, hidden)
     density *= expit(_FULL_LOG_ODDS + full - empty)
     density = np.clip(density, 1 / search.area, 1)
     return float(np.log(density) - _CROWDING_LOG_ODDS * (1 - density))

@@ -39,6 +39,7 @@ _MASKED_SHARE = 0.08  # of the examples, above which the mask is wrong
 # a feature.
 _LEVEL_DEVIATION, _FEATURE_DEVIATION = 1.0, 0.25
 _WORTH_FREEING = 4.0  # nats that the features' weights must gain over the constant alone
+_ONE_KIND_LOG_ODDS = 0.5
 _ANCHOR_WEIGHT = 60.0  # all unmarked matches together count as this many marks
 
 
@@ -150,6 +151,8 @@ def _with_cutoff(batch: Batch, appearance: Appearance, marks: Sequence[Marks]) -
     cutoff, good = best_cutoff(log_odds), log_odds[mark == GOOD]
     if not complete and len(good) >= _FEWEST_EXAMPLES:
         cutoff = min(cutoff, float(np.median(good)))
+        if appearance.unwanted.any():  # what is left between the kinds is mostly neither
+            cutoff = max(cutoff, min(float(np.median(good)), _ONE_KIND_LOG_ODDS))
     return replace(appearance, cutoff_log_odds=cutoff)
 
 
