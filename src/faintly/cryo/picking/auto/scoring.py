@@ -175,6 +175,7 @@ def _prior_log_odds(search: Search, appearance: Appearance) -> float:
     typical = appearance.typical_log_ratio
     density = excess / np.interp(typical, *_COUNTED_SHARES)
     hidden = min(_HIDDEN_PER_EXCESS * usual, _MOST_HIDDEN) * np.interp(typical, _HIDING, (1, 0))
+    hidden *= min(1.5 * excess / (usual or 1), 1)  # less in a micrograph that seems emptier
     density = np.maximum(density, hidden)
     density *= expit(_FULL_LOG_ODDS + full - empty)
     density = np.clip(density, 1 / search.area, 1)
