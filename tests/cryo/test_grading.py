@@ -76,6 +76,7 @@ def test_scaled_images_have_no_level_and_flat_ones_no_texture():
         ({"junk_fraction": 0.9}, "mostly junk"),
         ({"contamination": 0.4}, "contaminated"),
         ({"pick_density": 0.01}, "few particles"),
+        ({"picks": 2}, "few particles"),
         ({"signal_sigmas": 2.0}, "faint particles"),
         ({"level": 60.0}, "thick ice"),
         ({"level": 60.0, "optics_group": 2}, ""),

@@ -20,6 +20,7 @@ class Measures:
     ice_ring: float | None = None
     drift: float | None = None
     ctf_resolution_a: float | None = None
+    picks: int | None = None
 
 
 # In micrographs.csv, with their titles in the report.

@@ -9,7 +9,7 @@ from faintly.cryo.classes.expectation import Rotations, expectation
 from faintly.cryo.classes.harmonics import Basis, partners
 from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
 from faintly.cryo.windows import radii, windows_at
-from faintly.model.arrays import BoolArray, FloatArray, IntArray
+from faintly.model.arrays import FloatArray, IntArray
 
 VIEW = Basis(0.62, 8)
 ANGLES_RAD = np.arange(24) * 2 * np.pi / 24
@@ -88,14 +88,6 @@ def diameter_of(views: Views) -> float:
     reach = radius[outward][np.argmax(within > 0.9 * within[:, -1:], axis=1)]
     # Go by the long views, and leave room for the faint rim and the fringe around it.
     return 2.7 * float(np.quantile(reach, 0.7, weights=views.shares, method="inverted_cdf"))
-
-
-def overreaching(views: Views) -> BoolArray:
-    """Mark the few views that run on past the particle's size: edges, filaments, rims of ice."""
-    outlines = outlines_of(VIEW.draw(views.coefficients, WORKING_DIAMETER_PX), WORKING_DIAMETER_PX)
-    outside = radii(outlines.shape[-1]) > 0.52 * WORKING_DIAMETER_PX
-    marked = outlines[:, outside].sum(axis=1) > 0.1 * outlines.sum(axis=(1, 2))
-    return marked & (views.shares[marked].sum() < 0.25)
 
 
 def outlines_of(drawn: FloatArray, diameter_px: float) -> FloatArray:

@@ -24,11 +24,12 @@ def measure(micrograph: Micrograph, candidates: Candidates, source: MicrographSo
     seen, junk_fraction = candidates.assessment, float(candidates.junk.mean())
     height, width = candidates.image.full_shape
     clear_area = max((1 - junk_fraction) * height * width / candidates.diameter_px**2, 1)
+    picks = seen.picks if seen else int(_picked(candidates).sum())
     mottling, drift = _texture(candidates)
     values = {
         "junk_fraction": junk_fraction,
         "contamination": seen.ice_share + seen.debris_share if seen else None,
-        "pick_density": (seen.picks if seen else _picked(candidates).sum()) / clear_area,
+        "pick_density": picks / clear_area,
         "signal_sigmas": seen.signal_sigmas if seen else None,
         "level": _level(micrograph.pixels, candidates),
         "mottling": mottling,
@@ -37,7 +38,7 @@ def measure(micrograph: Micrograph, candidates: Candidates, source: MicrographSo
         "ctf_resolution_a": source.ctf_resolution_a,
     }
     known = {k: float(f"{v:.4g}") for k, v in values.items() if v is not None and np.isfinite(v)}
-    return Measures(**known, optics_group=source.optics_group)
+    return Measures(**known, optics_group=source.optics_group, picks=picks)
 
 
 def _texture(candidates: Candidates) -> tuple[float | None, float | None]:

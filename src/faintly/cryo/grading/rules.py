@@ -26,6 +26,7 @@ class _Limit:
     place of `fixed` where there is no session.
     """
 
+    fault: str
     measure: str
     fixed: float
     medians: float
@@ -39,21 +40,22 @@ class _Limit:
 
 
 # Between the good micrographs of public specimens and those that a lab graded as bad.
-_LIMITS = {
-    "contaminated": _Limit("contamination", 0.12, 3, alone=0.07),
-    "mottled ice": _Limit("mottling", 2.4, 2),
-    "few particles": _Limit("pick_density", 0.08, 0.3),  # a full field has about 0.8
-    "faint particles": _Limit("signal_sigmas", 4, 0.6, alone=2.2),  # picked noise reaches 2
-    "poor CTF fit": _Limit("ctf_resolution_a", 8, 1.8, alone=25),
-}
+_LIMITS = (
+    _Limit("contaminated", "contamination", 0.12, 3, alone=0.07),
+    _Limit("mottled ice", "mottling", 2.4, 2),
+    _Limit("few particles", "pick_density", 0.05, 0.3),  # a full field has about 0.8
+    _Limit("few particles", "picks", 5, 0.3),
+    _Limit("faint particles", "signal_sigmas", 4, 0.6, alone=2.2),  # picked noise reaches 2
+    _Limit("poor CTF fit", "ctf_resolution_a", 8, 1.8, alone=25),
+)
 
 
 def grade(session: Sequence[Measures | None]) -> list[Grade]:
     """Grade each micrograph. One that was never measured is accepted."""
     measured = [each for each in session if each]
     medians = {
-        fault: _usual(getattr(each, limit.measure) for each in measured)
-        for fault, limit in _LIMITS.items()
+        limit.measure: _usual(getattr(each, limit.measure) for each in measured)
+        for limit in _LIMITS
     }
     levels = defaultdict[int, list[float | None]](list)
     for one in measured:
@@ -85,7 +87,11 @@ def _faults(
         "thick ice": (thickness or 0) > _THICKEST,
         "drift": (each.drift or 0) > _MOST_DRIFT,
     }
-    faults |= {fault: limit.passed_by(each, medians[fault]) for fault, limit in _LIMITS.items()}
-    faults["mottled ice"] &= each.signal_sigmas is not None and each.signal_sigmas < _PLAIN_SIGMAS
-    faults["faint particles"] &= each.pick_density > 0
+    faults |= {
+        limit.fault: True for limit in _LIMITS if limit.passed_by(each, medians[limit.measure])
+    }
+    if each.signal_sigmas is None or each.signal_sigmas >= _PLAIN_SIGMAS:
+        faults["mottled ice"] = False
+    if each.pick_density == 0:
+        faults["faint particles"] = False
     return [fault for fault, found in faults.items() if found]
