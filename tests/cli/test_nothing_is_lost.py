@@ -161,6 +161,8 @@ def test_one_micrographs_picks_are_not_cut_out_of_another(pick):
     table = faintly.pick("mics/m0.mrc", diameter_px=24, method="doglfc")
     with pytest.raises(faintly.UsageError, match=r"m0\.mrc"):
         faintly.extract("mics/m1.mrc", table, box_px=32)
+    with pytest.raises(faintly.InputError, match="not the data"):
+        faintly.extract(another_day("day2")[0], table, box_px=32)
     assert len(faintly.extract(planted.image(0), table, box_px=32)) == len(PLACES)
 
 

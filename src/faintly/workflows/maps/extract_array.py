@@ -1,6 +1,6 @@
 """`faintly.extract`: micrographs and picks in, an array of particles out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +58,10 @@ def extract(
     if isinstance(picks, str | Path) and (Path(picks) / RECORD).is_file():
         run = Run.open(Path(picks), "pick")
         bright = bright or is_bright(run)
-        _check_data(run, sources)
+        _check_data({entry.name: entry.content for entry in run.done}, sources)
+    else:
+        names = positions_table(picks, "the picks")["micrograph"].unique()
+        _check_data({n: content_or_none([Path(n)]) for n in names if Path(n).is_file()}, sources)
     owner, xy = _kept_picks(picks, sources)
     particles = np.empty((len(xy), size_px, size_px), np.float32)
     for index, rows in pd.Series(owner).groupby(owner).indices.items():
@@ -68,12 +71,13 @@ def extract(
     return particles
 
 
-def _check_data(run: Run, sources: Sequence[MicrographSource]) -> None:
+def _check_data(contents: Mapping[str, str | None], sources: Sequence[MicrographSource]) -> None:
+    """Refuse a file that only shares its name with the one that was picked."""
     paths = {source.name: source.path for source in sources if not held(source)}
-    for name, picked in match_names(paths, [entry.name for entry in run.done]).items():
-        was, now = run.journal[picked].content, content_or_none([paths[name]])
-        if was and now and was != now:
-            raise InputError(f"{name}: is not the data that {run.folder} picked. Pick it again.")
+    for name, picked in match_names(paths, contents).items():
+        now = content_or_none([paths[name]])
+        if now and contents[picked] not in (None, now):
+            raise InputError(f"{name}: is not the data that was picked as {picked}. Pick it again.")
 
 
 def _kept_picks(
