@@ -36,7 +36,7 @@ from faintly.workflows.pick.grades import accepted_entries
 from faintly.workflows.pick.micrograph_tables import ACCEPTED
 from faintly.workflows.pick.options import PickOptions
 from faintly.workflows.pick.outputs import PICKS, table_order, write_outputs
-from faintly.workflows.pick.sources import Decoded
+from faintly.workflows.pick.sources import Decoded, marks_of
 from faintly.workflows.resumable import Progress, Result, Slot, in_order
 from faintly.workflows.starting import start_run
 
@@ -138,10 +138,14 @@ def stored_model(run: Run, progress: Progress) -> PickModel | None:
 
 
 def new_model(run: Run, plan: pipeline.Plan, decoded: Decoded, progress: Progress) -> PickModel:
+    if marks := [len(marked.good) for marked in map(marks_of, plan.sources) if marked]:
+        where = counted(len(marks), "micrograph")
+        progress.note(f"Learning from {counted(sum(marks), 'example')} on {where}.")
     progress.begin("Learning")
     model = plan.learn(plan.sources, decoded)
     if plan.saved is not None:
-        how = "as it is" if model is plan.saved else "adapted to these micrographs"
+        unchanged = model.appearance is plan.saved.appearance
+        how = "as it is" if unchanged else "adapted to these micrographs"
         progress.note(f"Using the model in {plan.saved_path}, {how}.")
     return fix_model(run, model, progress)
 

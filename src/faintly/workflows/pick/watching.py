@@ -119,7 +119,7 @@ class _Session:
                 sample = pipeline.sample_of(latest, settings, Decoded(), self.model)
                 better = relearn_model(self.model, sample, settings)
         self.checked_at = count
-        if better is None or better is self.model:
+        if better is None or better.appearance is self.model.appearance:
             self.between_checks = min(2 * max(size, self.between_checks), _MOST_BETWEEN_CHECKS)
             return
         self.progress.note(
