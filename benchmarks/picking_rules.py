@@ -16,6 +16,7 @@ from faintly.cryo.picking.auto.scoring import JUNK_WEIGHTS, Features
 from faintly.cryo.simulation.micrographs import Specimen
 from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
 
+LEAST_GAIN, CARBON = 0.005, "mostly carbon"
 # Each rule, as the names under cryo.picking to replace, and what switches it off.
 RULES = {
     "foil fills what its edge cuts off": {"junk._SURE_SHARE": 2},
@@ -72,31 +73,40 @@ def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
     return every
 
 
-def figures(names: list[str]) -> pd.Series:
-    found = {}
-    for name in names:
-        images, truth, diameter_px, options = cases()[name]
-        table = faintly.pick(images, **options)
-        shapes = {str(index): image.shape for index, image in enumerate(images)}
-        limits = {"within_px": diameter_px / 4, "border_px": diameter_px, "image_shape": shapes}
-        result = faintly.evaluate(table, truth, **limits)
-        # Micrographs with no particles are not in the truth, and their picks count too.
-        stray = table.kept[~table.micrograph.isin(truth.micrograph)].sum() / (2 * len(truth))
-        found |= {f"{name}, AP": result.average_precision, f"{name}, F1": result.f1 / (1 + stray)}
-    return pd.Series(found)
+def figures(name: str) -> pd.Series:
+    if name == CARBON:  # it has no labels, and its left three quarters are carbon
+        table = faintly.pick(DATA / "cryo/unlabelled/mostly-carbon.png", diameter_px=16)
+        return pd.Series({"share of picks in the hole": (table.x[table.kept] > 384).mean()})
+    images, truth, diameter_px, options = cases()[name]
+    table = faintly.pick(images, **options)
+    shapes = {str(index): image.shape for index, image in enumerate(images)}
+    limits = {"within_px": diameter_px / 4, "border_px": diameter_px, "image_shape": shapes}
+    result = faintly.evaluate(table, truth, **limits)
+    # Micrographs with no particles are not in the truth, and their picks count too.
+    stray = table.kept[~table.micrograph.isin(truth.micrograph)].sum() / (2 * len(truth))
+    return pd.Series({"AP": result.average_precision, "F1": result.f1 / (1 + stray)})
 
 
 def rules(_: Path, quick: bool) -> None:
-    names = list(cases())[: 1 if quick else None]
-    with_all = figures(names)
-    print(with_all.round(3).to_string())
+    """Each rule goes through the cases, smallest first, until one shows it to be worth keeping."""
+    names = sorted(cases(), key=lambda name: _area(*cases()[name]))
+    names, with_all = [*names[:3], CARBON, *names[3:]][: 1 if quick else None], cache(figures)
     for rule, switches in list(RULES.items())[: 1 if quick else None]:
-        with ExitStack() as stack:
-            for name, off in switches.items():
-                stack.enter_context(patch(f"faintly.cryo.picking.{name}", off))
-            gain = with_all - figures(names)
-        print(f"        worst on {gain.idxmin()}: {gain.min():+.3f}")
-        goal(f"{rule}, gain on {gain.idxmax()}", gain.max(), at_least=0.005)
+        gains = {}
+        for name in names:
+            before = with_all(name)
+            with ExitStack() as stack:
+                for target, off in switches.items():
+                    stack.enter_context(patch(f"faintly.cryo.picking.{target}", off))
+                gains[name] = (before - figures(name).fillna(0)).max()
+            if gains[name] >= LEAST_GAIN:
+                break
+        best = max(gains, key=gains.get)
+        goal(f"{rule}, gain on {best}", gains[best], at_least=LEAST_GAIN)
+
+
+def _area(images: list, _: pd.DataFrame, diameter_px: float, __: dict) -> float:
+    return sum(image.size for image in images) / diameter_px**2
 
 
 if __name__ == "__main__":
