@@ -1,5 +1,6 @@
 """The default picker among junk, with a user's marks, and on data unlike its model's."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from faintly.model.length import Length
 from faintly.model.marks import Marks
 from faintly.model.micrograph import Micrograph
 from faintly.model.picking import PickSettings
+from faintly.store.pick_model import read_model, write_model
 
 SPECIMEN = Specimen(shape=(600, 600), diameter_px=40, seed=7)
 SETTINGS = PickSettings(diameter=Length(40, 40, "px"))
@@ -82,6 +84,7 @@ def test_ice_alone_is_no_particle_and_is_named():
     assert "mostly ice" in model.doubts[0]
 
 
+@pytest.mark.slow
 def test_a_good_model_has_no_doubts_and_a_wrong_size_is_named(plain):
     assert plain[1].doubts == ()
     wrong = learn_model(sample_of(pixels(plain[0])), PickSettings(diameter=Length(10, 10, "px")))
@@ -96,6 +99,26 @@ def test_a_users_marks_outrank_the_mask_and_the_score(plain):
     found = picks(shot.pixels, plain[1], Marks(good=on_carbon, bad=particle))
     assert near(on_carbon, found, 0.01) == 1
     assert near(particle, found) == 0
+
+
+def test_examples_that_are_flipped_are_refused(plain):
+    shot = plain[0][0]
+    with pytest.raises(faintly.UsageError, match="flip-y"):
+        learn_model(sample_of([shot.pixels], Marks(np.c_[shot.x, 599 - shot.y])), SETTINGS)
+
+
+def test_a_model_of_format_1_applies(plain, tmp_path):
+    shots, model = plain
+    write_model(path := tmp_path / "model.json", model)
+    fields = json.loads(path.read_text())
+    kept = ("profile", "views", "shares", "spacing", "typical_log_ratio")
+    old = {"decoys": [0.0] * len(model.templates), "junk_limits": [9, 5], "typical_lopsidedness": 1}
+    fields["appearance"] = {name: fields["appearance"][name] for name in kept} | old
+    del fields["doubts"], fields["guided"]
+    path.write_text(json.dumps(fields | {"format_version": 1}))
+    saved = read_model(path)
+    assert f1(shots[0], saved) > 0.93
+    assert f1(shots[0], adapt_model(saved, sample_of(pixels(shots)), SETTINGS)) > 0.93
 
 
 def two_kinds(seed):
@@ -123,12 +146,15 @@ def test_good_marks_on_one_kind_and_bad_on_another_give_that_kind(wanted):
 def test_a_model_adapts_to_fainter_data_and_is_left_alone_on_its_own(plain):
     shots, model = plain
     assert adapt_model(model, sample_of(pixels(shots)), SETTINGS) is model
+    icy = [SPECIMEN.micrograph(index, ice_blobs=8, empty=True) for index in range(2)]
+    assert adapt_model(model, sample_of(pixels(icy)), SETTINGS).appearance is model.appearance
     faint = [replace(SPECIMEN, contrast=0.4).micrograph(index) for index in range(3)]
     adapted = adapt_model(model, sample_of(pixels(faint)), SETTINGS)
     assert adapted.signal_sigmas < 0.75 * model.signal_sigmas
     assert f1(faint[0], adapted) > 0.7
 
 
+@pytest.mark.slow
 def test_good_micrographs_replace_a_bad_start_and_bad_ones_leave_a_good_model(plain):
     shots, good = plain
     other = replace(SPECIMEN, diameter_px=22, contrast=0.6, crowding=0.02)
@@ -145,6 +171,7 @@ def scored(table, folder, diameter_px, labels="labels.csv", border=1):
     return faintly.evaluate(table, folder / labels, **limits)
 
 
+@pytest.mark.slow
 def test_smooth_spheres_in_stain_are_particles(data):
     folder = data / "cryo/stain-mixture"
     result = scored(faintly.pick(folder / "images", bright=True), folder, 14, border=0)
@@ -153,6 +180,7 @@ def test_smooth_spheres_in_stain_are_particles(data):
 
 
 @pytest.mark.parametrize("wanted", [0, 1])
+@pytest.mark.slow
 def test_ten_clicks_on_either_species_give_that_species(data, wanted):
     folder = data / "cryo/stain-mixture"
     kinds = [pd.read_csv(folder / name) for name in ("labels.csv", "some-small-rings.csv")]

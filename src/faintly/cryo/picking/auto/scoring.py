@@ -18,23 +18,23 @@ from faintly.cryo.picking.auto.search import Search
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
+Column = FloatArray | float
+
 
 class Features(NamedTuple):
     """What tells a particle from junk."""
 
-    weakness: (
-        FloatArray | float
-    )  # log of the match over this micrograph's typical one, where it is lower
-    strength: FloatArray | float  # and where it is higher
-    centre: FloatArray | float  # the network's log odds of a particle's centre
-    size: FloatArray | float  # the network's log size
-    density: FloatArray | float  # log of the finely blurred image: ice is denser
-    roughness: FloatArray | float  # log of the power within the particle's reach
-    clutter: FloatArray | float  # log of the power within a few diameters
-    contact: FloatArray | float  # neighbours that touch it
+    weakness: Column  # log of the match over this micrograph's typical one, where it is lower
+    strength: Column  # and where it is higher
+    centre: Column  # the network's log odds of a particle's centre
+    size: Column  # the network's log size
+    density: Column  # log of the finely blurred image: ice is denser
+    roughness: Column  # log of the power within the particle's reach
+    clutter: Column  # log of the power within a few diameters
+    contact: Column  # neighbours that touch it
 
 
-# Log odds for each unit. Fitted to the labels of seven public specimens together, and rounded.
+# Log odds for each unit. One set, tuned on the labels of seven public specimens together.
 JUNK_WEIGHTS = np.array(Features(4.0, 2.5, 0.45, 2.5, -1.4, -1.5, -1.5, -0.7))
 TYPICAL_LOG_ODDS = 3.0
 # Matches above this are learnt from. Pure noise has a median of `_NOISE_TYPICAL` among them.

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from faintly.core.peaks import Peaks
 from faintly.core.scores import precision_recall
+from faintly.cryo.classes.views import VIEW
 from faintly.cryo.picking.auto.exclusion import softplus
 from faintly.cryo.picking.auto.kinds import with_kinds
 from faintly.cryo.picking.auto.learning import (
@@ -17,6 +18,7 @@ from faintly.cryo.picking.auto.learning import (
     first_appearance,
     refined,
     size_of,
+    training_set,
 )
 from faintly.cryo.picking.auto.marked import marked_matches, placed
 from faintly.cryo.picking.auto.scanning import examples_diameter
@@ -24,6 +26,7 @@ from faintly.cryo.picking.auto.scoring import best_cutoff
 from faintly.cryo.picking.auto.sizing import CLOSE_ENOUGH, Learnt
 from faintly.cryo.picking.junk import STRICT, sparing
 from faintly.cryo.picking.sample import Sample
+from faintly.errors import UsageError
 from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.marks import BAD, GOOD, Marks
@@ -32,6 +35,7 @@ from faintly.model.picking import Appearance, Mask
 _FEWEST_EXAMPLES = 3
 _SEEDED_MARGIN, _LEAST_MARGIN = 4.0, 0.15
 _ENOUGH_EXAMPLES = 100  # for views of their own, with no picks added to them
+_FEWEST_CHECKED, _CHANCE_CHI_SQUARE = 8, 25.0  # for about eight round coefficients
 _SIZING_STEPS = 4
 _SCALES = (0.55, 1.75)  # how far from a given diameter the examples may move it
 _MASKED_SHARE = 0.08  # of the examples, above which the mask is wrong
@@ -48,6 +52,7 @@ def taught(sample: Sample, own: Learnt, given: Length | None) -> Learnt:
     best, marks = own, sample.marks
     if (count := sum(len(each.good) for each in marks)) >= _FEWEST_EXAMPLES:
         best, seeded = _sparing_examples(own, marks), _from_examples(sample, given)
+        _check_alike(seeded, marks)
         # Views that were made from the examples match them a little too well.
         margin = 1 + max(_SEEDED_MARGIN / count**0.5, _LEAST_MARGIN)
         if best.appearance is None or _agreement(seeded, marks) > margin * _agreement(best, marks):
@@ -56,6 +61,19 @@ def taught(sample: Sample, own: Learnt, given: Length | None) -> Learnt:
         return best
     appearance = with_kinds(best.batch, best.appearance, marks)
     return best._replace(appearance=_with_cutoff(best.batch, appearance, marks))
+
+
+def _check_alike(learnt: Learnt, marks: Sequence[Marks]) -> None:
+    """Refuse examples whose round average is what random places would give."""
+    assert learnt.appearance is not None
+    images = learnt.batch.images(learnt.appearance.mask)
+    rounds = training_set(images, placed(learnt.batch, marks, GOOD))[0][:, 0, VIEW.orders == 0]
+    chi_square = len(rounds) * np.sum(rounds.mean(axis=0) ** 2 / (rounds.var(axis=0) + 1e-9))
+    if len(rounds) >= _FEWEST_CHECKED and chi_square < _CHANCE_CHI_SQUARE:
+        raise UsageError(
+            "The examples show nothing in common. Check the diameter, and whether they need "
+            "faintly convert --scale or --flip-y."
+        )
 
 
 def _sparing_examples(learnt: Learnt, marks: Sequence[Marks]) -> Learnt:
