@@ -41,7 +41,7 @@ RULES = {
 def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
     """Return each case's images, its truth, its diameter in pixels, and how it is picked."""
     every = {}
-    for name, (diameter_px, *_) in SPECIMENS.items():
+    for name, (diameter_px, *_) in (SPECIMENS | {"stain-mixture": (14,)}).items():
         paths = sorted((DATA / "cryo" / name / "images").iterdir())
         truth = pd.read_csv(DATA / "cryo" / name / "labels.csv")
         truth["micrograph"] = truth.micrograph.map({p.name: i for i, p in enumerate(paths)})
@@ -84,7 +84,10 @@ def figures(name: str) -> pd.Series:
     result = faintly.evaluate(table, truth, **limits)
     # Micrographs with no particles are not in the truth, and their picks count too.
     stray = table.kept[~table.micrograph.isin(truth.micrograph)].sum() / (2 * len(truth))
-    return pd.Series({"AP": result.average_precision, "F1": result.f1 / (1 + stray)})
+    error = result.matches.error_px.median() / diameter_px
+    return pd.Series(
+        {"AP": result.average_precision, "F1": result.f1 / (1 + stray), "centring": -error}
+    )
 
 
 def rules(_: Path, quick: bool) -> None:

@@ -176,7 +176,7 @@ def test_a_damaged_or_newer_model_is_refused(saved, tmp_path, change, message):
     [
         ("ribosome", 56, 0.84, 0.84),
         ("betagal", 108, 0.84, 0.83),
-        ("apoferritin", 76, 0.985, 0.955),
+        ("apoferritin", 76, 0.985, 0.97),
         ("klh", 180, 0.94, 0.86),
         ("negative-stain", 44, 0.90, 0.84),
         ("viral", 60, 0.47, 0.53),

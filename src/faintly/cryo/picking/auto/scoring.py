@@ -36,7 +36,9 @@ class Features(NamedTuple):
 
 # Log odds for each unit. One set, tuned on the labels of seven public specimens together.
 JUNK_WEIGHTS = np.array(Features(4.0, 2.5, 0.45, 2.5, -1.4, -1.5, -1.5, -0.7))
-TYPICAL_LOG_ODDS = 3.0
+# A typical particle's log odds against junk, by the log of the peak excess: the more particles
+# there are, the smaller a share of the objects junk is.
+_TYPICAL_LOG_ODDS = np.log([0.2, 0.35, 1.0]), (2.8, 3.0, 4.5)
 # Matches above this are learnt from. Pure noise has a median of `_NOISE_TYPICAL` among them.
 LEAST_LOG_RATIO, _NOISE_TYPICAL = 2.8, 3.6
 _PLAIN_LOG_RATIO = 8.0  # from here on, that selection no longer biases the median
@@ -72,7 +74,7 @@ class Judged:
         if usual is None:
             usual = typical_features(self.features[self.search.clear & (self.present > 0)])
         unusual = self.features - usual
-        no_junk = unusual @ JUNK_WEIGHTS + TYPICAL_LOG_ODDS
+        no_junk = unusual @ JUNK_WEIGHTS + _typical_log_odds(appearance)
         log_odds = _all_of(self.present, no_junk, peaks.score - against)
         if appearance.correction is None:
             return log_odds
@@ -152,6 +154,15 @@ def peak_excess(search: Search, appearance: Appearance) -> tuple[float, float]:
 def _plainness(typical: float) -> float:
     """Return 0 for particles that match no better than selected noise, up to 1 for plain ones."""
     return float(np.interp(typical, (_NOISE_TYPICAL + 0.8, _PLAIN_LOG_RATIO), (0, 1)))
+
+
+def _typical_log_odds(appearance: Appearance) -> float:
+    """Return a typical particle's log odds against junk. Only plain ones are counted for it."""
+    crowding, log_odds = _TYPICAL_LOG_ODDS
+    if appearance.peak_excess is None:
+        return log_odds[1]
+    counted = float(np.interp(np.log(appearance.peak_excess + 1e-3), crowding, log_odds))
+    return log_odds[1] + (counted - log_odds[1]) * _plainness(appearance.typical_log_ratio)
 
 
 def _typical_here(search: Search, appearance: Appearance) -> float:
