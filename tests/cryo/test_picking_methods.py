@@ -237,7 +237,7 @@ def test_faint_particles_are_picked_around_a_ball_of_ice_and_not_in_it(data):
 
 
 @pytest.mark.slow
-def test_a_super_resolution_micrograph_is_picked_from_its_memory_map(tmp_path):
+def test_a_super_resolution_micrograph_is_never_held_whole(tmp_path):
     import tracemalloc
 
     shot = Specimen(shape=(1023, 1440), diameter_px=50, seed=3).micrograph(0)

@@ -14,6 +14,7 @@ from faintly.model.micrograph import Micrograph, SmallImage
 WORKING_DIAMETER_PX = 20
 SMALLEST_DIAMETER_PX = 6
 _SMALLEST_SIDE_PX = 32
+_LARGEST_SLICE_PX = 8e6
 _SUSPECT_SIGMAS = 4.5
 _DEFECT_SIGMAS = 6.0
 _MOST_REPAIRED_SHARE = 0.02
@@ -49,10 +50,13 @@ def _step_px(diameter_px: float) -> int:
     return max(1, round(diameter_px / WORKING_DIAMETER_PX))
 
 
-def _prepared(pixels: AnyArray, diameter_px: float, bright: bool) -> Prepared:
+def _prepared(
+    pixels: AnyArray, diameter_px: float, bright: bool, kept: tuple[slice, slice] = np.s_[:, :]
+) -> Prepared:
     step_px = _step_px(diameter_px)
     small = sum_blocks(pixels, step_px)
     _repair_defects(small, pixels, step_px)
+    small = np.ascontiguousarray(small[kept])
     blank = _blank_pixels(small)
     flat, shade = flatten(_dithered(small if bright else -small), blank, diameter_px / step_px)
     image = SmallImage(flat, step_px, (pixels.shape[0], pixels.shape[1]))
@@ -69,6 +73,10 @@ def prepare_middle(
     # Whole blocks come off both ends, so the copy is part of the one that picking will see.
     rows = max(0, int(height - max(area_px**0.5, area_px / width)) // 2)
     columns = max(0, int(width - area_px / (height - 2 * rows)) // 2)
+    kept = np.s_[rows : height - rows, columns : width - columns]
+    # A slice is read into memory at once, where the whole is summed as it is read.
+    if (height - 2 * rows) * (width - 2 * columns) * step_px**2 > _LARGEST_SLICE_PX:
+        return _prepared(micrograph.pixels, diameter_px, bright, kept)
     part = micrograph.pixels[
         rows * step_px : (height - rows) * step_px, columns * step_px : (width - columns) * step_px
     ]
