@@ -12,6 +12,9 @@ import faintly
 from faintly.cryo.picking.modelling import adapt_model, is_in_doubt, learn_model, relearn_model
 from faintly.cryo.picking.picker import pick_micrograph
 from faintly.cryo.picking.sample import Member, Sample
+from faintly.cryo.ranking.fit import fit_ranker
+from faintly.cryo.ranking.pool import joined, pool_of
+from faintly.cryo.ranking.ranker import rank_candidates
 from faintly.cryo.simulation.micrographs import Specimen
 from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
 from faintly.model.length import Length
@@ -198,3 +201,28 @@ def test_the_carbon_is_masked_and_not_the_hole_where_carbon_fills_the_image(data
     height, width = junk.shape
     assert junk[:, : int(0.75 * width)].mean() > 0.95
     assert junk[: height // 2, int(0.92 * width) :].mean() < 0.2
+
+
+@pytest.mark.slow
+def test_ranking_by_good_side_views_and_bad_top_views_keeps_the_side_views(data):
+    folder = data / "cryo/klh"
+    labels, paths = pd.read_csv(folder / "labels.csv"), sorted((folder / "images").iterdir())
+    images = [faintly.read_micrograph(path).pixels for path in paths]
+    settings = PickSettings(diameter=Length(180, 180, "px"))
+    model = learn_model(sample_of(images), settings)
+    found = [pick_micrograph(Micrograph(image), model, settings) for image in images]
+    clicks = labels.groupby("view").sample(10, random_state=0)
+
+    def places(table, path, view):
+        return table[(table.micrograph == path.name) & (table.view == view)][["x", "y"]].to_numpy()
+
+    marks = [Marks(places(clicks, path, "side"), places(clicks, path, "top")) for path in paths]
+    ranker = fit_ranker(joined([pool_of(*pair, 0) for pair in zip(found, marks, strict=True)]))
+    kept = {"side": [], "top": []}
+    for path, candidates in zip(paths, found, strict=True):
+        ranked = rank_candidates(ranker, candidates)
+        tree = KDTree(np.c_[ranked.x, ranked.y][ranked.kept])
+        for view, hits in kept.items():
+            hits += list(tree.query(places(labels, path, view))[0] < 45)
+    assert np.mean(kept["side"]) > 0.8
+    assert np.mean(kept["top"]) < 0.1
