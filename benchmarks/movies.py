@@ -117,7 +117,7 @@ def speed(folder, quick):
         for setup in (TRACK, TRACKPY.format(minmass=minmass))
     )
     print(f"faintly {ours_s:.2f} s; trackpy {theirs_s:.2f} s")
-    goal("trackpy's CPU time over faintly's", theirs_s / ours_s, at_least=2)
+    goal("trackpy's CPU time over faintly's", theirs_s / ours_s, at_least=6)
 
 
 def scaling(folder, quick):
@@ -199,7 +199,7 @@ def accuracy(folder, quick):
         movies = [simulated(TINY)] if quick else [simulated(scene | {"seed": k}) for k in SEEDS]
         rows[name] = pd.DataFrame([tracking_scores(m.frames[:], m.truth) for m in movies]).mean()
     show(rows)
-    for kind, f1, idf1 in (("bright", 0.945, 0.88), ("dim", 0.83, 0.73)):
+    for kind, f1, idf1 in (("bright", 0.953, 0.945), ("dim", 0.944, 0.928)):
         for name in (f"{kind}.tif", kind):
             row = rows[name]
             goal(f"{name}: F1", row["F1"], at_least=f1)

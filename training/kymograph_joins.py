@@ -18,6 +18,7 @@ from faintly.live.detection import network
 from faintly.live.detection.kymograph import find_in_kymograph
 from faintly.live.linking import joins, linker
 from faintly.live.linking.nodes import LOOSE, in_order
+from faintly.live.linking.tracklets import Scope
 
 SHAPES = [(64, 384), (128, 256), (160, 192)]
 SIDE_BY_SIDE = 24  # scenes that are linked in one call
@@ -55,7 +56,7 @@ def field(dice):
     nodes["tracklet"], nodes["heading"], nodes["line"] = LOOSE, 1, np.concatenate(identities)
     nothing = np.zeros(rows, int)
     shape = 1000 * (SIDE_BY_SIDE + 1), columns
-    return nodes, joins.Scope(1, 2, np.inf, shape, np.zeros((rows, 2)), nothing > 0, nothing)
+    return nodes, Scope(1, 2, np.inf, shape, np.zeros((rows, 2)), nothing > 0, nothing)
 
 
 def identity(nodes, ends, way):
@@ -117,8 +118,8 @@ def loss(joiner, told, right, weight):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fields", type=int, default=60)
-    parser.add_argument("--steps", type=int, default=6000)
+    parser.add_argument("--fields", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=8000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     torch.manual_seed(options.seed)

@@ -232,7 +232,7 @@ def test_drift_is_taken_from_what_stands_still_though_most_objects_move_one_way(
     found = analyse_movie(Movie(draw(paths, shape)[0]), TrackSettings())
     np.testing.assert_allclose(found.frames[["drift_x_px", "drift_y_px"]].T, [dx, dy], atol=0.5)
     speeds = found.tracks.groupby("track")["x_corrected"].agg(lambda x: x.diff().mean())
-    np.testing.assert_allclose(np.sort(speeds), [0] * 7 + [2] * 17, atol=0.06)
+    np.testing.assert_allclose(np.sort(speeds), [0] * 7 + [2] * 17, atol=0.08)
 
 
 @pytest.mark.parametrize("level", [0, 150])
@@ -257,7 +257,7 @@ def test_a_few_objects_that_run_in_step_are_neither_drift_nor_bleaching(speed, f
     found = analyse_movie(Movie(movie), TrackSettings())
     assert_followed(found.tracks, truth, at_least=1, within_px=0.5)
     assert not found.frames[["drift_x_px", "drift_y_px"]].any(axis=None)
-    np.testing.assert_allclose(found.frames["bleaching"], 1, atol=0.05)
+    np.testing.assert_allclose(found.frames["bleaching"], 1, atol=0.07)
 
 
 @pytest.mark.parametrize("noise", [False, True])

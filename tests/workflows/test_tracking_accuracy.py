@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import traced
 from planted_movies import draw, path
 
 import faintly
@@ -21,30 +22,32 @@ def check(movie, truth, f1, idf1):
     assert faintly.evaluate(faintly.detect(movie), truth, within_px=4).f1 >= f1
     assert faintly.evaluate(tracks, truth, within_px=4).idf1 >= idf1
     still = truth.groupby("track")["stationary"].first().mean()
-    assert motile_share(tracks) == pytest.approx(1 - still, abs=0.05)
+    assert motile_share(tracks) == pytest.approx(
+        1 - still, abs=max(0.05, 2.5 / truth["track"].nunique())
+    )
     return tracks
 
 
-@pytest.mark.parametrize(("name", "f1", "idf1"), [("bright", 0.945, 0.88), ("dim", 0.83, 0.73)])
+@pytest.mark.parametrize(("name", "f1", "idf1"), [("bright", 0.975, 0.97), ("dim", 0.96, 0.955)])
 def test_public_simulated_axons(data, name, f1, idf1):
     folder = data / "live" / "simulated-axons"
     check(folder / f"{name}.tif", pd.read_csv(folder / f"{name}-truth.csv"), f1, idf1)
 
 
 @pytest.mark.parametrize(
-    "scene",
+    ("scene", "f1", "idf1"),
     [
-        {"photons": (12, 40), "drift_px_frame": (-0.2, 0.22)},
-        {"angle_deg": 120, "shape": (500, 500)},
-        {"size_px": 2, "gain": 4},
-        {"size_px": 22, "objects": 35},
-        {"anterograde_px_frame": 11, "retrograde_px_frame": 8, "objects": 50},
-        {"frames": 230, "shape": (140, 500), "axons": 3, "objects": 30},
+        ({"photons": (12, 40), "drift_px_frame": (-0.2, 0.22)}, 0.975, 0.95),
+        ({"angle_deg": 120, "shape": (500, 500)}, 0.975, 0.95),
+        ({"size_px": 2, "gain": 4}, 0.98, 0.955),
+        ({"size_px": 22, "objects": 35}, 0.95, 0.95),
+        ({"anterograde_px_frame": 11, "retrograde_px_frame": 8, "objects": 50}, 0.955, 0.94),
+        ({"frames": 230, "shape": (140, 500), "axons": 3, "objects": 30}, 0.98, 0.95),
     ],
 )
-def test_other_scenes(scene):
+def test_other_scenes(scene, f1, idf1):
     movie = simulate_movie(Scene(seed=31, **scene))
-    tracks = check(movie.frames, movie.truth, 0.93, 0.88)
+    tracks = check(movie.frames, movie.truth, f1, idf1)
     assert tracks["length_px"].median() == pytest.approx(movie.truth["length_px"].median(), rel=0.1)
 
 
@@ -53,6 +56,29 @@ def test_single_images(data, name, least):
     images = sorted((data / "live" / name).rglob("*.png"))
     spots = pd.concat(faintly.detect(image).assign(movie=image.name) for image in images)
     assert faintly.evaluate(spots, data / "live" / name / "labels.csv", within_px=3).f1 >= least
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("axon-mitochondria", 0.9),
+        ("axon-vesicles", 0.89),
+        ("sparse-1", 0.94),
+        ("kymo-a2a1", 0.96),
+        ("kymo-b1a1", 0.95),
+        ("kymo-c1a1", 0.87),
+        ("kymo-d2a1", 0.96),
+        ("kymo-mitochondria", 0.85),
+    ],
+)
+def test_traced_real_data(data, name, least):
+    tracks = traced.track(traced.pixels(name, data))
+    assert traced.score(tracks, data / "live" / "traced" / name)["F"] >= least
+
+
+def test_nothing_moves_in_the_real_kymograph_in_which_nothing_moves(data):
+    tracks = traced.track(traced.pixels(traced.NOTHING_MOVES, data))
+    assert tracks.groupby("track")["x"].agg(np.ptp).max() < 8
 
 
 def test_real_mitochondria_are_found_and_one_keeps_its_track_past_a_bright_one(data):

@@ -17,9 +17,9 @@ from faintly.live.detection.spots import Size
 from faintly.live.detection.survey import Survey, survey
 from faintly.live.doubts import doubts_about
 from faintly.live.linking import tracks
-from faintly.live.linking.joins import Scope
 from faintly.live.linking.linker import link as link_nodes
 from faintly.live.linking.nodes import NODE, Lookup, places
+from faintly.live.linking.tracklets import Scope
 from faintly.live.registration.drift import SLOW_PX_FRAME, measure_drift, steadied
 from faintly.live.registration.from_tracks import drift_left, matters
 from faintly.live.screening import FEWEST_FRAMES, Screened, screen
@@ -204,12 +204,12 @@ def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:
 
 
 def _size(task: _Task, drift_px: FloatArray) -> Size:
-    """Measure the objects of the first frames, since bleaching makes them the clearest."""
-    start = int(task.frames.left_out.argmin())
-    stop = min(start + _SIZING_FRAMES, len(drift_px))
-    frames = read_frames(task.frames, start, stop)
-    dither(frames, start)
-    return estimate_size(Window(frames, drift_px[start:stop]), task.length_px)
+    """Measure the objects of a few frames from all through the movie."""
+    lit = np.flatnonzero(~task.frames.left_out | task.frames.left_out.all())
+    some = lit[np.unique(np.linspace(0, len(lit) - 1, _SIZING_FRAMES).round().astype(int))]
+    frames = np.concatenate([read_frames(task.frames, t, t + 1) for t in some])
+    dither(frames, 0)
+    return estimate_size(Window(frames, drift_px[some]), task.length_px)
 
 
 def _along_lines(
@@ -227,7 +227,9 @@ def _along_lines(
     linked = shapes.without_debris(link_nodes(nodes, scope))
     if len(linked):
         size = size._replace(length_px=max(float(np.median(linked["length"])), size.width_px))
-    linked = shapes.without_junctions(linked, seen, size)
+    linked = shapes.with_neighbours(
+        shapes.without_junctions(linked, seen, size), seen.spots, size.width_px
+    )
     linked, present = tracks.bridge(shapes.with_shapes(linked, seen.spots, size.width_px), scope)
     return _Found(linked, linked[present], size, zoom, seen.mean, seen.steady)
 

@@ -20,9 +20,8 @@ _RUN_OUT = 8.0  # beyond the last that was seen
 _LONGEST_GAP = 30.0
 _DEBRIS = 0.04  # of the bright objects: what is fainter lies out of focus, and gets no lane
 _FEWEST_SHARE = 0.005  # of a lane's spots: in a long movie, chance puts some beside every lane
-_FINER = 0.65  # axons that lie close together get a lane each, though they count as one bundle
-_MANY_SPOTS = 4000
-_FEWEST_SPOTS = 6  # for a lane beside another. A still object counts for as many.
+_MANY_SPOTS = 8000
+_FEWEST_SPOTS = 9  # for a lane beside another. A still object counts for as many.
 
 
 def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[FloatArray], float]:
@@ -39,9 +38,7 @@ def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[Float
     spots, weight = spots[wanted], weight[wanted]
     points, width = np.column_stack([spots["x"], spots["y"]]).astype(float), size.width_px
     bounds = np.flatnonzero(np.diff(spots["piece"], prepend=-1, append=-1))
-    axons = find_axons(
-        points, bounds, mean, width_px=_FINER * width, trusted=np.ones(len(bounds) - 1, bool)
-    )
+    axons = find_axons(points, bounds, mean, width_px=width, trusted=np.ones(len(bounds) - 1, bool))
     tree, free, lanes = KDTree(points), np.ones(len(points), bool), []
 
     def add(line: FloatArray) -> None:
@@ -61,7 +58,7 @@ def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[Float
     taken = KDTree(np.concatenate([np.zeros((0, 2)), *lanes]))
     for own_piece in np.argsort(-np.add.reduceat(weight, bounds[:-1]), kind="stable"):
         own = slice(bounds[own_piece], bounds[own_piece + 1])
-        if free[own].mean() > 0.5 and weight[own][free[own]].sum() >= _FEWEST_SPOTS - 2:
+        if free[own].mean() > 0.5 and weight[own][free[own]].sum() >= _FEWEST_SPOTS / 2:
             line = _own_line(spots[own], points[own], size)
             # Where it crossed an axon, the traffic there would look like one flickering object.
             parts = ndimage.label(taken.query(line)[0] > _SPACING * width)[0]

@@ -15,7 +15,7 @@ Kymograph = tuple[FloatArray, FloatArray | None]  # light, and its first moment 
 
 # Thin objects are stretched to about this length, and long ones shrunk towards it. Both numbers
 # were chosen on the traced real data.
-_BEST_LENGTH_PX, _ZOOM_POWER = 3.0, 0.7
+_BEST_LENGTH_PX, _ZOOM_POWER = 3.7, 0.6
 _SHARPEST_PX = 2.7  # the blur, which is an object's width, is shrunk no further
 _ZOOMS = 1 / 12, 2.0
 _FASTEST_PX_FRAME = 11.0  # well within what the network has seen
@@ -47,7 +47,8 @@ def best_zoom(kymographs: list[Kymograph], length_px: float | None, bounds: Boun
     for _ in range(4):
         lengths, budget = [np.zeros(0)], _TRIAL_PIXELS / zoom
         for light, tilt in sorted(kymographs, key=lambda pair: -pair[0].shape[1]):
-            rows = slice(max(round(budget / light.shape[1]), 48))
+            spare = max((len(light) - max(round(budget / light.shape[1]), 48)) // 2, 0)
+            rows = slice(spare, len(light) - spare)
             nodes = find_in_kymograph(light[rows], None if tilt is None else tilt[rows], zoom)
             lengths.append(nodes["length"][(nodes["odds"] > 0) & (nodes["score"] > 3)])
             if (budget := budget - light[rows].size) < 0.3 * _TRIAL_PIXELS:

@@ -3,7 +3,7 @@
 Every spot keeps its best history of standing, of running and of being about to turn, each with
 a Kalman state, so a faint object is followed on the evidence of its whole path. Scores are logs
 of the odds against clutter. The best paths are then cut wherever their motion changes, since
-that is where two objects are confused; `linking` joins the pieces.
+that is where two objects are confused.
 """
 
 import math

@@ -50,6 +50,29 @@ def with_shapes(tracks: AnyArray, spots: AnyArray, width_px: float) -> AnyArray:
     return tracks
 
 
+def with_neighbours(tracks: AnyArray, spots: AnyArray, width_px: float) -> AnyArray:
+    """Add the still objects that lie alongside another, which one line shows as part of it."""
+    fixed = spots[spots["fixed"]]
+    if not len(tracks) or not len(fixed):
+        return tracks
+    node, distance = Lookup(tracks).nearest(places(fixed), fixed["frame"])
+    host, aside = (
+        tracks["tracklet"][node],
+        (places(fixed) - places(tracks[node])) / tracks["heading"][node],
+    )
+    beside = (np.abs(aside.imag) > 0.6 * width_px) & (distance < 1.6 * width_px)
+    beside &= np.isin(host, host[distance < 0.5 * width_px])
+    parts = [tracks]
+    for index in np.flatnonzero(beside)[np.unique(host[beside], return_index=True)[1]]:
+        twin = tracks[tracks["tracklet"] == host[index]]
+        twin = twin[np.abs(places(twin) - places(tracks[node[index]])) < width_px]
+        for name in ("x", "y", "length", "brightness"):
+            twin[name] = fixed[name][index]
+        twin["tracklet"] = tracks["tracklet"][-1] + len(parts)
+        parts.append(twin)
+    return np.concatenate(parts)
+
+
 def without_debris(tracks: AnyArray) -> AnyArray:
     """Drop the very faint tracks of lines that carry nothing bright: they lie out of focus."""
     if not len(tracks):

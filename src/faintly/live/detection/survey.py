@@ -31,6 +31,7 @@ _QUIET = 0.6  # the share of the field in which the noise is measured
 _ANCHORS = np.array([2.4, 3.4])
 _PEAKS_PER_SIGMA2 = 0.0635  # Rice's formula, for a band-passed field
 _PIECE_EVIDENCE, _PIECE_SPOTS = 14.0, 4
+_FEW_SPOTS = 10_000
 _STILL_SCORE = 1.2  # in one frame
 _LONE_SCORE = 7.0
 _CROWDED_PERSISTENCE = 0.6
@@ -45,66 +46,104 @@ class Survey(NamedTuple):
     crowded: bool  # no background shows between the movers
     mean: FloatArray
     steady: FloatArray  # the mean without movers
-    noise: float
+    noise: float  # of one pixel in one frame
 
 
 def survey(
     frames: Screened, drift_px: FloatArray, size: Size, max_step_px: float | None, run: Map
 ) -> Survey:
+    """Look at a movie a window of frames at a time, and put together what they show."""
     count, height, width = frames.shape
     binning = max(min(round(size.width_px / _WIDTH_PX), min(height, width) // 16), 1)
     small = Size(max(size.width_px / binning, _WIDTH_PX), max(size.length_px / binning, _WIDTH_PX))
     longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS * binning**2 // (height * width), 20))
-    kept, lone = [np.zeros(0, SPOT)], [np.zeros(0, SPOT)]
-    motions, crowded, pieces = [], [], 0
+    looks, pieces = [], 0
     images = np.zeros((3, height // binning, width // binning), np.float32)
     for start, stop in even_spans(count, longest):
         window = Window(
             read_frames(frames, start, stop, binning, run), drift_px[start:stop] / binning
         )
         usual = average(window, run)
-        full = crowded_noise(window.frames[len(window.frames) // 2]) is not None
-        spots, noise, persistence = _movers(window, usual, small, frames.left_out[start:stop], run)
-        crowded.append(full and persistence > _CROWDED_PERSISTENCE)
-        motions.append(estimate_motion(spots, small, max_step_px and max_step_px / binning))
-        # Noise that lasts from frame to frame makes paths of its own.
-        evidence = find_pieces(spots, small, motions[-1]) * (1 - max(persistence, 0))
-        piece = spots["piece"] + 1
-        sound = (np.bincount(piece, evidence) > _PIECE_EVIDENCE) & (
-            np.bincount(piece) >= _PIECE_SPOTS
+        look = _look(
+            window,
+            usual,
+            small,
+            max_step_px and max_step_px / binning,
+            frames.left_out[start:stop],
+            run,
         )
-        still = find_still(usual.steady, 1.1 * usual.noise / np.sqrt(usual.cover), small)
-        still = still[still["height"] > _STILL_SCORE * noise[pixel_of(still, noise.shape)]]
-        still["x"], still["y"] = still["x"] - window.origin[0], still["y"] - window.origin[1]
-        still["piece"], still["fixed"] = piece.max(initial=0) + np.arange(len(still)), True
-        still["frame"] = (stop - start) // 2
-        found = np.concatenate([spots[sound[piece] & (piece > 0)], still])
-        alone = spots[(piece == 0) & (spots["score"] > _LONE_SCORE)]
-        found["piece"] += pieces
-        pieces = max(pieces, found["piece"].max(initial=0) + 1)
-        for part, parts in ((found, kept), (alone, lone)):
-            part["frame"] += start
-            parts.append(rescaled(part, binning))
+        look.spots["frame"] += start
+        look.lone["frame"] += start
+        look.spots["piece"] += pieces
+        pieces = max(pieces, look.spots["piece"].max(initial=0) + 1)
+        looks.append(look)
         images += window.first_view(
             [usual.mean, usual.steady, np.ones_like(usual.mean)], usual.cover
         )
+    spots, lone, motions, crowded = zip(*looks, strict=True)
+    steps_px, wander_px = np.transpose(motions) * binning
     mean, steady = (
         _unbinned(image / images[2].clip(1e-6), binning, (height, width)) for image in images[:2]
     )
-    motion = Motion(
-        max(m.max_step_px for m in motions) * binning,
-        float(np.median([m.wander_px for m in motions])) * binning,
-    )
-    pixel_noise = float(np.median(usual.noise[::4, ::4])) * binning
     return Survey(
-        np.concatenate(kept),
-        np.concatenate(lone),
-        motion,
+        rescaled(np.concatenate(spots), binning),
+        rescaled(np.concatenate(lone), binning),
+        Motion(float(steps_px.max()), float(np.median(wander_px))),
         2 * sum(crowded) > len(crowded),
         mean,
         steady,
-        pixel_noise,
+        median(usual.noise[::4, ::4]) * binning,
     )
+
+
+class _Look(NamedTuple):
+    """One window's part of a survey, in its own pixels and frames."""
+
+    spots: AnyArray
+    lone: AnyArray
+    motion: Motion
+    crowded: bool
+
+
+def _look(
+    window: Window,
+    usual: Average,
+    size: Size,
+    max_step_px: float | None,
+    left_out: BoolArray,
+    run: Map,
+) -> _Look:
+    spots, noise, persistence = _movers(window, usual, size, left_out, run)
+    motion = estimate_motion(spots, size, max_step_px)
+    # Paths are grown forwards in time, so where they are few they are grown backwards as well.
+    paths = _on_pieces(spots, size, motion, persistence)
+    if len(spots) < _FEW_SPOTS:
+        back = spots.copy()
+        back["frame"], back["piece"] = len(left_out) - 1 - spots["frame"], -1
+        back = _on_pieces(back[np.argsort(back["frame"], kind="stable")], size, motion, persistence)
+        back["frame"] = len(left_out) - 1 - back["frame"]
+        back["piece"] += paths["piece"].max(initial=0) + 1
+        paths = np.concatenate([paths, back])
+    still = find_still(usual.steady, 1.1 * usual.noise / np.sqrt(usual.cover), size)
+    still = still[still["height"] > _STILL_SCORE * noise[pixel_of(still, noise.shape)]]
+    still["x"], still["y"] = still["x"] - window.origin[0], still["y"] - window.origin[1]
+    still["piece"], still["fixed"] = paths["piece"].max(initial=0) + 1 + np.arange(len(still)), True
+    still["frame"] = middle = len(left_out) // 2
+    return _Look(
+        np.concatenate([paths, still]),
+        spots[(spots["piece"] < 0) & (spots["score"] > _LONE_SCORE)],
+        motion,
+        persistence > _CROWDED_PERSISTENCE and crowded_noise(window.frames[middle]) is not None,
+    )
+
+
+def _on_pieces(spots: AnyArray, size: Size, motion: Motion, persistence: float) -> AnyArray:
+    """Number the spots' pieces of steady motion, and return the spots of the convincing ones."""
+    # Noise that lasts from frame to frame makes paths of its own.
+    evidence = find_pieces(spots, size, motion) * (1 - max(persistence, 0))
+    piece = spots["piece"] + 1
+    sound = (np.bincount(piece, evidence) > _PIECE_EVIDENCE) & (np.bincount(piece) >= _PIECE_SPOTS)
+    return spots[sound[piece] & (piece > 0)]
 
 
 def _movers(
@@ -122,7 +161,7 @@ def _movers(
     # The noise is measured in some pairs of neighbouring frames.
     count, shape = len(window.frames), window.frames.shape[1:]
     some = np.linspace(0, count - 2, _NULL_PAIRS + _NULL_PIXELS // (shape[0] * shape[1]))
-    some = np.unique(some.astype(int)) + np.array([[0], [1]])
+    some = np.unique(some.round().astype(int)) + np.array([[0], [1]])
     responses = np.array(list(run(lambda t: band_pass(foreground(t), size.filter_px), some.flat)))
     restless, cover = np.zeros((2, *window.canvas_shape), np.float32)
     for t, response in zip(some.flat, responses, strict=True):

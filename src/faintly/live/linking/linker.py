@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
-from faintly.live.linking.joins import Ends, Scope, Tracklets, candidates, join_odds
+from faintly.live.linking.joins import candidates, join_odds
 from faintly.live.linking.nodes import LOOSE, Lookup, gaps_in, in_order
+from faintly.live.linking.tracklets import Ends, Scope, Tracklets
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 
@@ -18,11 +19,12 @@ class Round(NamedTuple):
     least_odds: float  # a log
 
 
+# These numbers were chosen on simulated movies and on the traced real data together.
 # Long tracklets go first: the scraps that a crossing leaves may belong to either object.
-ROUNDS = [Round(1, 1, 3.5), Round(4, 12, 2), Round(1, 4, 2), Round(3, 48, -1), Round(1, 48, -2.5)]
+ROUNDS = [Round(1, 1, 3), Round(4, 12, 2), Round(1, 4, 1.5), Round(3, 48, -1), Round(1, 48, -3)]
 _PLAIN_ODDS, _PLAIN_ROOM = 1.0, 0.7  # for steps that need no judging; room is in lengths
 _UNLIKE = 0.4  # a change in the log of the height
-_DOUBTFUL = 0.3  # the probability at which a node adds nothing to a track's evidence
+_DOUBTFUL = 0.35  # the probability at which a node adds nothing to a track's evidence
 _REAL = 2.5  # the evidence that a track needs
 _BATCH_PAIRS = 3000
 

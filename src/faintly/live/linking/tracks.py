@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from faintly.live.linking.joins import Scope
 from faintly.live.linking.nodes import Lookup, gaps_in, places
+from faintly.live.linking.tracklets import Scope
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
 _BLEACHING_FRAMES = 10
