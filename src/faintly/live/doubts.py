@@ -1,21 +1,27 @@
 """Say in words when a movie is beyond the method, or when part of it was left out."""
 
 import numpy as np
+from scipy import ndimage
 
-from faintly.live.linking.nodes import Lookup, places
+from faintly.core.noise import level_and_spread
+from faintly.live.linking.nodes import NODE, Lookup, places
 from faintly.live.screening import Screened
-from faintly.model.arrays import AnyArray
+from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.words import counted
 
-# Each limit lies beyond the traced real data on which the tracks were found to be sound.
+# Shares of the positions, chosen by looking at the tracks on real movies and kymographs.
 _SURE_ODDS, _UNSURE_SHARE = 1.0, 0.35
-_CROWDED_SHARE = 0.45
+_CROWDED_SHARE = 0.6
+_PLAIN_SCORE, _BRIGHT = 7.0, 0.5  # in deviations of the noise; of the tracked objects' height
+_MISSED_SHARE = 0.1
 _BRIDGED_SHARE = 0.25
 _SHORT_FRAMES, _SHORT_SHARE = 10, 0.3
 
 
-def doubts_about(tracks: AnyArray, frames: Screened, *, wandering: bool) -> tuple[str, ...]:
-    """Return a sentence for each reason to doubt bridged tracks."""
+def doubts_about(
+    tracks: AnyArray, plain: AnyArray, frames: Screened, *, wandering: bool
+) -> tuple[str, ...]:
+    """Return a sentence for each reason to doubt bridged tracks, given the spots in plain sight."""
     doubts = []
     if frames.regions:
         held = " and ".join(frames.regions)
@@ -27,7 +33,15 @@ def doubts_about(tracks: AnyArray, frames: Screened, *, wandering: bool) -> tupl
         doubts.append("The objects keep to no axons, so the measures of transport mean little.")
     if not len(tracks):
         return tuple(doubts)
-    other, distance = Lookup(tracks).nearest(places(tracks), tracks["frame"], rank=2)
+    lookup, bright = Lookup(tracks), plain[plain["score"] >= _PLAIN_SCORE]
+    nearest, distance = lookup.nearest(places(bright), bright["frame"])
+    missed = distance > 1.5 * tracks["length"][nearest]
+    if missed.sum() > max(_MISSED_SHARE * len(tracks), 10):
+        share = missed.sum() / (missed.sum() + len(tracks))
+        doubts.append(
+            f"About {share:.0%} of what shows plainly is on no track: it may move too fast."
+        )
+    other, distance = lookup.nearest(places(tracks), tracks["frame"], rank=2)
     lasting = np.bincount(tracks["tracklet"])[tracks["tracklet"]]
     for marked, limit, words in (
         (
@@ -54,3 +68,24 @@ def doubts_about(tracks: AnyArray, frames: Screened, *, wandering: bool) -> tupl
         if marked.mean() > limit:
             doubts.append(f"{marked.mean():.0%} of the positions {words}.")
     return tuple(doubts)
+
+
+def plain_peaks(kymograph: FloatArray, tracks: AnyArray, zoom: float) -> AnyArray:
+    """Return the peaks of single rows that are as bright as the tracked objects, as nodes."""
+    if not len(tracks):
+        return tracks
+    rows = np.nan_to_num(kymograph, nan=np.nanmedian(kymograph))
+    smooth = ndimage.gaussian_filter1d(rows, 1.5 / zoom)
+    detail = smooth - ndimage.grey_opening(smooth, (1, round(30 / zoom)))
+    level, noise = level_and_spread(detail)
+    lowest = max(_BRIGHT * np.median(tracks["height"]), level + _PLAIN_SCORE * noise)
+    frame, x = np.nonzero(
+        (detail == ndimage.maximum_filter1d(detail, round(9 / zoom))) & (detail > lowest)
+    )
+    peaks = np.zeros(len(x), NODE)
+    peaks["frame"], peaks["x"], peaks["score"] = (
+        frame,
+        x,
+        (detail[frame, x] - level) / (noise + 1e-30),
+    )
+    return peaks

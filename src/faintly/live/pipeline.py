@@ -15,7 +15,7 @@ from faintly.live.detection.kymograph import Bounds, Kymograph, best_zoom, zoom_
 from faintly.live.detection.sizing import estimate_size
 from faintly.live.detection.spots import Size
 from faintly.live.detection.survey import Survey, survey
-from faintly.live.doubts import doubts_about
+from faintly.live.doubts import doubts_about, plain_peaks
 from faintly.live.linking import tracks
 from faintly.live.linking.linker import link as link_nodes
 from faintly.live.linking.nodes import NODE, Lookup, places
@@ -69,6 +69,7 @@ class _Found(NamedTuple):
     mean: FloatArray
     steady: FloatArray
     wandering: bool = False
+    plain: AnyArray = np.zeros(0, NODE)  # what anyone would see, to hold the tracks against
 
 
 def check_settings(settings: TrackSettings, *, link: bool) -> None:
@@ -131,7 +132,7 @@ def analyse_movie(
         {name: round(value, 3) for name, value in estimates.items()},
         found.mean,
         _sample(frames, found.steady, drift_px),
-        doubts_about(found.tracks, frames, wandering=found.wandering and link),
+        doubts_about(found.tracks, found.plain, frames, wandering=found.wandering and link),
     )
 
 
@@ -176,7 +177,8 @@ def _in_kymograph(task: _Task, run: Map) -> _Found:
     linked, present = tracks.bridge(link_nodes(nodes, scope), scope)
     mean = np.nansum(image, axis=0, keepdims=True) / shown.sum(axis=0).clip(1)
     length_px = float(np.median(linked["length"])) if len(linked) else 0.0
-    return _Found(linked, linked[present], Size(1.0, length_px), zoom, mean, mean)
+    plain = plain_peaks(image, linked, zoom)
+    return _Found(linked, linked[present], Size(1.0, length_px), zoom, mean, mean, plain=plain)
 
 
 def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:
@@ -200,7 +202,9 @@ def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:
         lone = lone[Lookup(found.spots).nearest(places(lone), lone["frame"])[1] > size.length_px]
     if len(lone) > max(_FLEETING_SHARE * (len(lone) + len(found.spots)), len(drift_px) / 2):
         return _frame_by_frame(task, drift_px, size, images, run)
-    return found
+    return found._replace(
+        plain=as_nodes(np.concatenate([seen.lone, seen.spots[~seen.spots["fixed"]]]))
+    )
 
 
 def _size(task: _Task, drift_px: FloatArray) -> Size:
