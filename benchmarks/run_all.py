@@ -6,7 +6,16 @@ import time
 from pathlib import Path
 
 TOPICS = (
-    *("traced", "movies", "transport", "channels", "picking", "ranking", "classes"),
+    *(
+        "traced",
+        "movies",
+        "transport",
+        "channels",
+        "picking",
+        "picking_rules",
+        "ranking",
+        "classes",
+    ),
     *("maps", "formats", "review", "scale", "commands"),
 )
 
