@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from planted_movies import axon, draw, path
 
 from faintly.live.registration.drift import measure_drift
@@ -35,7 +36,6 @@ def test_dense_traffic_that_all_runs_one_way_is_no_drift():
 
 
 @pytest.mark.parametrize("name", ["traced/sparse-1/movie.tif", "untraced/forked.tif"])
-def test_no_drift_is_invented_in_real_low_light_movies(data, name):
-    import tifffile
-
-    assert not measure_drift(tifffile.imread(data / "live" / name)).any()
+@pytest.mark.parametrize("frames", [20, 150])
+def test_no_drift_is_invented_in_real_low_light_movies(data, name, frames):
+    assert not measure_drift(tifffile.imread(data / "live" / name)[:frames]).any()

@@ -34,6 +34,7 @@ _LAGS_FRAMES = (3, 7, 11, 15, 19)
 _PACE_PX = 240  # the side of the middle part in which the pace is sought
 _SLOWER_SHARE = 0.3  # of the best correlation, at which a slower pace is preferred
 _PACES_TRIED = 4
+_GAIN_PER_PX = 0.05  # of agreement, which a drift must bring to be worth its size
 _CHECKED_FRAMES = 48
 _LEAST_AGREEMENT = 0.27, 0.5  # for a slow drift, and for one as fast as traffic
 _MANY_OBJECTS = 10
@@ -89,13 +90,13 @@ def _where_it_holds(
     """
     steps = np.diff(drift, axis=0, prepend=drift[:1])
     for start, last in even_spans(len(drift) - 1, _CHECKED_FRAMES):
-        if np.ptp(drift[start : last + 1], axis=0).max() < 0.5:
+        if (extent := np.ptp(drift[start : last + 1], axis=0).max()) < 0.5:
             continue
         ends = _ends_of(start, last)
         some = len(ends) // 2
         frames = [_tempered(frame) for t in ends[::some] for frame in read(t, t + some)]
         fast = np.hypot(*(drift[last] - drift[start])) > slow_px * (last - start)
-        unaligned = _agreement(frames, 0 * drift[ends])
+        unaligned = _agreement(frames, 0 * drift[ends]) + _GAIN_PER_PX * np.clip(extent - 1, 0, 2)
         if _agreement(frames, drift[ends]) < max(unaligned, _LEAST_AGREEMENT[int(fast)]):
             steps[start + 1 : last + 1] = 0
     return steps.cumsum(axis=0)
