@@ -101,6 +101,8 @@ class Appearance:
     typical_features: FloatArray | None = None
     correction: FloatArray | None = None
     cutoff_log_odds: float = -0.4
+    confirmed: bool = False
+    """Whether several micrographs or the user's examples say that there are particles."""
 
     @property
     def particle_shares(self) -> FloatArray:

@@ -63,6 +63,7 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
         usual = {
             "mask": Mask(0.0, *old["junk_limits"]),
             "cutoff_log_odds": Appearance.cutoff_log_odds,
+            "confirmed": True,
         }
         fields["appearance"] = old | unmeasured | usual | {"unwanted": old["decoys"]}
     return fields | {"doubts": [], "guided": False}
@@ -103,6 +104,7 @@ def _appearance(fields: dict[str, Any]) -> Appearance:
         and _array(fields["typical_features"], _FEATURES),
         correction=fields["correction"] and _array(fields["correction"], _FEATURES + 1),
         cutoff_log_odds=float(fields["cutoff_log_odds"]),
+        confirmed=bool(fields["confirmed"]),
     )
 
 

@@ -129,7 +129,9 @@ def calibrated(
     excess, variance = np.transpose([peak_excess(each, appearance) for each in searches])
     # Some of the sample may be empty. And a template fitted to it finds an excess by chance.
     usual = np.quantile(excess, 0.6) - np.sqrt(variance.mean() / len(excess))
-    appearance = replace(appearance, peak_excess=max(float(usual), 0))
+    # The grain of one empty hole can give as large an excess as particles that are barely visible.
+    confirmed = appearance.confirmed or bool(examples) or np.count_nonzero(excess > usual / 2) >= 3
+    appearance = replace(appearance, peak_excess=max(float(usual), 0), confirmed=bool(confirmed))
     judged = [judge(each, appearance) for each in searches]
     sure = [
         rows & (each.matches.peaks.score > faintest_learnt(typical)) & (odds.present > 0)

@@ -49,6 +49,8 @@ _COUNTED_SHARES = (3.8, 6.5), (0.3, 1.0)
 # At the limit of visibility, real specimens hide more under the noise: up to so many for each
 # square diameter, fading out between these log ratios. From the two faint public specimens.
 _HIDDEN_PER_EXCESS, _MOST_HIDDEN, _HIDING = 11.0, 0.92, (4.6, 5.3)
+# Of the excess in a lone micrograph at that limit, as the grain of an empty hole gives as much.
+_UNCONFIRMED_SHARE = 0.1
 _CROWDING_LOG_ODDS = 2.7  # gained as the ice fills, up to one particle for each square diameter
 _FULL_LOG_ODDS = 2.0  # that a micrograph holds particles, before it is looked at
 _SAMPLE_WEIGHT = 10  # matches that the sample counts for, beside a micrograph's own
@@ -187,7 +189,8 @@ def _prior_log_odds(search: Search, appearance: Appearance) -> float:
     density = excess / np.interp(typical, *_COUNTED_SHARES)
     hidden = min(_HIDDEN_PER_EXCESS * usual, _MOST_HIDDEN) * np.interp(typical, _HIDING, (1, 0))
     hidden *= min(1.5 * excess / (usual or 1), 1)  # less in a micrograph that seems emptier
-    density = np.maximum(density, hidden)
+    doubted = density * np.interp(typical, _HIDING, (_UNCONFIRMED_SHARE, 1))
+    density = np.maximum(density, hidden) if appearance.confirmed else doubted
     density *= expit(_FULL_LOG_ODDS + full - empty)
     density = np.clip(density, 1 / search.area, 1)
     return float(np.log(density) - _CROWDING_LOG_ODDS * (1 - density))
