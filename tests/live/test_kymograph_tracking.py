@@ -74,6 +74,15 @@ def test_two_objects_that_show_one_after_the_other_are_not_bridged():
     assert track(image).groupby("track")["bridged"].sum().tolist() == [0, 0]
 
 
+def test_the_short_pauses_of_a_faint_mover_are_not_rounded_off():
+    paused = np.arange(160) % 20 >= 17
+    x = 15 + 3.0 * np.cumsum(~paused)
+    image, truth = kymograph((x, 6, 3.0), columns=450)
+    found = track(image).merge(truth, on="frame", suffixes=("", "_true"))
+    error = (found["x"] - found["x_true"]).groupby(found["frame"] % 20).mean()
+    assert error.abs().max() < 0.8
+
+
 def test_a_long_kymograph_has_no_seams():
     time = np.arange(700)
     image, truth = kymograph(

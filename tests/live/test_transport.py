@@ -212,8 +212,8 @@ def test_from_pixels_to_table(changes):
     ).movie.iloc[0]
     speed, axon_px = truth.speed_px_frame, sum(map(len, made.axons))
     assert found.motile_fraction == pytest.approx(1 - truth.stationary.mean(), abs=0.04)
-    assert found.anterograde_speed_px_frame == pytest.approx(speed[speed > 0].mean(), rel=0.07)
-    assert found.retrograde_speed_px_frame == pytest.approx(-speed[speed < 0].mean(), rel=0.07)
+    assert found.anterograde_speed_px_frame == pytest.approx(speed[speed > 0].mean(), rel=0.05)
+    assert found.retrograde_speed_px_frame == pytest.approx(-speed[speed < 0].mean(), rel=0.05)
     assert found.flux_per_frame == pytest.approx(speed.abs().sum() / 60 / axon_px, rel=0.1)
     assert found.density_per_100px == pytest.approx(100 * len(truth) / 60 / axon_px, rel=0.1)
     assert found.length_px == pytest.approx(truth.length_px.mean(), rel=0.1)

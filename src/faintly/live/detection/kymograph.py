@@ -7,6 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from faintly.live.detection import network
+from faintly.live.detection.nudging import nudges_px
 from faintly.live.filters import FWHM_PER_SIGMA, bilinear
 from faintly.live.linking.nodes import UNKNOWN_ASIDE
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
@@ -75,8 +76,9 @@ def find_in_kymograph(
     tilted = np.zeros_like(seen) if tilt is None else _resized(tilt, width)
     nodes, error_px = network.read(seen, tilted, views)
     nodes = _refined(nodes, error_px, seen, tilted) if len(nodes) else nodes
+    nodes["nudge"] = nudges_px(nodes, seen)
     nodes["x"] = ((nodes["x"] + 0.5) * columns / width - 0.5).clip(0, columns - 1)
-    for name in ("length", "steps", "step_errors"):
+    for name in ("length", "nudge", "steps", "step_errors"):
         nodes[name] *= columns / width
     if tilt is None:
         nodes["y"], nodes["aside_error"] = 0, UNKNOWN_ASIDE

@@ -13,6 +13,7 @@ LOOSE = -1  # in place of a tracklet's number
 # `odds` is the log of the odds that there is an object. `steps` lead to its place at each horizon,
 # along `heading`, a unit x + iy. Errors are mean absolute ones: of the logs of height and length,
 # and of the place across the heading. `line` is the line that the node was found on.
+# `nudge` leads along the heading to the place that is reported, and `dark` marks one not seen.
 NODE = np.dtype(
     [
         *((name, "f4") for name in ("x", "y", "odds", "score", "height", "length", "width")),
@@ -20,7 +21,7 @@ NODE = np.dtype(
         *((name, "f4", len(HORIZONS_FRAMES)) for name in ("steps", "step_errors")),
         ("heading", "c8"),
         *((name, "i4") for name in ("frame", "tracklet", "line")),
-        ("angle", "f4"),
+        *((name, "f4") for name in ("angle", "nudge")),
         ("dark", "?"),
     ],
     align=True,

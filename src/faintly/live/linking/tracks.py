@@ -25,6 +25,8 @@ def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
         within[1:] & within[:-1] & (height[1:-1] < _BLINK * np.minimum(height[2:], height[:-2]))
     )
     tracks["dark"][1:-1] |= blinks
+    place = places(tracks) + ~tracks["dark"] * tracks["nudge"] * tracks["heading"]
+    tracks["x"], tracks["y"] = place.real, place.imag
     before, frame, place = gaps_in(tracks)
     added = tracks[before]
     added["x"], added["y"], added["frame"], added["dark"] = place.real, place.imag, frame, True

@@ -34,7 +34,7 @@ _LAGS_FRAMES = (3, 7, 11, 15, 19)
 _PACE_PX = 240  # the side of the middle part in which the pace is sought
 _SLOWER_SHARE = 0.3  # of the best correlation, at which a slower pace is preferred
 _PACES_TRIED = 4
-_GAIN_PER_PX = 0.05  # of agreement, which a drift must bring to be worth its size
+_GAIN_PER_PX = 0.06  # of agreement, which a drift must bring to be worth its size
 _CHECKED_FRAMES = 48
 _LEAST_AGREEMENT = 0.27, 0.5  # for a slow drift, and for one as fast as traffic
 _MANY_OBJECTS = 10
@@ -96,7 +96,7 @@ def _where_it_holds(
         some = len(ends) // 2
         frames = [_tempered(frame) for t in ends[::some] for frame in read(t, t + some)]
         fast = np.hypot(*(drift[last] - drift[start])) > slow_px * (last - start)
-        unaligned = _agreement(frames, 0 * drift[ends]) + _GAIN_PER_PX * np.clip(extent - 1, 0, 2)
+        unaligned = _agreement(frames, 0 * drift[ends]) + _GAIN_PER_PX * np.clip(extent - 1.4, 0, 2)
         if _agreement(frames, drift[ends]) < max(unaligned, _LEAST_AGREEMENT[int(fast)]):
             steps[start + 1 : last + 1] = 0
     return steps.cumsum(axis=0)
