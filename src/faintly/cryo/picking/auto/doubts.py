@@ -58,9 +58,11 @@ def model_doubts(sample: Sample, learnt: Learnt, given: Length | None) -> tuple[
     if appearance is None:
         return tuple(doubts) or (_why_nothing(learnt),)
     if faint:
+        remedy = (
+            "clean them by 2D classification" if appearance.confirmed else "give more micrographs"
+        )
         doubts.append(
-            "the particles are at the limit of visibility, so many picks are noise: "
-            "clean them by 2D classification"
+            f"the particles are at the limit of visibility, so many picks are noise: {remedy}"
         )
     return tuple(doubts)
 

@@ -50,7 +50,8 @@ _COUNTED_SHARES = (3.8, 6.5), (0.3, 1.0)
 # square diameter, fading out between these log ratios. From the two faint public specimens.
 _HIDDEN_PER_EXCESS, _MOST_HIDDEN, _HIDING = 11.0, 0.92, (4.6, 5.3)
 # Of the excess in a lone micrograph at that limit, as the grain of an empty hole gives as much.
-_UNCONFIRMED_SHARE = 0.1
+# A compromise between two public empty holes and one faint micrograph.
+_UNCONFIRMED_SHARE = 0.35
 _CROWDING_LOG_ODDS = 2.7  # gained as the ice fills, up to one particle for each square diameter
 _FULL_LOG_ODDS = 2.0  # that a micrograph holds particles, before it is looked at
 _SAMPLE_WEIGHT = 10  # matches that the sample counts for, beside a micrograph's own
