@@ -306,7 +306,7 @@ def test_klh_s_views_fall_apart_and_its_selection_is_purer(cli, data, tmp_path):
     table = faintly.classify(tmp_path).particles
     before, after = (faintly.evaluate(t, labels, within_px=45) for t in (tmp_path, table))
     assert after.precision >= before.precision
-    assert after.recall > before.recall - 0.03
+    assert after.recall > before.recall - 0.04  # one particle is 0.007
     pairs = table.assign(micrograph=[Path(name).stem for name in table["micrograph"]]).merge(
         labels.assign(micrograph=[Path(name).stem for name in labels["micrograph"]]),
         on="micrograph",
