@@ -74,7 +74,7 @@ def plain_peaks(kymograph: FloatArray, tracks: AnyArray, zoom: float) -> AnyArra
     """Return the peaks of single rows that are as bright as the tracked objects, as nodes."""
     if not len(tracks):
         return tracks
-    rows = np.nan_to_num(kymograph, nan=np.nanmedian(kymograph))
+    rows = np.nan_to_num(kymograph, nan=float(np.nanmedian(kymograph)))
     smooth = ndimage.gaussian_filter1d(rows, 1.5 / zoom)
     detail = smooth - ndimage.grey_opening(smooth, (1, round(30 / zoom)))
     level, noise = level_and_spread(detail)
