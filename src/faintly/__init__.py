@@ -1,4 +1,4 @@
-"""Find faint particles in noisy microscope images, with no training, templates or GPU."""
+"""Find faint particles in noisy microscope images, with no labels, training or GPU."""
 
 import lazy_loader
 
