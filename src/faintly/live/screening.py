@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from faintly.core.fourier import sum_blocks
@@ -16,7 +17,7 @@ from faintly.model.movie import Frames
 
 FEWEST_FRAMES = 6  # to tell what stays from what moves
 _HELD_PIXELS = 2**27  # a smaller movie is read once, and kept
-_LOOKED_AT_FRAMES = 9
+_LOOKED_AT_FRAMES, _NEIGHBOUR_FRAMES = 9, 7
 _FLASH_STEPS, _FLASH_DEVIATIONS = 8.0, 1.0  # the usual change of level; a pixel's noise
 _ALTERNATING_SHARE, _ALTERNATING_CONTRAST = 0.02, 1.3  # of the pixels; of one frame to the next
 _DARKER = 1.3  # how much further the dark tail must reach than the bright one
@@ -117,12 +118,18 @@ def _blank_or_flooded(glimpses: FloatArray) -> BoolArray:
     if len(glimpses) < FEWEST_FRAMES:
         return blank
     level = glimpses.mean(axis=1, dtype=float)
-    leap = np.abs(level - ndimage.median_filter(level, 15, mode="mirror"))
-    step = ndimage.median_filter(np.abs(np.diff(level, append=level[-2])), 15, mode="mirror")
+    leap = np.abs(level - _running_median(level))
+    step = _running_median(np.abs(np.diff(level, append=level[-2])))
     noise = np.median(np.abs(np.diff(glimpses[:, ::3], axis=0)).mean(axis=1))
     return blank | (
         leap > np.maximum(_FLASH_STEPS * step, _FLASH_DEVIATIONS * noise) + 1e-3 * np.ptp(glimpses)
     )
+
+
+def _running_median(values: FloatArray) -> FloatArray:
+    # SciPy 1.16's median filter is wrong on a series that is much shorter than its window.
+    padded = np.pad(values, _NEIGHBOUR_FRAMES, "reflect")
+    return np.median(sliding_window_view(padded, 2 * _NEIGHBOUR_FRAMES + 1), axis=1)
 
 
 def _refuse_alternation(glimpses: FloatArray) -> None:
