@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from faintly.core.threads import Map, threads
 from faintly.errors import InputError, UsageError
 from faintly.live.axons.lanes import lay_lanes
 from faintly.live.detection import along, shapes
@@ -23,7 +24,6 @@ from faintly.live.linking.tracklets import Scope
 from faintly.live.registration.drift import SLOW_PX_FRAME, measure_drift, steadied
 from faintly.live.registration.from_tracks import drift_left, matters
 from faintly.live.screening import FEWEST_FRAMES, Screened, screen
-from faintly.live.threads import Map, threads
 from faintly.live.window import Window, dither, read_frames
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.movie import Movie

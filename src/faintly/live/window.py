@@ -8,7 +8,7 @@ from itertools import count, pairwise
 import numpy as np
 
 from faintly.core.fourier import sum_blocks
-from faintly.live.threads import Map
+from faintly.core.threads import Map
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.movie import Frames
 

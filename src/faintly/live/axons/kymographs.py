@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from faintly.core.threads import Map
 from faintly.live.axons.lines import tangents
 from faintly.live.filters import bilinear
-from faintly.live.threads import Map
 from faintly.live.window import each_frame
 from faintly.model.arrays import AnyArray, FloatArray
 from faintly.model.movie import Frames

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 from scipy.spatial import KDTree
 
+from faintly.core.threads import Map
 from faintly.live.axons.lines import tangents
 from faintly.live.detection.kymograph import Kymograph, find_in_kymograph
 from faintly.live.filters import FWHM_PER_SIGMA, bilinear
 from faintly.live.linking.nodes import LOOSE, NODE, places, space_time
 from faintly.live.screening import Screened
-from faintly.live.threads import Map
 from faintly.live.window import each_frame, even_spans
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from faintly.core.jit import kernel
 from faintly.core.noise import stride_for
+from faintly.core.threads import Map
 from faintly.live.filters import blur
-from faintly.live.threads import Map
 from faintly.live.window import Window
 from faintly.model.arrays import FloatArray, IntArray
 

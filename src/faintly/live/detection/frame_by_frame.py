@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from faintly.core.threads import Map
 from faintly.live.detection.paths import Motion, find_pieces, position_variance
 from faintly.live.detection.rpca import robust_pca
 from faintly.live.detection.single import find_in_image
@@ -10,7 +11,6 @@ from faintly.live.detection.spots import SPOT, Size, rescaled
 from faintly.live.detection.wavelets import iuwt_spots, sef_spots
 from faintly.live.linking.nodes import HORIZONS_FRAMES, LOOSE, NODE, Lookup, in_order, places
 from faintly.live.screening import Screened
-from faintly.live.threads import Map
 from faintly.live.window import dither, even_spans, read_frames
 from faintly.model.arrays import AnyArray, FloatArray
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faintly.core.jit import kernel
-from faintly.live.threads import Map
+from faintly.core.threads import Map
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.tracking import Parts
 

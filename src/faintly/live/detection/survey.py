@@ -11,6 +11,7 @@ import numpy as np
 from faintly.core.fourier import sum_blocks
 from faintly.core.noise import median, stride_for
 from faintly.core.peaks import find_peaks
+from faintly.core.threads import Map
 from faintly.live.detection.average import Average, average
 from faintly.live.detection.paths import LEAST_SCORE, Motion, find_pieces
 from faintly.live.detection.sizing import estimate_motion
@@ -18,7 +19,6 @@ from faintly.live.detection.spots import SPOT, Size, find_spots, pixel_of, resca
 from faintly.live.detection.still import find_still
 from faintly.live.filters import band_pass, blur, border_gain, crowded_noise, shifted
 from faintly.live.screening import Screened
-from faintly.live.threads import Map
 from faintly.live.window import Window, even_spans, read_frames
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from faintly.core.threads import Map
 from faintly.live.filters import band_pass, spread
 from faintly.live.registration.tiles import (
     FEWEST_VOTES,
@@ -20,7 +21,6 @@ from faintly.live.registration.tiles import (
     moved,
     voted_axes,
 )
-from faintly.live.threads import Map
 from faintly.live.window import even_spans, read_frames
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.movie import Frames

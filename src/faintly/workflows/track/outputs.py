@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from faintly.batch import Workers
+from faintly.core.threads import threads
 from faintly.errors import as_flags
 from faintly.io.atomic import atomic_path, write_text
 from faintly.io.tables.writing import csv_text
 from faintly.live.axons.lines import thinned
-from faintly.live.threads import threads
 from faintly.model.transport import Transport
 from faintly.store.movie_run import (
     MEASURED,

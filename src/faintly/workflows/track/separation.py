@@ -9,12 +9,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from faintly.core.threads import Map, threads
 from faintly.errors import InputError, UsageError
 from faintly.io.atomic import atomic_path
 from faintly.io.images.movies import read_movie, write_imagej
 from faintly.io.inputs import check_any_present
 from faintly.live.detection.rpca import robust_pca
-from faintly.live.threads import Map, threads
 from faintly.live.window import even_spans, read_frames
 from faintly.model.arrays import AnyArray
 from faintly.model.movie import Frames, Movie

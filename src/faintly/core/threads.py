@@ -1,4 +1,4 @@
-"""Spread one movie's frames or bands of pixels over threads."""
+"""Spread frames, bands of pixels or a few micrographs over threads."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
