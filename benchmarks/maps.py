@@ -160,5 +160,35 @@ def reconstruction_speed(scratch, quick):
     goal(f"mean FSC with the truth, less RELION's {b.mean():.3f}", a.mean() - b.mean(), at_least=0)
 
 
+def matching_speed(scratch, quick):
+    """Finding 5,000 poses at box 48, beside one round of `relion_refine` on as coarse a grid.
+
+    RELION's time is extrapolated from 20 and 80 of the particles.
+    """
+    count, samples = (100, (2, 6)) if quick else (5000, (20, 80))
+    truth = np.pad(built_in_shape(36), 6)
+    mrcfile.write(scratch / "truth.mrc", truth, voxel_size=5.8)
+    write_angles(scratch / "angles.star", count, len(truth), 5.8)
+    project = "relion_project --i truth.mrc --o p --ang angles.star --angpix 5.8 --ctf --add_noise"
+    run(f"{project} --white_noise 8", scratch)
+    faintly.reconstruct(np.ones((2, 48, 48)), reference=truth)  # compile, if need be
+    ours = run("faintly reconstruct p.star --reference truth.mrc -o ours -j 1", scratch)
+    tables, theirs_s = starfile.read(scratch / "p.star"), []
+    for few in samples:
+        starfile.write(tables | {"particles": tables["particles"][:few]}, scratch / "few.star")
+        command = (
+            "relion_refine --i few.star --o ./theirs --ref truth.mrc --ini_high 30 --ctf "
+            "--ctf_corrected_ref --firstiter_cc --iter 1 --healpix_order 2 --oversampling 1 "
+            "--offset_range 5 --offset_step 1.6 --particle_diameter 250 --j 1 --dont_check_norm"
+        )
+        theirs_s.append(run(command, scratch).cpu_s)
+    whole_s = np.polyval(np.polyfit(samples, theirs_s, 1), count)
+    print(f"faintly {ours}; RELION {whole_s:.0f} s")
+    goal("RELION's CPU time over ours", whole_s / ours.cpu_s, at_least=90)
+    posed = faintly.reconstruct(scratch / "p.star").map
+    a, b = (faintly.fsc(made, truth).values.mean() for made in (scratch / "ours/map.mrc", posed))
+    print(f"Mean FSC with the truth: {a:.3f}, and {b:.3f} with the true poses")
+
+
 if __name__ == "__main__":
-    main(experiment, pure_noise, extraction_speed, reconstruction_speed)
+    main(experiment, pure_noise, extraction_speed, reconstruction_speed, matching_speed)

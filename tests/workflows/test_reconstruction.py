@@ -8,7 +8,15 @@ from scipy import ndimage
 import faintly
 from faintly.cryo.ctf import ctf_filter
 from faintly.cryo.maps.fsc import crossing_shell
-from faintly.cryo.maps.projection import Projector, euler_angles, random_views, rotation_matrices
+from faintly.cryo.maps.pose_grid import PoseGrid
+from faintly.cryo.maps.projection import (
+    Projector,
+    euler_angles,
+    even_views,
+    random_views,
+    rotation_matrices,
+)
+from faintly.cryo.maps.spectra import phases, transform
 from faintly.cryo.maps.symmetry import point_group
 from faintly.cryo.simulation.micrographs import built_in_shape
 from faintly.io.relion.micrograph_lists import CTF_COLUMNS
@@ -67,6 +75,41 @@ def test_matching_finds_the_poses_and_detail_that_the_reference_lacks():
     assert np.quantile(error_deg, 0.9) < 6
     assert np.abs(made.shifts_px - truth["shifts_px"]).mean() < 0.2
     assert faintly.fsc(made.map, SHAPE, pixel_size_a=PIXEL_A).resolution_a(0.5) < 20
+
+
+def test_the_grid_search_gives_the_best_of_every_pose_without_the_fold_left_out():
+    images, truth = observe(SHAPE, 3, noise=3.0)
+    spectra = transform(images, truth["ctfs"], size=BOX, pixel_size_a=PIXEL_A)
+    spectra = spectra.at((np.hypot(*spectra.points) > 1) & (np.hypot(*spectra.points) < 7))
+    fold = np.abs(spectra.points).sum(axis=0).astype(int) % 3
+    projector = Projector(SHAPE)
+
+    def project(views, points):
+        return projector.sample(views, points / BOX)
+
+    views, shifts = PoseGrid(project, spectra.points, fold, 3).search(spectra)
+    psi_deg = np.arange(0, 360, 15)[:, None] * [0, 0, 1]
+    every = rotation_matrices(even_views(15, hemisphere=True)[:, None] + psi_deg)
+    every = np.concatenate([every, np.diag([-1, 1, -1]) @ every])
+    steps = np.array([(x, y) for x in range(-3, 4) for y in range(-3, 4) if x * x + y * y <= 10])
+    for left_out, image in np.ndindex(4, 3):
+        used = spectra.at(fold != left_out)
+        model = project(every, used.points) * used.transfer[image]
+        moved = used.values[image] * phases(steps / 30, used.points)
+        scores = (moved @ model.conj().T).real / np.linalg.norm(model, axis=1)
+        shift, view = np.unravel_index(scores.argmax(), scores.shape)
+        assert views[left_out, image] == pytest.approx(every[view], abs=1e-6)
+        assert shifts[left_out, image] == pytest.approx(steps[shift] / 30)
+
+
+def test_a_reference_that_is_too_coarse_is_refused():
+    with pytest.raises(faintly.InputError, match="too coarse"):
+        faintly.reconstruct(
+            np.ones((4, BOX, BOX)),
+            pixel_size_a=1.5,
+            reference=SHAPE[::2, ::2, ::2],
+            reference_pixel_size_a=10,
+        )
 
 
 def test_noise_matched_to_a_reference_does_not_become_it():

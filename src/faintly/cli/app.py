@@ -20,6 +20,7 @@ from faintly.cli import (
     separate,
     simulate,
 )
+from faintly.cli.options import collect_garbage_rarely
 from faintly.errors import FaintlyError, as_flags
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -59,6 +60,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         # Redirected on Windows, it has an encoding that cannot hold every file's name.
         sys.stdout.reconfigure(errors="backslashreplace")
+    collect_garbage_rarely()
     try:
         app(prog_name="faintly")
     except (FaintlyError, OSError) as error:

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from faintly.batch import Workers
 
 RUNNING = "Running"
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def option(
@@ -70,15 +69,18 @@ Scheduler = Annotated[
 ]
 
 
+def collect_garbage_rarely() -> None:
+    """Looking for garbage among freshly loaded modules, and at exit, is a fifth of a short run."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 @contextmanager
 def start_workers(jobs: int | None, scheduler: str | None = None) -> Iterator["Workers"]:
     """Turn -j and --scheduler into workers. Enter it before NumPy loads, which saves time."""
     from faintly.batch import Workers
 
     use_one_thread()
-    # Looking for garbage among freshly loaded modules, and at exit, is a fifth of a short run.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
     if scheduler is None:
         with Workers(jobs) as workers:
             yield workers

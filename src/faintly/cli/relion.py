@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from faintly.cli import pick
+from faintly.cli.options import collect_garbage_rarely
 from faintly.errors import FaintlyError, as_flags
 
 _ABORT = "RELION_JOB_ABORT_NOW"
@@ -25,6 +26,7 @@ def main() -> None:
     folder = where.parse_known_args()[0].o
     if folder is None or {"-h", "--help"} & set(sys.argv):
         _parser().parse_known_args()  # prints the help, or what is missing, and exits
+    collect_garbage_rarely()
     outcome, status = "FAILURE", 2
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -10,8 +10,6 @@ from importlib.metadata import distribution
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
-import matplotlib as mpl
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -51,10 +49,11 @@ def figure(width_in: float, height_in: float, *, text: str = "") -> Iterator[Fig
 
     `text` is any of the user's own words that it will show, for which fonts are then sought.
     """
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     fonts = ["sans-serif", _WIDEST_BUNDLED, *fonts_for(text)[0]]
-    with mpl.rc_context({**_STYLE, "font.family": fonts}), warnings.catch_warnings():
+    with rc_context({**_STYLE, "font.family": fonts}), warnings.catch_warnings():
         # A character that no font has shows as a box, and stays text in an SVG.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield Figure(figsize=(width_in, height_in), layout="constrained")

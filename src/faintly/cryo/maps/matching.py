@@ -6,24 +6,21 @@ then has a say in where it goes, and noise averages to nothing.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from faintly.cryo.maps.projection import Projector, even_views, rotation_matrices, turn
-from faintly.cryo.maps.spectra import Spectra, phases
+from faintly.core.jit import kernel
+from faintly.cryo.maps.pose_grid import ANGLE_STEP_DEG, SHIFT_STEP_BOXES, PoseGrid
+from faintly.cryo.maps.projection import Projector, turn
+from faintly.cryo.maps.spectra import Spectra
 from faintly.cryo.resampling import resize_centred
 from faintly.model.arrays import BoolArray, ComplexArray, FloatArray
 
 FOLDS = 4
 _LOWEST_SHELL = 1.5  # below it lie the neighbours and the normalisation
 _SEARCH_SHELLS = 10
-_SEARCH_STEP_DEG = 15
-_SHIFT_STEP_BOXES = 1 / 30
-_SHIFT_STEPS = 3.2
 _REFINEMENTS = 4
-_PROBE_RAD = 0.02
 
 
 class Poses(NamedTuple):
@@ -48,14 +45,16 @@ class Matcher:
         radius = np.hypot(*sample.points)
         matched = (radius > _LOWEST_SHELL) & (radius <= last_shell)
         matched &= self._projector.holds(sample.points * self._voxel_boxes)
-        # Dealt in order of radius, so that every fold has its share of every shell.
+        # Dealt in order of radius, so that every fold has its share of every shell, and together
+        # with their mirror images, as the grid needs.
+        pairs = np.column_stack([radius, np.abs(sample.points[1])])[matched]
         self._fold = np.full(len(radius), FOLDS)
-        ranked = np.flatnonzero(matched)[np.argsort(radius[matched], kind="stable")]
-        self._fold[ranked] = np.arange(len(ranked)) % FOLDS
+        self._fold[matched] = np.unique(pairs, axis=0, return_inverse=True)[1].ravel() % FOLDS
         self._whitening = _whitening(sample, radius)
-        self._searched = [(self._fold == f) & (radius <= _SEARCH_SHELLS) for f in range(FOLDS)]
-        self._views, self._shifts = _search_views(), _search_shifts()
-        self._templates = [self._project(self._views, sample.points[:, s]) for s in self._searched]
+        self._searched = (self._fold < FOLDS) & (radius <= _SEARCH_SHELLS)
+        self._grid = PoseGrid(
+            self._project, sample.points[:, self._searched], self._fold[self._searched], FOLDS
+        )
 
     def match(self, spectra: Spectra) -> list[tuple[BoolArray, Poses]]:
         """Return sets of points, each with its poses. The last is the set that took no part."""
@@ -63,7 +62,7 @@ class Matcher:
             spectra.points, spectra.values * self._whitening, spectra.transfer * self._whitening
         )
         matches = []
-        for fold, poses in enumerate(self._search(white)):
+        for fold, poses in enumerate(map(Poses, *self._grid.search(white.at(self._searched)))):
             others = white.at((self._fold != fold) & (self._fold != FOLDS))
             for _ in range(_REFINEMENTS):
                 poses = self._refined(others, poses)
@@ -73,43 +72,18 @@ class Matcher:
     def _project(self, rotations: FloatArray, points: FloatArray) -> ComplexArray:
         return self._projector.sample(rotations, points * self._voxel_boxes)
 
-    def _search(self, spectra: Spectra) -> Iterator[Poses]:
-        """Yield the best poses on a grid without each fold in turn, and then with them all."""
-        folds = [spectra.at(searched) for searched in self._searched]
-        moves = [phases(self._shifts, fold.points) for fold in folds]
-        templates = [np.ascontiguousarray(t.view(np.float32).T) for t in self._templates]
-        powers = [np.abs(t.T) ** 2 for t in self._templates]
-        energy = np.array([f.transfer**2 @ p for f, p in zip(folds, powers, strict=True)])
-        total = energy.sum(axis=0)
-        norms = np.sqrt(np.concatenate([total - energy, total[None]]) + 1e-30)
-        view, shift = np.empty((2, FOLDS + 1, len(spectra.values)), np.intp)
-        scores = np.zeros((FOLDS + 1, len(self._shifts), len(self._views)), np.float32)
-        for image in range(len(spectra.values)):
-            for index, fold in enumerate(folds):
-                moved = moves[index] * (fold.values[image] * fold.transfer[image])
-                np.matmul(moved.view(np.float32), templates[index], out=scores[index])
-            np.sum(scores[:FOLDS], axis=0, out=scores[FOLDS])
-            np.subtract(scores[FOLDS], scores[:FOLDS], out=scores[:FOLDS])
-            view[:, image] = np.argmax(scores.max(axis=1) / norms[:, image], axis=1)
-            shift[:, image] = scores[np.arange(FOLDS + 1), :, view[:, image]].argmax(axis=1)
-        return map(Poses, self._views[view], self._shifts[shift])
-
     def _refined(self, spectra: Spectra, poses: Poses) -> Poses:
         """Take one Gauss-Newton step in amplitude, three angles and two shifts."""
-        probes = _small_turns(_PROBE_RAD * np.eye(4, 3, -1))
-        model, *turned = (
-            self._project(probe @ poses.rotations, spectra.points) * spectra.transfer
-            for probe in probes
-        )
-        slopes = [(view - model) / _PROBE_RAD for view in turned]
-        slopes += [2j * np.pi * axis * model for axis in spectra.points]
-        design = np.stack([model, *slopes], axis=1).view(np.float32).astype(np.float64)
+        spectrum = self._projector.spectrum
+        axes = (poses.rotations * (self._voxel_boxes * len(spectrum))).astype(np.float32)
+        design = _model_and_slopes(spectrum, axes, spectra.points, spectra.transfer)
+        design = design.view(np.float32)
         observed = spectra.shifted(poses.shifts_boxes).values.view(np.float32)[..., None]
-        normal = design @ design.transpose(0, 2, 1)
+        normal = (design @ design.transpose(0, 2, 1)).astype(np.float64)
         normal += np.eye(6) * (0.01 * normal[:, :1, :1] + 1e-30)  # a ball has no best angle
         fit = np.linalg.solve(normal, design @ observed)[..., 0]
         step = np.divide(fit, fit[:, :1], out=np.zeros_like(fit), where=fit[:, :1] > 0)
-        most_rad, most_boxes = math.radians(_SEARCH_STEP_DEG) / 3, _SHIFT_STEP_BOXES / 2
+        most_rad, most_boxes = math.radians(ANGLE_STEP_DEG) / 3, SHIFT_STEP_BOXES / 2
         return Poses(
             _small_turns(np.clip(step[:, 1:4], -most_rad, most_rad)) @ poses.rotations,
             poses.shifts_boxes + np.clip(step[:, 4:], -most_boxes, most_boxes),
@@ -124,15 +98,54 @@ def _whitening(sample: Spectra, radius: FloatArray) -> FloatArray:
     return np.interp(radius, np.arange(len(power)), power**-0.5).astype(np.float32)
 
 
-def _search_views() -> FloatArray:
-    directions, psi_deg = even_views(_SEARCH_STEP_DEG), np.arange(0, 360, _SEARCH_STEP_DEG)
-    return rotation_matrices(directions[:, None] + psi_deg[:, None] * [0, 0, 1])
-
-
-def _search_shifts() -> FloatArray:
-    steps = np.indices((2 * int(_SHIFT_STEPS) + 1,) * 2).reshape(2, -1).T - int(_SHIFT_STEPS)
-    return steps[np.hypot(*steps.T) <= _SHIFT_STEPS] * _SHIFT_STEP_BOXES
-
-
 def _small_turns(radians: FloatArray) -> FloatArray:
     return turn(radians[:, 0], 1, 2) @ turn(radians[:, 1], 2, 0) @ turn(radians[:, 2], 0, 1)
+
+
+@kernel
+def _model_and_slopes(
+    spectrum: ComplexArray, axes: FloatArray, points: FloatArray, transfer: FloatArray
+) -> ComplexArray:
+    """Return (n, 6, m) slices, with their derivatives by `_small_turns` and by two shifts.
+
+    `axes` are the views' matrices, scaled to take `points` to the voxels of `spectrum`. The
+    derivatives are those of the trilinear interpolation itself, so they need no further samples.
+    """
+    design = np.empty((len(axes), 6, points.shape[1]), np.complex64)
+    one, centre = np.float32(1), np.float32(len(spectrum) // 2)
+    for image in range(len(axes)):
+        right, down, depth = axes[image, 0], axes[image, 1], axes[image, 2]
+        for point in range(points.shape[1]):
+            u, v = points[0, point], points[1, point]
+            sign = one if u * right[0] + v * down[0] >= 0 else -one
+            x = sign * (u * right[0] + v * down[0])
+            y = sign * (u * right[1] + v * down[1]) + centre
+            z = sign * (u * right[2] + v * down[2]) + centre
+            column, row, plane = np.uintp(x), np.uintp(y), np.uintp(z)
+            x, y, z = x - np.float32(column), y - np.float32(row), z - np.float32(plane)
+            near, near_x, near_y = _bilinear(spectrum[plane], row, column, y, x)
+            far, far_x, far_y = _bilinear(spectrum[plane + np.uintp(1)], row, column, y, x)
+            by_x, by_y = near_x + z * (far_x - near_x), near_y + z * (far_y - near_y)
+            by_z = far - near
+            outward = sign * (by_x * depth[0] + by_y * depth[1] + by_z * depth[2])
+            around = by_x * (u * down[0] - v * right[0]) + by_y * (u * down[1] - v * right[1])
+            around = sign * (around + by_z * (u * down[2] - v * right[2]))
+            ctf = transfer[image, point]
+            for index, value in enumerate((near + z * by_z, v * outward, -u * outward, around)):
+                design[image, index, point] = complex(ctf * value.real, sign * ctf * value.imag)
+            moved = np.complex64(2j * np.pi) * design[image, 0, point]
+            design[image, 4, point], design[image, 5, point] = u * moved, v * moved
+    return design
+
+
+@kernel
+def _bilinear(
+    plane: ComplexArray, row: np.uintp, column: np.uintp, y: float, x: float
+) -> tuple[complex, complex, complex]:
+    """Return the value at fractions y and x beyond a pixel, and its derivatives by x and by y."""
+    next_row, next_column = row + np.uintp(1), column + np.uintp(1)
+    top_x = plane[row, next_column] - plane[row, column]
+    bottom_x = plane[next_row, next_column] - plane[next_row, column]
+    top = plane[row, column] + x * top_x
+    by_y = plane[next_row, column] + x * bottom_x - top
+    return top + y * by_y, top_x + y * (bottom_x - top_x), by_y

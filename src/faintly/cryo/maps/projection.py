@@ -63,7 +63,10 @@ def interpolation_falloff(size: int, padded_size: int) -> FloatArray:
 
 
 class Projector:
-    """Projects one map, by cutting central slices from its oversampled transform."""
+    """Projects one map, by cutting central slices from its oversampled transform.
+
+    `spectrum` is that transform, as (z, y, x ≥ 0) with z and y centred.
+    """
 
     def __init__(self, volume: FloatArray) -> None:
         self.size = len(volume)
@@ -71,7 +74,7 @@ class Projector:
         padded = np.zeros((side,) * 3, np.float32)
         at = np.arange(self.size) - self.size // 2
         padded[np.ix_(at, at, at)] = volume / interpolation_falloff(self.size, side)
-        self._spectrum = np.ascontiguousarray(np.fft.fftshift(np.fft.rfftn(padded), axes=(0, 1)))
+        self.spectrum = np.ascontiguousarray(np.fft.fftshift(np.fft.rfftn(padded), axes=(0, 1)))
 
     def slices(self, angles_deg: FloatArray, size: int, voxels_per_px: float = 1.0) -> ComplexArray:
         """Return the `rfft2` of each view, as an image of `size` centred on pixel [0, 0]."""
@@ -93,11 +96,11 @@ class Projector:
 
     def holds(self, points: FloatArray) -> BoolArray:
         """Mark the points, rows of x and of y in cycles per voxel, that `sample` can take."""
-        return np.hypot(*points) < 0.5 - 1 / len(self._spectrum)
+        return np.hypot(*points) < 0.5 - 1 / len(self.spectrum)
 
     def sample(self, rotations: FloatArray, points: FloatArray) -> ComplexArray:
         """Return the (n, m) transforms of n views at m points, given in cycles per voxel."""
-        points = (points * len(self._spectrum)).astype(np.float32)
+        points = (points * len(self.spectrum)).astype(np.float32)
         axes = rotations[:, :2].transpose(2, 0, 1).astype(np.float32)
         values = np.empty((len(rotations), points.shape[1]), np.complex64)
         step = max(1, _SAMPLES_AT_ONCE // max(1, points.shape[1]))
@@ -107,14 +110,14 @@ class Projector:
 
     def _interpolate(self, points: FloatArray) -> ComplexArray:
         """Interpolate at (x, y, z) points. Only x ≥ 0 is stored: the rest is its conjugate."""
-        side, _, width = self._spectrum.shape
+        side, _, width = self.spectrum.shape
         sign = np.copysign(np.float32(1), points[0])
         corner = np.floor(points * sign)
         fraction = points * sign - corner
         x, y, z = corner.astype(np.intp)
         first = ((z + side // 2) * side + y + side // 2) * width + x
         weights = (1 - fraction, fraction)
-        flat = self._spectrum.ravel()
+        flat = self.spectrum.ravel()
         values = np.zeros(first.shape, np.complex64)
         for dz, dy, dx in product((0, 1), repeat=3):
             weight = weights[dx][0] * weights[dy][1] * weights[dz][2]

@@ -223,6 +223,11 @@ def _reference(
             f"The reference's box is {extent:.2g} times as wide as the particles'. "
             "Check both pixel sizes."
         )
+    if len(volume) / extent < 2 * _FEWEST_SHELLS:
+        raise InputError(
+            f"The reference has only {len(volume) / extent:.2g} voxels across the particles' box, "
+            "which is too coarse to match."
+        )
     return Reference(volume, extent, _last_shell(box_px, pixel_a, lowpass))
 
 
