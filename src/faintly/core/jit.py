@@ -1,4 +1,8 @@
-"""Compile a loop with numba, and keep the result where a folder allows it."""
+"""Compile a loop with numba on its first call, and keep the result where a folder allows it.
+
+A user's first run waits for the compiler, so a kernel is for what NumPy cannot do as fast, and
+is called with one set of types. Keep its helpers in its own file, or its cache goes stale.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,14 +11,28 @@ import numba
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-# Everything but the assumptions that no value is NaN or infinite.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    # Everything but the assumptions that no value is NaN or infinite.
+    "fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
-def kernel(function: Kernel) -> Kernel:
-    """Compile on first call. Keep a kernel's helpers in its own file, or its cache goes stale."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+def kernel(function: Kernel, **options: bool) -> Kernel:
+    """Compile a function that releases the GIL."""
     try:
-        return cast(Kernel, numba.njit(cache=True, **options)(function))
+        return cast(Kernel, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # no cache folder is writable, as on many clusters
-        return cast(Kernel, numba.njit(**options)(function))
+        return cast(Kernel, numba.njit(**_OPTIONS, **options)(function))
+
+
+def lean_kernel(function: Kernel) -> Kernel:
+    """Compile a kernel that makes no array: with no references to count, that is far quicker."""
+    return kernel(function, _nrt=False)
+
+
+def helper(function: Kernel) -> Kernel:
+    """Compile a part of a lean kernel. Python must never call it."""
+    return cast(Kernel, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function))

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.live.transport.axon_paths import (
     bounds_of,
     object_width_px,
@@ -196,39 +196,48 @@ def _accompanied(
     return accompanied
 
 
-@kernel
 def _stride_marks(points: FloatArray, bounds: IntArray, width_px: float) -> IntArray:
     """Return each track's first row, and every row at which it has gone a stride further."""
-    marked = np.zeros(len(points), np.bool_)
-    for track in range(len(bounds) - 1):
-        last, stop = bounds[track], bounds[track + 1]
-        span_px = np.hypot(np.ptp(points[last:stop, 0]), np.ptp(points[last:stop, 1]))
-        stride_px = min(_STRIDE_WIDTHS * width_px, span_px / 3)
-        stride_px = max(stride_px, _SHORTEST_STRIDE_WIDTHS * width_px)
-        marked[last] = True
-        for row in range(last, stop):
-            x, y = points[row, 0] - points[last, 0], points[row, 1] - points[last, 1]
-            if np.hypot(x, y) >= stride_px:
-                marked[row], last = True, row
+    span = np.maximum.reduceat(points, bounds[:-1]) - np.minimum.reduceat(points, bounds[:-1])
+    stride = np.clip(np.hypot(*span.T) / (3 * width_px), _SHORTEST_STRIDE_WIDTHS, _STRIDE_WIDTHS)
+    marked = np.zeros(len(points), bool)
+    _mark_strides(np.array(points, float, order="C"), bounds, stride * width_px, marked)
     return np.flatnonzero(marked)
 
 
-@kernel
+@lean_kernel
+def _mark_strides(
+    points: FloatArray, bounds: IntArray, stride_px: FloatArray, marked: BoolArray
+) -> None:
+    for track in range(len(bounds) - 1):
+        last = bounds[track]
+        marked[last] = True
+        for row in range(last, bounds[track + 1]):
+            x, y = points[row, 0] - points[last, 0], points[row, 1] - points[last, 1]
+            if x * x + y * y >= stride_px[track] ** 2:
+                marked[row], last = True, row
+
+
 def _stretches_together(
     accompanied: BoolArray, marks: IntArray, track: IntArray, bounds: IntArray
 ) -> BoolArray:
     """Find each track's likeliest stretches alone and together (Viterbi), and mark their rows."""
-    together, lead = np.zeros(bounds[-1], np.bool_), np.zeros(len(marks))
+    states = np.zeros(len(marks), bool)
+    _viterbi(accompanied, np.array(track), np.zeros(len(marks)), states)
+    return np.repeat(states, np.diff(marks, append=bounds[-1]))
+
+
+@lean_kernel
+def _viterbi(accompanied: BoolArray, track: IntArray, lead: FloatArray, states: BoolArray) -> None:
     # With two states, all that the forward pass needs is the lead of one over the other.
-    for k in range(len(marks)):
+    for k in range(len(track)):
         first = k == 0 or track[k] != track[k - 1]
         lead[k] = -_FIRST_COST if first else min(max(lead[k - 1], -_SWITCH_COST), _SWITCH_COST)
-        if k + 1 < len(marks) and track[k + 1] == track[k]:
+        if k + 1 < len(track) and track[k + 1] == track[k]:
             lead[k] += _ACCOMPANIED_SCORE if accompanied[k] else _ALONE_SCORE
     state = False
-    for k in range(len(marks) - 1, -1, -1):
-        last = k + 1 == len(marks) or track[k + 1] != track[k]
+    for k in range(len(track) - 1, -1, -1):
+        last = k + 1 == len(track) or track[k + 1] != track[k]
         if last or abs(lead[k]) > _SWITCH_COST:
             state = lead[k] > 0
-        together[marks[k] : bounds[track[k] + 1] if last else marks[k + 1]] = state
-    return together
+        states[k] = state

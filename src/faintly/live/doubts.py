@@ -33,7 +33,7 @@ def doubts_about(
         doubts.append("The objects keep to no axons, so the measures of transport mean little.")
     if not len(tracks):
         return tuple(doubts)
-    lookup, bright = Lookup(tracks), plain[plain["score"] >= _PLAIN_SCORE]
+    lookup, bright = Lookup(tracks), plain.compress(plain["score"] >= _PLAIN_SCORE)
     nearest, distance = lookup.nearest(places(bright), bright["frame"])
     missed = distance > 1.5 * tracks["length"][nearest]
     if missed.sum() > max(_MISSED_SHARE * len(tracks), 10):

@@ -4,11 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.core.noise import level_and_spread, stride_for
-from faintly.model.arrays import AnyArray, FloatArray
+from faintly.model.arrays import AnyArray, FloatArray, IntArray
 
 FWHM_PER_SIGMA = 2.3548
+_BATCH_POINTS = 512
 
 
 def convolve(
@@ -25,17 +26,17 @@ def convolve(
 
 
 @lru_cache(maxsize=64)
-def _mirrored(size: int, reach: int) -> np.ndarray:
+def _mirrored(size: int, reach: int) -> IntArray:
     return np.pad(np.arange(size), reach, mode="symmetric")
 
 
-@kernel
+@lean_kernel
 def _convolve(
     image: FloatArray,
     taps: FloatArray,
     step: int,
-    rows: np.ndarray,
-    columns: np.ndarray,
+    rows: IntArray,
+    columns: IntArray,
     padded: FloatArray,
     result: FloatArray,
 ) -> None:
@@ -109,29 +110,46 @@ def shifted(image: FloatArray, x_px: float, y_px: float) -> FloatArray:
 def bilinear(image: AnyArray, points: AnyArray, shift: complex = 0) -> FloatArray:
     """Return an image's values at points x + iy plus a shift. Beyond it, its edges go on."""
     values = np.empty(points.shape, np.float32)
-    flat = np.require(points, np.complex64, "C").reshape(-1).view(np.float32)
-    pixels = np.require(image, np.float32, ["C", "W"])
-    _bilinear(pixels, flat, np.float32(shift.real), np.float32(shift.imag), values.reshape(-1))
+    flat = np.require(points, np.complex64, ["C", "W"]).reshape(-1).view(np.float32)
+    if min(image.shape) == 1:
+        image = np.pad(image, (0, 1), mode="edge")
+    pixels, offset = np.require(image, np.float32, ["C", "W"]), np.complex64(shift)
+    work = np.empty(_BATCH_POINTS, np.uint32), np.empty((2, _BATCH_POINTS), np.float32)
+    _bilinear(
+        pixels.reshape(-1), *pixels.shape, flat, offset.real, offset.imag, *work, values.reshape(-1)
+    )
     return values
 
 
-@kernel
+@lean_kernel
 def _bilinear(
-    image: FloatArray, xy: FloatArray, right: np.float32, down: np.float32, values: FloatArray
+    pixels: FloatArray,
+    height: int,
+    width: int,
+    xy: FloatArray,
+    right: np.float32,
+    down: np.float32,
+    corners: IntArray,
+    shares: FloatArray,
+    values: FloatArray,
 ) -> None:
-    bottom, last, zero = (
-        np.float32(image.shape[0] - 1),
-        np.float32(image.shape[1] - 1),
-        np.float32(0),
-    )
-    for k in range(len(values)):
-        x, y = min(max(xy[2 * k] + right, zero), last), min(max(xy[2 * k + 1] + down, zero), bottom)
-        i, j = np.uint32(x), np.uint32(y)
-        after, below = np.uint32(min(x + 1, last)), np.uint32(min(y + 1, bottom))
-        across = x - np.float32(i)
-        upper = image[j, i] + across * (image[j, after] - image[j, i])
-        lower = image[below, i] + across * (image[below, after] - image[below, i])
-        values[k] = upper + (y - np.float32(j)) * (lower - upper)
+    """Work out a batch of places in vector registers, and only then fetch their pixels."""
+    zero, last, bottom = np.float32(0), np.float32(width - 1), np.float32(height - 1)
+    one, row = np.uint32(1), np.uint32(width)
+    for start in range(0, len(values), _BATCH_POINTS):
+        batch, places = values[start : start + _BATCH_POINTS], xy[2 * start :]
+        for k in range(len(batch)):
+            x = min(max(places[2 * k] + right, zero), last)
+            y = min(max(places[2 * k + 1] + down, zero), bottom)
+            i = min(np.uint32(np.int32(x)), np.uint32(width - 2))
+            j = min(np.uint32(np.int32(y)), np.uint32(height - 2))
+            corners[k] = j * row + i
+            shares[0, k], shares[1, k] = x - np.float32(i), y - np.float32(j)
+        for k in range(len(batch)):
+            at, below = corners[k], corners[k] + row
+            upper = pixels[at] + shares[0, k] * (pixels[at + one] - pixels[at])
+            lower = pixels[below] + shares[0, k] * (pixels[below + one] - pixels[below])
+            batch[k] = upper + shares[1, k] * (lower - upper)
 
 
 def spread(image: FloatArray) -> float:

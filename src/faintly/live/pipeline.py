@@ -21,6 +21,7 @@ from faintly.live.linking import tracks
 from faintly.live.linking.linker import link as link_nodes
 from faintly.live.linking.nodes import NODE, Lookup, places
 from faintly.live.linking.tracklets import Scope
+from faintly.live.records import concatenated
 from faintly.live.registration.drift import SLOW_PX_FRAME, measure_drift, steadied
 from faintly.live.registration.from_tracks import drift_left, matters
 from faintly.live.screening import FEWEST_FRAMES, Screened, screen
@@ -124,7 +125,7 @@ def analyse_movie(
         "left_out": frames.left_out.astype(int),
     }
     estimates = found.size._asdict() | {"zoom": found.zoom} | ({"dark": 1} if frames.dark else {})
-    spots = found.spots[np.lexsort((-found.spots["score"], found.spots["frame"]))]
+    spots = found.spots.take(np.lexsort((-found.spots["score"], found.spots["frame"])))
     return Findings(
         tracks.table(spots, drift_px).drop(columns="track").fillna({"score": 0.0}),
         tracks.table(found.tracks, drift_px),
@@ -178,7 +179,9 @@ def _in_kymograph(task: _Task, run: Map) -> _Found:
     mean = np.nansum(image, axis=0, keepdims=True) / shown.sum(axis=0).clip(1)
     length_px = float(np.median(linked["length"])) if len(linked) else 0.0
     plain = plain_peaks(image, linked, zoom)
-    return _Found(linked, linked[present], Size(1.0, length_px), zoom, mean, mean, plain=plain)
+    return _Found(
+        linked, linked.compress(present), Size(1.0, length_px), zoom, mean, mean, plain=plain
+    )
 
 
 def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:
@@ -198,12 +201,12 @@ def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:
         return _frame_by_frame(task, drift_px, size, images, run)._replace(wandering=True)
     found = _along_lines(task, drift_px, measured, seen, lines, run)
     lone = as_nodes(seen.lone)
-    if len(found.spots):
+    if len(found.spots) and len(lone):
         lone = lone[Lookup(found.spots).nearest(places(lone), lone["frame"])[1] > size.length_px]
     if len(lone) > max(_FLEETING_SHARE * (len(lone) + len(found.spots)), len(drift_px) / 2):
         return _frame_by_frame(task, drift_px, size, images, run)
     return found._replace(
-        plain=as_nodes(np.concatenate([seen.lone, seen.spots[~seen.spots["fixed"]]]))
+        plain=as_nodes(concatenated([seen.lone, seen.spots.compress(~seen.spots["fixed"])]))
     )
 
 
@@ -235,7 +238,7 @@ def _along_lines(
         shapes.without_junctions(linked, seen, size), seen.spots, size.width_px
     )
     linked, present = tracks.bridge(shapes.with_shapes(linked, seen.spots, size.width_px), scope)
-    return _Found(linked, linked[present], size, zoom, seen.mean, seen.steady)
+    return _Found(linked, linked.compress(present), size, zoom, seen.mean, seen.steady)
 
 
 def _find_along(
@@ -247,7 +250,7 @@ def _find_along(
         return best_zoom(kymographs, guess_px, bounds)
 
     nodes, zoom = along.find_along(sample, task.stretch, choose_zoom, run)
-    return nodes[nodes["score"] > (task.threshold or 0)], zoom
+    return nodes.compress(nodes["score"] > (task.threshold or 0)), zoom
 
 
 def _frame_by_frame(

@@ -1,9 +1,10 @@
 """A run of frames held in memory, with the drift that places each on one shared canvas."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from faintly.core.threads import Map
 from faintly.model.arrays import AnyArray, FloatArray, IntArray
 from faintly.model.movie import Frames
 
-_CHUNK_PIXELS = 2**23
+_CHUNK_PIXELS = 2**20  # read at once, and still in the cache when they are used
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +93,7 @@ def read_frames(
 
     def convert(index: int, raw: AnyArray) -> None:
         frame = result[index - start]
-        frame[:] = raw if binning == 1 else sum_blocks(raw, binning) / binning**2
+        np.divide(raw if binning == 1 else sum_blocks(raw, binning), binning**2, out=frame)
         if raw.dtype.kind == "f" and not (finite := np.isfinite(frame)).all():
             frame[~finite] = np.median(frame[finite]) if finite.any() else 0
 
@@ -103,7 +104,15 @@ def read_frames(
 def each_frame(
     work: Callable[[int, AnyArray], None], frames: Frames, wanted: range, run: Map
 ) -> None:
-    """Give `work` each frame's number and pixels. Only this thread reads, a few at a time."""
+    """Give `work` each frame's number and pixels. Threads take turns to read, in order."""
     step = max(_CHUNK_PIXELS // (frames.shape[1] * frames.shape[2]), 1)
-    for first in wanted[::step]:
-        list(run(work, count(first), frames[first : min(first + step, wanted.stop)]))
+    firsts, reading = iter(wanted[::step]), threading.Lock()
+
+    def next_chunk(_: int) -> None:
+        with reading:
+            first = next(firsts)
+            chunk = frames[first : min(first + step, wanted.stop)]
+        for number, frame in enumerate(chunk, first):
+            work(number, frame)
+
+    list(run(next_chunk, wanted[::step]))

@@ -1,14 +1,15 @@
 """Find axons' centre lines: follow the clues while they last, then join pieces across the gaps."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.live.axons.clues import Clues, mover_clues, ridge_clues
-from faintly.live.axons.lines import arc_lengths, evenly, tangents
+from faintly.live.axons.lines import arc_lengths, evenly, quick_tree, tangents
 from faintly.live.filters import bilinear
 from faintly.model.arrays import BoolArray, ComplexArray, FloatArray, IntArray
 from faintly.model.transport import Axon
@@ -51,10 +52,10 @@ def find_axons(
         if len(line) > 1
     ]
     held = _tracks_held([axon.points for axon, _ in found], points, bounds, REACH * width_px)
-    glow = KDTree(ridges.points)
+    glow = quick_tree(ridges.points)
     kept = [
         axon
-        if (glow.query(axon.points)[0] < width_px).mean() > _GLOWING
+        if np.isfinite(glow.query(axon.points, distance_upper_bound=width_px)[0]).mean() > _GLOWING
         else replace(axon, points=_run_on(axon.points, tracks, field))
         for (axon, piece), tracks in zip(found, held, strict=True)
         if _convincing(piece, tracks)
@@ -71,7 +72,7 @@ def _pieces(
     """Return the stretches of axon that can be seen, and single objects, in widths of an object."""
     sources = mover_clues(points, bounds, width_px), ridges
     places, along = (np.concatenate(parts) for parts in zip(*sources, strict=True))
-    visited = KDTree(points / width_px, balanced_tree=False)
+    visited = quick_tree(points / width_px)
     pieces = [
         piece
         for piece in _follow_all(Clues(places / width_px, along))
@@ -123,7 +124,7 @@ def _follow_all(clues: Clues) -> list[FloatArray]:
     return pieces
 
 
-@kernel
+@lean_kernel
 def _follow(
     places: ComplexArray,
     along: ComplexArray,
@@ -141,14 +142,13 @@ def _follow(
     while misses < 2:
         while first > 0 and places[first].real > node.real - _STEP - REACH:
             first -= 1
-        total, turned, used, farthest = 0j, 0j, 0, 0.0
+        total, turned, used, farthest, back = 0j, 0j, 0, 0.0, heading.conjugate()
         for k in range(first, len(places)):
             if places[k].real < node.real - _STEP - REACH:
                 first = k
             elif places[k].real > node.real + _STEP + REACH:
                 break
-            offset = (places[k] - node) * heading.conjugate()
-            cosine = (along[k] * heading.conjugate()).real
+            offset, cosine = (places[k] - node) * back, (along[k] * back).real
             if free[k] and -1 < offset.real <= _STEP and abs(cosine) > _LEAST_COSINE:
                 free[k] = abs(offset.imag) >= 0.8 * REACH
                 if abs(offset.imag) < 0.5 * REACH and offset.real >= 0:
@@ -157,9 +157,9 @@ def _follow(
         if used == 0:
             node, misses = node + heading * _STEP, misses + 1
             continue
-        middle, gone = node + heading * total / used, total.real / used
-        heading = turned / used + 0.3 * heading
-        heading /= abs(heading)
+        middle, gone = node + heading * total * (1 / used), total.real / used
+        heading = turned * (1 / used) + 0.3 * heading
+        heading *= 1 / math.hypot(heading.real, heading.imag)
         nodes[count], nodes[count + 1] = middle, middle + heading * (farthest - gone)
         node, count, misses = middle + heading * (_STEP - gone), count + 1, 0
     return count + 1 if count else 0
@@ -168,7 +168,7 @@ def _follow(
 def _lone_objects(centres: FloatArray, pieces: list[FloatArray]) -> list[FloatArray]:
     """Return, as pieces of one point, the objects that lie on no piece."""
     if pieces and len(centres):
-        lines = KDTree(np.concatenate([evenly(piece) for piece in pieces]))
+        lines = quick_tree(np.concatenate([evenly(piece) for piece in pieces]))
         centres = centres[lines.query(centres)[0] > 0.8 * REACH]
     twins = KDTree(centres).query_pairs(0.8 * REACH, output_type="ndarray")
     return list(np.delete(centres, twins[:, 1], axis=0)[:, None])
@@ -263,12 +263,18 @@ def _finish(line: FloatArray, field: FloatArray, width_px: float) -> FloatArray:
 def _rooted(axons: list[Axon], width_px: float) -> list[Axon]:
     """Make a line that merges with a longer one begin on it, as a branch does on its trunk."""
     done: list[Axon] = []
+    boxes, reach_px = np.zeros((0, 2, 2)), REACH * width_px
     for axon in sorted(axons, key=lambda axon: -len(axon.points)):
         line = axon.points
-        trunks = KDTree(np.concatenate([np.zeros((0, 2)), *(one.points[::2] for one in done)]))
-        for _ in range(2):
-            line = _from_trunk(line, trunks, REACH * width_px)[::-1]
+        # `_from_trunk` looks four reaches beyond an end, and one further for a trunk.
+        low, high = line.min(axis=0) - 5 * reach_px, line.max(axis=0) + 5 * reach_px
+        near = np.flatnonzero(((boxes[:, 0] <= high) & (boxes[:, 1] >= low)).all(axis=1))
+        if len(near):
+            trunks = quick_tree(np.concatenate([done[k].points[::2] for k in near]))
+            for _ in range(2):
+                line = _from_trunk(line, trunks, reach_px)[::-1]
         done.append(replace(axon, points=line))
+        boxes = np.append(boxes, [[line.min(axis=0), line.max(axis=0)]], axis=0)
     return done
 
 

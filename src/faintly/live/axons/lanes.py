@@ -8,8 +8,9 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from faintly.live.axons.finding import find_axons
-from faintly.live.axons.lines import evenly, tangents
+from faintly.live.axons.lines import evenly, quick_tree, tangents
 from faintly.live.detection.spots import Size
+from faintly.live.records import sorted_by
 from faintly.model.arrays import AnyArray, FloatArray
 
 # Distances are in widths of an object.
@@ -28,22 +29,24 @@ def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[Float
     """Return lines of x, y points 1 px apart, and the share of the spots that are on axons."""
     if not len(spots):
         return [], 0.0
-    spots = spots[np.lexsort((spots["frame"], spots["piece"]))]
+    spots = sorted_by(spots, "piece", "frame")
     weight = np.where(spots["fixed"], _FEWEST_SPOTS, 1.0)
     bright = np.quantile(spots["height"], 0.9, weights=weight, method="inverted_cdf")
     piece = np.unique(spots["piece"], return_inverse=True)[1]
     focused = (np.bincount(piece, spots["height"]) > _DEBRIS * bright * np.bincount(piece))[piece]
     # Every other frame shows a path as well.
     wanted = focused & (spots["fixed"] | (spots["frame"] % 2 == 0) | (len(spots) < _MANY_SPOTS))
-    spots, weight = spots[wanted], weight[wanted]
+    spots, weight = spots.compress(wanted), weight[wanted]
     points, width = np.column_stack([spots["x"], spots["y"]]).astype(float), size.width_px
     bounds = np.flatnonzero(np.diff(spots["piece"], prepend=-1, append=-1))
     axons = find_axons(points, bounds, mean, width_px=width, trusted=np.ones(len(bounds) - 1, bool))
-    tree, free, lanes = KDTree(points), np.ones(len(points), bool), []
+    tree, free, lanes = quick_tree(points), np.ones(len(points), bool), []
 
     def add(line: FloatArray) -> None:
         lanes.append(line)
-        near = KDTree(line[::2]).sparse_distance_matrix(tree, _REACH * width, output_type="ndarray")
+        near = quick_tree(line[::2]).sparse_distance_matrix(
+            tree, _REACH * width, output_type="ndarray"
+        )
         free[near["j"]] = False
 
     for axon in axons:
@@ -55,7 +58,7 @@ def lay_lanes(spots: AnyArray, mean: FloatArray, size: Size) -> tuple[list[Float
             stretch, offset = side
             add(evenly(line[stretch] + offset * normals[stretch]))
     on_axons = 1 - float(free.mean())
-    taken = KDTree(np.concatenate([np.zeros((0, 2)), *lanes]))
+    taken = quick_tree(np.concatenate([np.zeros((0, 2)), *lanes]))
     for own_piece in np.argsort(-np.add.reduceat(weight, bounds[:-1]), kind="stable"):
         own = slice(bounds[own_piece], bounds[own_piece + 1])
         if free[own].mean() > 0.5 and weight[own][free[own]].sum() >= _FEWEST_SPOTS / 2:
@@ -74,10 +77,12 @@ def _normals(line: FloatArray) -> FloatArray:
 
 def _offsets(line: FloatArray, points: FloatArray, reach_px: float) -> tuple[AnyArray, ...]:
     """Return the points that lie beside a line, their places along it and their offsets from it."""
-    box = ((points > line.min(axis=0) - reach_px) & (points < line.max(axis=0) + reach_px)).all(
-        axis=1
-    )
-    distance, along = KDTree(line).query(points[box], distance_upper_bound=reach_px)
+    (left, top), (right, bottom) = line.min(axis=0) - reach_px, line.max(axis=0) + reach_px
+    x, y = points.T
+    box = (x > left) & (x < right) & (y > top) & (y < bottom)
+    if not box.any():
+        return np.zeros(0, int), np.zeros(0, int), np.zeros(0)
+    distance, along = quick_tree(line).query(points[box], distance_upper_bound=reach_px)
     beside = np.isfinite(distance) & (along > 0) & (along < len(line) - 1)
     near, along = np.flatnonzero(box)[beside], along[beside]
     return near, along, ((points[near] - line[along]) * _normals(line)[along]).sum(axis=1)

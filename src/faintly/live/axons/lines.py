@@ -27,6 +27,11 @@ class Places(NamedTuple):
     distance_px: FloatArray
 
 
+def quick_tree(points: FloatArray) -> KDTree:
+    """Return a tree that is asked too little to repay balancing."""
+    return KDTree(points, 24, compact_nodes=False, balanced_tree=False)
+
+
 def arc_lengths(points: FloatArray) -> FloatArray:
     """Return the distance along a line to each of its points."""
     return np.concatenate([[0], np.cumsum(np.hypot(*np.diff(points, axis=0).T))])

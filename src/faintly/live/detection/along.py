@@ -1,17 +1,17 @@
 """Find the objects along lines: make each line's kymograph, and let the network read it."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from faintly.core.threads import Map
-from faintly.live.axons.lines import tangents
+from faintly.live.axons.lines import quick_tree, tangents
 from faintly.live.detection.kymograph import Kymograph, find_in_kymograph
 from faintly.live.filters import FWHM_PER_SIGMA, bilinear
 from faintly.live.linking.nodes import LOOSE, NODE, places, space_time
+from faintly.live.records import concatenated
 from faintly.live.screening import Screened
 from faintly.live.window import each_frame, even_spans
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
@@ -43,8 +43,8 @@ def find_along(
             for line, nodes in enumerate(run(read, *zip(*kymographs, strict=True))):
                 nodes["frame"] += rows.start
                 nodes["line"], nodes["tracklet"], nodes["heading"] = line, LOOSE, 1
-                found.append(nodes[(nodes["frame"] >= start) & (nodes["frame"] < stop)])
-    return np.concatenate(found), zoom
+                found.append(nodes.compress((nodes["frame"] >= start) & (nodes["frame"] < stop)))
+    return concatenated(found), zoom
 
 
 class Lanes:
@@ -70,21 +70,22 @@ class Lanes:
     def kymographs(
         self, frames: Screened, drift_px: FloatArray, rows: range, run: Map
     ) -> list[Kymograph]:
+        """Return each lane's (time, place) light and tilt in some frames, with NaN where unseen."""
         both = np.full((2, len(rows), len(self._points)), np.nan, np.float32)
         height, width = frames.shape[1:]
 
+        @lru_cache(maxsize=2)
+        def seen(shift: complex) -> BoolArray:
+            place = np.rint(self._points + shift)
+            x, y = place.real.astype(int), place.imag.astype(int)
+            inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+            return inside & ~frames.excluded.take(y * width + x, mode="clip")
+
         def sample(frame: int, image: AnyArray) -> None:
-            if frames.left_out[frame]:
-                return
-            shift = drift_px[frame] @ [1, 1j]
-            x, y = (
-                np.rint(part).astype(int)
-                for part in ((self._points + shift).real, (self._points + shift).imag)
-            )
-            seen = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-            seen &= ~frames.excluded[y * seen, x * seen]
-            values = self._filters @ bilinear(image, self._taps, shift)
-            both[:, frame - rows.start] = np.where(seen, values, np.nan)
+            if not frames.left_out[frame]:
+                shift = complex(*drift_px[frame])
+                values = self._filters @ bilinear(image, self._taps, shift)
+                np.copyto(both[:, frame - rows.start], values, where=seen(shift))
 
         each_frame(sample, frames, rows, run)
         return [
@@ -103,17 +104,17 @@ class Lanes:
         nodes["aside_error"] *= self.px_per_lean
         nodes["height"] *= np.exp(lean.clip(-1.5, 1.5) ** 2 / 2)
         nodes["brightness"], nodes["width"] = nodes["height"] * self._peak_per_light, self.width_px
-        return nodes[~self._seen_better_elsewhere(nodes, lean * self.px_per_lean)]
+        return nodes.compress(~self._seen_better_elsewhere(nodes, lean * self.px_per_lean))
 
     def _seen_better_elsewhere(self, nodes: AnyArray, aside_px: FloatArray) -> BoolArray:
         place, width, worse = places(nodes), self.width_px, np.zeros(len(nodes), bool)
         far = np.flatnonzero(np.abs(aside_px) > 0.4 * width)
-        lanes = KDTree(np.column_stack([self._points.real, self._points.imag]))
+        lanes = quick_tree(np.column_stack([self._points.real, self._points.imag]))
         nearest_px = lanes.query(np.column_stack([place.real, place.imag])[far])[0]
         worse[far] = nearest_px < np.abs(aside_px[far]) - 0.1 * width
         left = np.flatnonzero(~worse)
         reach = max(2.5 * width, 0.5 * np.median(nodes["length"])) if len(left) else 0
-        tree = KDTree(space_time(place[left], nodes["frame"][left]), balanced_tree=False)
+        tree = quick_tree(space_time(place[left], nodes["frame"][left]))
         pairs = left[tree.query_pairs(reach, output_type="ndarray")]
         pairs = pairs[np.diff(nodes["line"][pairs])[:, 0] != 0]
         one, two = np.concatenate([pairs, pairs[:, ::-1]]).T

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.core.noise import stride_for
 from faintly.core.threads import Map
 from faintly.live.filters import blur
@@ -97,7 +97,7 @@ def _trim_band(
     _trim(window.frames, window.corners, mean, count, fits, network, rows, values, out)
 
 
-@kernel
+@lean_kernel
 def _trim(
     frames: FloatArray,
     corners: IntArray,

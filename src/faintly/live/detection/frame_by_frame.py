@@ -9,7 +9,16 @@ from faintly.live.detection.single import find_in_image
 from faintly.live.detection.sizing import binning_for, estimate_motion
 from faintly.live.detection.spots import SPOT, Size, rescaled
 from faintly.live.detection.wavelets import iuwt_spots, sef_spots
-from faintly.live.linking.nodes import HORIZONS_FRAMES, LOOSE, NODE, Lookup, in_order, places
+from faintly.live.linking.nodes import (
+    HORIZONS_FRAMES,
+    LOOSE,
+    NODE,
+    Lookup,
+    around,
+    in_order,
+    places,
+)
+from faintly.live.records import concatenated, sorted_by
 from faintly.live.screening import Screened
 from faintly.live.window import dither, even_spans, read_frames
 from faintly.model.arrays import AnyArray, FloatArray
@@ -48,8 +57,8 @@ def find_in_frames(
             spots["x"] -= drift_px[frame, 0]
             spots["y"] -= drift_px[frame, 1]
             spots["frame"] = frame
-            found.append(spots[np.argsort(spots["y"], kind="stable")])
-    return np.concatenate(found)
+            found.append(sorted_by(spots, "y"))
+    return concatenated(found)
 
 
 def as_nodes(spots: AnyArray) -> AnyArray:
@@ -65,17 +74,16 @@ def as_tracklets(spots: AnyArray, size: Size, max_step_px: float | None) -> tupl
     find_pieces(spots, size, motion)
     nodes = as_nodes(spots)
     nodes["tracklet"], nodes["odds"] = spots["piece"], _ODDS
-    order, bounds = in_order(nodes)
-    first, last = (np.repeat(end, np.diff(bounds)) for end in (bounds[:-1], bounds[1:] - 1))
-    earlier, later = (order[np.clip(np.arange(len(order)) + lag, first, last)] for lag in (-3, 3))
+    (order, bounds), place = in_order(nodes), places(nodes)
+    earlier, later = around(order, bounds, 3)
     velocity, lapse = np.zeros(len(nodes), complex), np.zeros(len(nodes))
     lapse[order] = nodes["frame"][later] - nodes["frame"][earlier]
-    velocity[order] = (places(nodes[later]) - places(nodes[earlier])) / lapse[order].clip(1)
+    velocity[order] = (place[later] - place[earlier]) / lapse[order].clip(1)
     # A spot on no piece is most likely bound for the nearest one of the next frame, or the last.
     for way in (-1, 1) if len(nodes) else ():
-        other, distance = Lookup(nodes).nearest(places(nodes), nodes["frame"] + way)
+        other, distance = Lookup(nodes).nearest(place, nodes["frame"] + way)
         near = (nodes["tracklet"] == LOOSE) & (distance < 0.5 * motion.max_step_px)
-        velocity[near], lapse[near] = way * (places(nodes[other]) - places(nodes))[near], 1
+        velocity[near], lapse[near] = way * (place[other] - place)[near], 1
     error = np.sqrt(position_variance(spots, size))
     unsure = np.where(
         lapse > 0, error / lapse.clip(1) + 0.1 * np.abs(velocity), 0.3 * motion.max_step_px

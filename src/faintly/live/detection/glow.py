@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from faintly.core.fourier import sum_blocks
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.live.detection.spots import Size, pixel_of
 from faintly.live.filters import blur, spread
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
@@ -59,7 +59,7 @@ def _ridge_directions(smooth: FloatArray, size: Size) -> FloatArray:
     return np.stack([np.cos(angle), np.sin(angle)], axis=-1)
 
 
-@kernel
+@lean_kernel
 def _open(
     smooth: FloatArray,
     directions: FloatArray,

@@ -117,9 +117,9 @@ def _refined(
 ) -> AnyArray:
     """Centre bright objects that stand clear on their own light, which the network only nears."""
     order = np.lexsort((nodes["x"], nodes["frame"]))
-    nodes, error_px = nodes[order], error_px[order]
+    nodes, error_px = nodes.take(order), error_px[order]
     clear = _standing_clear(nodes, light.shape[1])
-    nodes["length"] *= _length_factor(nodes[clear], light)
+    nodes["length"] *= _length_factor(nodes.take(clear), light)
     chosen = clear[nodes["score"][clear] > _BRIGHT_SCORE]
     x, length, score, lean = (nodes[name][chosen] for name in ("x", "length", "score", "y"))
     reach = int(length.max(initial=0) / 2 + _CLEAR_PX)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from faintly.core.jit import kernel
 from faintly.core.network import run_network
 from faintly.live.linking.nodes import HORIZONS_FRAMES, NODE
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
@@ -17,7 +16,7 @@ WEIGHTS = Path(__file__).parents[1] / "weights"
 # The shipped weights were trained with these values.
 VELOCITY_BINS = 13
 _SLOW_PX_FRAME, _BIN_GROWTH = 0.5, 0.67
-_LOWEST_PEAK_LOGIT = -2.6
+_LOWEST_PEAK_LOGIT, _FLOOR_LOGIT = -2.6, -9.0
 _NEARBY_PX = np.array([-12, -8, -5, -3, -2, -1, 0, 1, 2, 3, 5, 8, 12])
 NEARBY = 3 * len(_NEARBY_PX) + 4
 _CELL_PX = 16  # of the U-Net's coarsest level
@@ -83,7 +82,33 @@ def peaks(logits: FloatArray, valid: BoolArray) -> tuple[IntArray, FloatArray]:
 
     `logits` is (4 x bins, rows / 2, columns / 2), as the U-Net gives it: each cell holds 2 x 2 px.
     """
-    return _peaks(logits, valid, _LOWEST_PEAK_LOGIT)
+    flat, (_, height, width) = logits.ravel(), logits.shape
+    plane = height * width
+    index = np.flatnonzero(flat >= _LOWEST_PEAK_LOGIT)
+
+    def at(index: IntArray) -> FloatArray:
+        inside = (index >= 0) & (index < len(flat))
+        return np.where(inside, flat.take(index, mode="clip"), _FLOOR_LOGIT)
+
+    # Ties go to the lower bin, and then to the left.
+    value = flat[index]
+    index = index[(at(index - 4 * plane) < value) & (at(index + 4 * plane) <= value)]
+    channel, cell = np.divmod(index, plane)
+    odd = channel & 1
+    row, column = 2 * (cell // width) + (channel >> 1 & 1), 2 * (cell % width) + odd
+    partner = index + plane * (1 - 2 * odd)  # the other column of the same cell
+    beside = np.array([partner - 1 + odd, index, partner + odd])
+    around = at(beside + 4 * plane * np.arange(-1, 2)[:, None, None])
+    around[:, 0, column == 0] = around[:, 2, column == 2 * width - 1] = _FLOOR_LOGIT
+    around = around.reshape(9, -1)
+    top = (around[:4].max(axis=0) < around[4]) & (around[5:].max(axis=0) <= around[4])
+    top = np.flatnonzero(top & valid[row, column])
+    top = top[np.lexsort((column[top], channel[top] >> 2, row[top]))]
+    found, each = np.column_stack([row, column, channel >> 2])[top], np.arange(len(top))
+    shapes = np.zeros((len(top), 13 + VELOCITY_BINS), np.float32)
+    shapes[:, :9] = np.maximum(around[:, top].T, _FLOOR_LOGIT) / 2
+    shapes[each, 9 + (channel[top] & 3)] = shapes[each, 13 + found[:, 2]] = 2
+    return found, shapes
 
 
 def nearby(channels: FloatArray, found: IntArray) -> FloatArray:
@@ -92,38 +117,6 @@ def nearby(channels: FloatArray, found: IntArray) -> FloatArray:
     along = row * channels.shape[2] + (column + _NEARBY_PX).clip(0, channels.shape[2] - 1)
     places = [index // size % 2 * 2.0 - 1 for index in (row, column) for size in (2, 4)]
     return np.hstack([*(channels[n].take(along) for n in (0, 1, 3)), *places], dtype=np.float32)
-
-
-@kernel
-def _peaks(logits: FloatArray, valid: BoolArray, lowest: float) -> tuple[IntArray, FloatArray]:
-    bins = len(logits) // 4
-    rows, columns = valid.shape
-    found = np.empty((rows * columns // 2 + 1, 3), np.int64)
-    shapes = np.zeros((len(found), 13 + bins), np.float32)
-    line = np.full((bins + 2, columns + 3), -9, np.float32)
-    count = 0
-    for t in range(rows):
-        for k in range(bins):
-            for side in range(2):
-                cells = logits[4 * k + 2 * (t % 2) + side, t // 2]
-                for cell in range((columns + 1) // 2):
-                    line[k + 1, 1 + 2 * cell + side] = cells[cell]
-        for k in range(bins):
-            for x in range(columns):
-                value = line[k + 1, x + 1]
-                if value < lowest or not valid[t, x] or count == len(found):
-                    continue
-                top = True
-                for n in range(9):
-                    other = line[k + n // 3, x + n % 3]
-                    top &= other < value or (other == value and n >= 4)
-                if top:
-                    found[count, 0], found[count, 1], found[count, 2] = t, x, k
-                    for n in range(9):
-                        shapes[count, n] = max(line[k + n // 3, x + n % 3], -9) / 2
-                    shapes[count, 9 + 2 * (t % 2) + x % 2] = shapes[count, 13 + k] = 2
-                    count += 1
-    return found[:count], shapes[:count]
 
 
 def read(light: FloatArray, tilt: FloatArray, views: int) -> tuple[AnyArray, FloatArray]:
@@ -140,8 +133,8 @@ def read(light: FloatArray, tilt: FloatArray, views: int) -> tuple[AnyArray, Flo
     seen = {
         view: run_network(WEIGHTS / "finder.onnx", image[None]) for view, image in turned.items()
     }
-    logits = sum(_turned_logits(outputs[0][0], *view) for view, outputs in seen.items())
-    found, shapes = peaks(np.ascontiguousarray(logits) / np.float32(views), channels[5] > 0)
+    logits, *others = (_turned_logits(outputs[0][0], *view) for view, outputs in seen.items())
+    found, shapes = peaks(sum(others, logits) / views if others else logits, channels[5] > 0)
     nodes = np.zeros(len(found), NODE)
     if not len(found):
         return nodes, np.zeros(0)
@@ -163,7 +156,7 @@ def read(light: FloatArray, tilt: FloatArray, views: int) -> tuple[AnyArray, Flo
     shown = 2 * noise * np.sinh(channels[0, found[:, 0], found[:, 1]])
     nodes["dark"] = (shown < 0.25 * nodes["height"] + 1.3 * noise) & (nodes["height"] > 5 * noise)
     likely = odds > _LOWEST_ODDS
-    return nodes[likely], error[likely, 0]
+    return nodes.compress(likely), error[likely, 0]
 
 
 def _turned_logits(logits: FloatArray, time: int, place: int) -> FloatArray:

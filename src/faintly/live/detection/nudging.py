@@ -37,7 +37,7 @@ def nudges_px(nodes: AnyArray, light: FloatArray) -> FloatArray:
     drawn = np.bincount(pixels.ravel(), own.ravel(), rest.size).astype(np.float32)
     rest = rest.ravel() - drawn
 
-    some, shapes, own, pixels = nodes[movers], shapes[movers], own[movers], pixels[movers]
+    some, shapes, own, pixels = nodes.take(movers), shapes[movers], own[movers], pixels[movers]
     alone = rest[pixels[:, :1] + np.arange(-_REACH_PX, 2 * half + _REACH_PX + 1)]
     alone[:, _REACH_PX:-_REACH_PX] += own
     others = ((drawn[pixels] - own) * shapes).sum(axis=1) / shapes.sum(axis=1)

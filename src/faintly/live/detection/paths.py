@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import helper, lean_kernel
 from faintly.live.detection.spots import Size
 from faintly.live.filters import blur
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
@@ -71,7 +71,7 @@ def find_pieces(spots: AnyArray, size: Size, motion: Motion) -> FloatArray:
         free = np.flatnonzero(
             (spots["piece"] < 0) & (not again or near_paths(spots, evidence, size))
         )
-        some = spots[free]
+        some = spots.take(free)
         if len(some) < 2:
             break
         starts = np.searchsorted(some["frame"], np.arange(some["frame"][-1] + _LONGEST_GAP + 2))
@@ -99,7 +99,7 @@ def near_paths(spots: AnyArray, evidence: FloatArray, size: Size) -> BoolArray:
     return blur(visited, 0.5)[row, column] > 0
 
 
-@kernel
+@lean_kernel
 def _extend(
     spots: AnyArray,
     starts: AnyArray,
@@ -153,7 +153,7 @@ def _extend(
                             target.parent = source
 
 
-@kernel
+@helper
 def _first_from(spots: AnyArray, first: int, last: int, y: float) -> int:
     while first < last:
         middle = (first + last) // 2
@@ -161,7 +161,7 @@ def _first_from(spots: AnyArray, first: int, last: int, y: float) -> int:
     return first
 
 
-@kernel
+@helper
 def _predict(
     state: Record, mode: int, after: int, gap: int, sigma: float, wander: float, guess: Record
 ) -> None:
@@ -178,7 +178,7 @@ def _predict(
     guess.vv = after * (state.vv + push * gap)
 
 
-@kernel
+@helper
 def _fit(state: Record, guess: Record, spot: Record, spread: float) -> float:
     """Return the log density of a spot's place and log height, both with heavy tails."""
     off = ((spot.x - guess.x) ** 2 + (spot.y - guess.y) ** 2) / spread
@@ -188,7 +188,7 @@ def _fit(state: Record, guess: Record, spot: Record, spread: float) -> float:
     return -math.log(scale) - 6 * math.log(1 + off / 10) - 2.5 * math.log(1 + unlike / 4)
 
 
-@kernel
+@helper
 def _update(
     state: Record, guess: Record, spot: Record, spread: float, gain: float, target: Record
 ) -> None:
@@ -207,7 +207,7 @@ def _update(
     target.odds, target.total = min(state.odds, _SUREST) + gain, state.total + gain
 
 
-@kernel
+@helper
 def _begin_turn(spot: Record, variance: float, max_step: float, states: AnyArray, at: int) -> None:
     """Give a spot a history with an unknown velocity: its best one, or else none at all."""
     turn = states[at + _TURN]
@@ -223,7 +223,7 @@ def _begin_turn(spot: Record, variance: float, max_step: float, states: AnyArray
             turn.parent = source
 
 
-@kernel
+@lean_kernel
 def _trace(
     spots: AnyArray, states: AnyArray, ends: AnyArray, pieces: int, gains: FloatArray
 ) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.core.threads import Map
 from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.tracking import Parts
@@ -125,7 +125,7 @@ def _shrinking(gram: FloatArray, shrinkage: float) -> tuple[FloatArray, ...]:
     return tuple(np.ascontiguousarray(factor, np.float32) for factor in factors)
 
 
-@kernel
+@lean_kernel
 def _advance(
     data: FloatArray, low_rank: FloatArray, bound: np.float32, dual: FloatArray, target: FloatArray
 ) -> None:

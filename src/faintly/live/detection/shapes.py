@@ -9,6 +9,7 @@ from faintly.live.detection.spots import SPOT, Size
 from faintly.live.detection.survey import Survey
 from faintly.live.filters import blur
 from faintly.live.linking.nodes import Lookup, places, sums
+from faintly.live.records import concatenated
 from faintly.model.arrays import AnyArray, BoolArray
 
 _ELONGATED = 1.4  # length over width
@@ -19,7 +20,7 @@ _DEBRIS, _DIM_LINE = 0.035, 0.15
 
 def typical_width_px(spots: AnyArray, size: Size) -> float:
     """Return the width of the objects that the survey vouches for. Neighbours only widen them."""
-    spots = spots[np.isfinite(spots["angle"])]
+    spots = spots.compress(np.isfinite(spots["angle"]))
     if not len(spots):
         return size.width_px
     weights = np.where(spots["fixed"], 5, 1) * spots["score"].clip(3, 12)
@@ -30,12 +31,12 @@ def typical_width_px(spots: AnyArray, size: Size) -> float:
 def with_shapes(tracks: AnyArray, spots: AnyArray, width_px: float) -> AnyArray:
     """Give each track its own width and, if it lies askew to its line, its own angle and length."""
     tracks["angle"] = np.angle(tracks["heading"] ** 2) / 2
-    spots = spots[np.isfinite(spots["angle"])]
+    spots = spots.compress(np.isfinite(spots["angle"]))
     if not len(tracks) or not len(spots):
         return tracks
     node, distance = Lookup(tracks).nearest(places(spots), spots["frame"])
     near = distance < 0.6 * width_px
-    spots, node = spots[near], node[near]
+    spots, node = spots.compress(near), node[near]
     turn = np.angle(np.exp(2j * (spots["angle"] - tracks["angle"][node]))) / 2
     seen = pd.DataFrame({"width": spots["width"], "length": spots["length"], "turn": turn})
     own = seen.groupby(tracks["tracklet"][node]).median().reindex(tracks["tracklet"])
@@ -62,15 +63,15 @@ def with_neighbours(tracks: AnyArray, spots: AnyArray, width_px: float) -> AnyAr
     )
     beside = (np.abs(aside.imag) > 0.6 * width_px) & (distance < 1.6 * width_px)
     beside &= np.isin(host, host[distance < 0.5 * width_px])
-    parts = [tracks]
+    parts, labels = [tracks], tracks["tracklet"].astype(int)
     for index in np.flatnonzero(beside)[np.unique(host[beside], return_index=True)[1]]:
-        twin = tracks[tracks["tracklet"] == host[index]]
+        twin = tracks[slice(*np.searchsorted(labels, [host[index], host[index] + 1]))]
         twin = twin[np.abs(places(twin) - places(tracks[node[index]])) < width_px]
         for name in ("x", "y", "length", "brightness"):
             twin[name] = fixed[name][index]
         twin["tracklet"] = tracks["tracklet"][-1] + len(parts)
         parts.append(twin)
-    return np.concatenate(parts)
+    return concatenated(parts)
 
 
 def without_debris(tracks: AnyArray) -> AnyArray:
@@ -87,7 +88,7 @@ def without_debris(tracks: AnyArray) -> AnyArray:
 
 
 def _without(tracks: AnyArray, dropped: BoolArray) -> AnyArray:
-    tracks = tracks[~dropped[tracks["tracklet"]]]
+    tracks = tracks.compress(~dropped[tracks["tracklet"]])
     tracks["tracklet"] = (np.cumsum(~dropped) - 1)[tracks["tracklet"]]
     return tracks
 

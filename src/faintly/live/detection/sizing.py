@@ -98,7 +98,7 @@ def _survey(window: Window) -> tuple[float, Size]:
 def estimate_motion(spots: AnyArray, size: Size, max_step_px: float | None) -> Motion:
     """Measure the clear spots' steps. The search range lies well beyond the fastest steady ones."""
     least = 2.8 * size.width_px
-    clear = spots[spots["score"] > 4.5][:_MOST_SPOTS]
+    clear = spots.compress(spots["score"] > 4.5)[:_MOST_SPOTS]
     if len(clear) < 4:
         return Motion(max_step_px or least, 0.0)
     points = np.column_stack([clear["x"], clear["y"], clear["frame"] * 1e4])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import helper, lean_kernel
 from faintly.core.peaks import find_peaks
 from faintly.live.filters import FWHM_PER_SIGMA
 from faintly.model.arrays import AnyArray, FloatArray
@@ -66,7 +66,7 @@ def find_spots(
     height, width = response.shape
     inside = np.minimum(spots["x"], width - 1 - spots["x"]) > 0.3
     inside &= np.minimum(spots["y"], height - 1 - spots["y"]) > 0.3
-    return spots[(spots["score"] > 0) & inside & ~sharp]
+    return spots.compress((spots["score"] > 0) & inside & ~sharp)
 
 
 def rescaled(spots: AnyArray, binning: int) -> AnyArray:
@@ -88,7 +88,7 @@ def pixel_of(spots: AnyArray, shape: tuple[int, ...]) -> tuple[AnyArray, ...]:
     )
 
 
-@kernel
+@lean_kernel
 def _measure(
     image: FloatArray,
     response: FloatArray,
@@ -137,7 +137,7 @@ def _measure(
         spot.angle, spot.brightness = angle, height
 
 
-@kernel
+@helper
 def _flood(
     response: FloatArray,
     row: int,
@@ -167,7 +167,7 @@ def _flood(
     return sign * count
 
 
-@kernel
+@helper
 def _long_axis(
     response: FloatArray, level: float, pixels: AnyArray, count: int
 ) -> tuple[float, float, float]:
@@ -184,12 +184,12 @@ def _long_axis(
     return 0.5 * math.atan2(2 * xy, xx - yy), math.sqrt(12 * max(major, 0.0)), highest
 
 
-@kernel
+@helper
 def _is_outside(image: FloatArray, x: float, y: float) -> int:
     return 0 if -0.5 < x < image.shape[1] - 0.5 and -0.5 < y < image.shape[0] - 0.5 else 1
 
 
-@kernel
+@helper
 def _at(image: FloatArray, x: float, y: float) -> float:
     height, width = image.shape
     x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
@@ -200,7 +200,7 @@ def _at(image: FloatArray, x: float, y: float) -> float:
     return upper + (y - j) * (lower - upper)
 
 
-@kernel
+@helper
 def _reach(
     response: FloatArray, x: float, y: float, dx: float, dy: float, top: float, fall: float
 ) -> float:
@@ -220,7 +220,7 @@ def _reach(
     return lowest_at
 
 
-@kernel
+@helper
 def _half_width(
     image: FloatArray, x: float, y: float, dx: float, dy: float, reach: float, breadth: float
 ) -> tuple[float, float]:

@@ -4,20 +4,23 @@ Nothing here is final. It only has to show where lines should run, and whether t
 lines at all.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from faintly.core.fourier import sum_blocks
 from faintly.core.noise import median, stride_for
 from faintly.core.peaks import find_peaks
-from faintly.core.threads import Map
+from faintly.core.threads import Map, pipelined, together
 from faintly.live.detection.average import Average, average
 from faintly.live.detection.paths import LEAST_SCORE, Motion, find_pieces
 from faintly.live.detection.sizing import estimate_motion
 from faintly.live.detection.spots import SPOT, Size, find_spots, pixel_of, rescaled
 from faintly.live.detection.still import find_still
 from faintly.live.filters import band_pass, blur, border_gain, crowded_noise, shifted
+from faintly.live.records import concatenated, sorted_by
 from faintly.live.screening import Screened
 from faintly.live.window import Window, even_spans, read_frames
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
@@ -57,42 +60,39 @@ def survey(
     binning = max(min(round(size.width_px / _WIDTH_PX), min(height, width) // 16), 1)
     small = Size(max(size.width_px / binning, _WIDTH_PX), max(size.length_px / binning, _WIDTH_PX))
     longest = min(_WINDOW_FRAMES, max(_WINDOW_PIXELS * binning**2 // (height * width), 20))
-    looks, pieces = [], 0
     images = np.zeros((3, height // binning, width // binning), np.float32)
-    for start, stop in even_spans(count, longest):
-        window = Window(
-            read_frames(frames, start, stop, binning, run), drift_px[start:stop] / binning
-        )
+    step_px = max_step_px and max_step_px / binning
+
+    def load(span: tuple[int, int]) -> tuple[Window, Average]:
+        window = Window(read_frames(frames, *span, binning, run), drift_px[slice(*span)] / binning)
         usual = average(window, run)
-        look = _look(
-            window,
-            usual,
-            small,
-            max_step_px and max_step_px / binning,
-            frames.left_out[start:stop],
-            run,
-        )
-        look.spots["frame"] += start
-        look.lone["frame"] += start
+        shown = [usual.mean, usual.steady, np.ones_like(usual.mean)]
+        images[:] += window.first_view(shown, usual.cover)
+        return window, usual
+
+    def look_at(span: tuple[int, int], loaded: tuple[Window, Average]) -> _Look:
+        look = _look(*loaded, small, step_px, frames.left_out[slice(*span)], run)
+        look.spots["frame"] += span[0]
+        look.lone["frame"] += span[0]
+        return look
+
+    looks, pieces = list(pipelined(run, load, look_at, even_spans(count, longest))), 0
+    for look in looks:
         look.spots["piece"] += pieces
         pieces = max(pieces, look.spots["piece"].max(initial=0) + 1)
-        looks.append(look)
-        images += window.first_view(
-            [usual.mean, usual.steady, np.ones_like(usual.mean)], usual.cover
-        )
-    spots, lone, motions, crowded = zip(*looks, strict=True)
+    spots, lone, motions, crowded, noise = zip(*looks, strict=True)
     steps_px, wander_px = np.transpose(motions) * binning
     mean, steady = (
         _unbinned(image / images[2].clip(1e-6), binning, (height, width)) for image in images[:2]
     )
     return Survey(
-        rescaled(np.concatenate(spots), binning),
+        rescaled(concatenated(spots), binning),
         rescaled(np.concatenate(lone), binning),
         Motion(float(steps_px.max()), float(np.median(wander_px))),
         2 * sum(crowded) > len(crowded),
         mean,
         steady,
-        median(usual.noise[::4, ::4]) * binning,
+        noise[-1] * binning,
     )
 
 
@@ -103,6 +103,7 @@ class _Look(NamedTuple):
     lone: AnyArray
     motion: Motion
     crowded: bool
+    noise: float
 
 
 def _look(
@@ -114,27 +115,38 @@ def _look(
     run: Map,
 ) -> _Look:
     spots, noise, persistence = _movers(window, usual, size, left_out, run)
-    motion = estimate_motion(spots, size, max_step_px)
-    # Paths are grown forwards in time, so where they are few they are grown backwards as well.
-    paths = _on_pieces(spots, size, motion, persistence)
-    if len(spots) < _FEW_SPOTS:
-        back = spots.copy()
-        back["frame"], back["piece"] = len(left_out) - 1 - spots["frame"], -1
-        back = _on_pieces(back[np.argsort(back["frame"], kind="stable")], size, motion, persistence)
-        back["frame"] = len(left_out) - 1 - back["frame"]
-        back["piece"] += paths["piece"].max(initial=0) + 1
-        paths = np.concatenate([paths, back])
-    still = find_still(usual.steady, 1.1 * usual.noise / np.sqrt(usual.cover), size)
+    (paths, motion), still = together(
+        run,
+        partial(_paths, spots, size, max_step_px, persistence),
+        partial(find_still, usual.steady, 1.1 * usual.noise / np.sqrt(usual.cover), size),
+    )
     still = still[still["height"] > _STILL_SCORE * noise[pixel_of(still, noise.shape)]]
     still["x"], still["y"] = still["x"] - window.origin[0], still["y"] - window.origin[1]
     still["piece"], still["fixed"] = paths["piece"].max(initial=0) + 1 + np.arange(len(still)), True
     still["frame"] = middle = len(left_out) // 2
     return _Look(
-        np.concatenate([paths, still]),
-        spots[(spots["piece"] < 0) & (spots["score"] > _LONE_SCORE)],
+        concatenated([paths, still]),
+        spots.compress((spots["piece"] < 0) & (spots["score"] > _LONE_SCORE)),
         motion,
         persistence > _CROWDED_PERSISTENCE and crowded_noise(window.frames[middle]) is not None,
+        median(usual.noise[::4, ::4]),
     )
+
+
+def _paths(
+    spots: AnyArray, size: Size, max_step_px: float | None, persistence: float
+) -> tuple[AnyArray, Motion]:
+    """Paths are grown forwards in time, so where they are few they are grown backwards as well."""
+    motion = estimate_motion(spots, size, max_step_px)
+    paths = _on_pieces(spots, size, motion, persistence)
+    if not 0 < len(spots) < _FEW_SPOTS:
+        return paths, motion
+    back, last = spots.copy(), spots["frame"][-1]
+    back["frame"], back["piece"] = last - spots["frame"], -1
+    back = _on_pieces(sorted_by(back, "frame"), size, motion, persistence)
+    back["frame"] = last - back["frame"]
+    back["piece"] += paths["piece"].max(initial=0) + 1
+    return concatenated([paths, back]), motion
 
 
 def _on_pieces(spots: AnyArray, size: Size, motion: Motion, persistence: float) -> AnyArray:
@@ -143,7 +155,7 @@ def _on_pieces(spots: AnyArray, size: Size, motion: Motion, persistence: float) 
     evidence = find_pieces(spots, size, motion) * (1 - max(persistence, 0))
     piece = spots["piece"] + 1
     sound = (np.bincount(piece, evidence) > _PIECE_EVIDENCE) & (np.bincount(piece) >= _PIECE_SPOTS)
-    return spots[sound[piece] & (piece > 0)]
+    return spots.compress(sound[piece] & (piece > 0))
 
 
 def _movers(
@@ -185,10 +197,10 @@ def _movers(
         spots["x"] -= window.drift_px[t, 0]
         spots["y"] -= window.drift_px[t, 1]
         spots["frame"] = t
-        return spots[np.argsort(spots["y"], kind="stable")]
+        return sorted_by(spots, "y")
 
     return (
-        np.concatenate([np.zeros(0, SPOT), *run(find, np.flatnonzero(~left_out))]),
+        concatenated([np.zeros(0, SPOT), *run(find, np.flatnonzero(~left_out))]),
         noise,
         persistence,
     )
@@ -215,17 +227,18 @@ def _null(scores: FloatArray, later: FloatArray, size: Size) -> tuple[FloatArray
     quiet = np.zeros(scores.shape[1:], bool)
     cells = np.kron(energy <= np.quantile(energy, _QUIET), np.ones((cell, cell), bool))
     quiet[: cells.shape[0], : cells.shape[1]] = cells
-    peaks = find_peaks(np.concatenate(scores * quiet), threshold=1.0).score
+    scores = scores * quiet
+    # Lower peaks cannot raise an anchor.
+    peaks = find_peaks(scores.reshape(-1, scores.shape[2]), threshold=0.9 * _ANCHORS[0]).score
     area = quiet.sum() * len(scores) * _PEAKS_PER_SIGMA2 / size.filter_px**2
     ranks = (area * _ANCHORS * np.exp(-(_ANCHORS**2) / 2)).astype(int).clip([12, 3])
     anchors = np.maximum(np.append(peaks, 0)[ranks.clip(0, len(peaks))], 0.9 * _ANCHORS)
-    now, then = scores[:, quiet].ravel().clip(-3, 3), later[:, quiet].ravel().clip(-3, 3)
-    return anchors, float(now @ then / (now @ now + 0.1 * len(now)))
+    now = scores.clip(-3, 3)
+    chance = 0.1 * quiet.sum() * len(scores)
+    return anchors, float(np.vdot(now, later.clip(-3, 3)) / (np.vdot(now, now) + chance))
 
 
 def _unbinned(image: FloatArray, binning: int, shape: tuple[int, int]) -> FloatArray:
-    from PIL import Image
-
     height, width = (side * binning for side in image.shape)
     whole = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))
     return np.pad(whole, ((0, shape[0] - height), (0, shape[1] - width)), mode="edge")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.core.network import run_network
 from faintly.live.linking.nodes import HORIZONS_FRAMES, between
 from faintly.live.linking.tracklets import Ends, Scope, Tracklets, agreement, along_and_across
@@ -23,6 +23,7 @@ _LONGEST_UNSEEN = 15  # frames in plain view, whatever the odds
 # Real objects keep their brightness better than the simulated ones. Chosen on the traced data.
 _ALIKE, _UNLIKE_COST = 0.3, 2.0  # a difference of log heights; the log odds for each unit more
 _BATCH_PAIRS = 10_000
+_USUAL_PAIRS = 32  # for each tail
 _AHEAD = HORIZONS_FRAMES[3:]
 
 
@@ -48,8 +49,11 @@ def candidates(
     )
     order = np.argsort(heads.frame, kind="stable")
     first = np.searchsorted(heads.frame[order], tails.frame + 1)
-    before, after = _within_reach(tail, head[order], first, 2.5 * scope.across_px / unit)
-    after = order[after]
+    search = tail, head[order], first, float(2.5 * scope.across_px / unit)
+    pairs = np.empty((_USUAL_PAIRS * len(tail), 2), np.int64)
+    while (count := _within_reach(*search, pairs)) > len(pairs):
+        pairs = np.empty((count, 2), np.int64)
+    before, after = pairs[:count, 0], order[pairs[:count, 1]]
     gap = heads.frame[after] - tails.frame[before]
     moved = heads.place[after] - tails.place[before]
     moved = along_and_across(moved, tails.heading[before], heads.heading[after])
@@ -66,12 +70,15 @@ def candidates(
     return before[keep], after[keep]
 
 
-@kernel
+@lean_kernel
 def _within_reach(
-    tail: FloatArray, head: FloatArray, first: IntArray, aside: float
-) -> tuple[IntArray, IntArray]:
-    """List the near pairs. Rows are frame, x, y, speed, slack and longest gap; heads by frame."""
-    found = []
+    tail: FloatArray, head: FloatArray, first: IntArray, aside: float, pairs: IntArray
+) -> int:
+    """Count the near pairs, and list those that fit.
+
+    Rows are frame, x, y, speed, slack and longest gap, and the heads are in order of frame.
+    """
+    count = 0
     for one in range(len(tail)):
         for two in range(first[one], len(head)):
             gap = head[two, 0] - tail[one, 0]
@@ -80,9 +87,10 @@ def _within_reach(
             reach = tail[one, 4] + head[two, 4] + gap * max(tail[one, 3], head[two, 3])
             apart = (head[two, 1] - tail[one, 1]) ** 2 + (head[two, 2] - tail[one, 2]) ** 2
             if gap <= head[two, 5] and apart < reach**2 + aside**2:
-                found.append(one * len(head) + two)
-    pairs = np.array(found, np.int64)
-    return pairs // len(head), pairs % len(head)
+                if count < len(pairs):
+                    pairs[count, 0], pairs[count, 1] = one, two
+                count += 1
+    return count
 
 
 def features(

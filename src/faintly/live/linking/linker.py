@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 
 from faintly.live.linking.joins import candidates, join_odds
-from faintly.live.linking.nodes import LOOSE, Lookup, gaps_in, in_order
+from faintly.live.linking.nodes import LOOSE, Lookup, around, gaps_in, in_order
 from faintly.live.linking.tracklets import Ends, Scope, Tracklets
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
@@ -94,8 +94,7 @@ def _reopen_encounters(tracklets: Tracklets) -> None:
     """Take a chain apart where its brightness leaps, as it does from one object to another."""
     nodes = tracklets.nodes
     order, bounds = in_order(nodes)
-    first, last = (np.repeat(end, np.diff(bounds)) for end in (bounds[:-1], bounds[1:] - 1))
-    earlier, later = (order[np.clip(np.arange(len(order)) + lag, first, last)] for lag in (-3, 3))
+    earlier, later = around(order, bounds, 3)
     leaps = np.abs(np.log(nodes["height"][later] / nodes["height"][earlier])) > _UNLIKE
     cuts = leaps | np.roll(leaps, 1)
     cuts[bounds[:-1]] = True
@@ -132,11 +131,11 @@ def _fill_gaps(nodes: AnyArray, scope: Scope) -> None:
     order, bounds = in_order(nodes)
     counts = np.diff(bounds)
     long = np.repeat(counts >= 6, counts)
-    tracks, scraps = nodes[order[long]], order[~long]
+    tracks, scraps = nodes.take(order[long]), order[~long]
     before, frame, place = gaps_in(tracks)
     if not len(before) or not len(scraps):
         return
-    index, distance = Lookup(nodes[scraps]).nearest(place, frame)
+    index, distance = Lookup(nodes.take(scraps)).nearest(place, frame)
     fits = np.flatnonzero(distance < 0.2 * tracks["length"][before] + 1.5 * scope.along_px)
     fits = fits[np.argsort(-distance[fits])]  # the nearest is written last
     nodes["tracklet"][scraps[index[fits]]] = tracks["tracklet"][before[fits]]
@@ -145,7 +144,7 @@ def _fill_gaps(nodes: AnyArray, scope: Scope) -> None:
 def _real(nodes: AnyArray, frames: int) -> AnyArray:
     """Keep of each track the stretch with the most evidence, if that is enough."""
     order, bounds = in_order(nodes)
-    nodes, counts = nodes[order], np.diff(bounds)
+    nodes, counts = nodes.take(order), np.diff(bounds)
     evidence = 1 / (1 + np.exp(-nodes["odds"].astype(float))) - _DOUBTFUL
     track = np.repeat(np.arange(len(counts)), counts)
     total = np.cumsum(evidence)
@@ -158,4 +157,4 @@ def _real(nodes: AnyArray, frames: int) -> AnyArray:
     real = (total[last] - (total - evidence)[first] >= min(_REAL, 0.3 * frames)) & (last >= first)
     index = np.arange(len(nodes))
     nodes["tracklet"] = np.cumsum(real)[track] - 1
-    return nodes[real[track] & (index >= first[track]) & (index <= last[track])]
+    return nodes.compress(real[track] & (index >= first[track]) & (index <= last[track]))

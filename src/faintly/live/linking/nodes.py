@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import KDTree
 
+from faintly.live.axons.lines import quick_tree
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 HORIZONS_FRAMES = np.array([-9, -3, -1, 1, 3, 9])
@@ -38,6 +38,13 @@ def in_order(nodes: AnyArray) -> tuple[IntArray, IntArray]:
     used = np.flatnonzero(nodes["tracklet"] >= 0)
     order = used[np.argsort((nodes["tracklet"].astype(np.int64) << 32 | nodes["frame"])[used])]
     return order, np.flatnonzero(np.diff(nodes["tracklet"][order], prepend=-1, append=-1))
+
+
+def around(order: IntArray, bounds: IntArray, lag: int) -> tuple[IntArray, IntArray]:
+    """For the nodes `in_order`, return those `lag` before and after, within their tracklets."""
+    first, last = (np.repeat(end, np.diff(bounds)) for end in (bounds[:-1], bounds[1:] - 1))
+    rank = np.arange(len(order))
+    return order[np.maximum(rank - lag, first)], order[np.minimum(rank + lag, last)]
 
 
 def sums(values: AnyArray, bounds: IntArray) -> FloatArray:
@@ -78,8 +85,7 @@ class Lookup:
 
     def __init__(self, nodes: AnyArray) -> None:
         self.nodes = nodes
-        points = space_time(places(nodes), nodes["frame"])
-        self.tree = KDTree(points, 24, compact_nodes=False, balanced_tree=False)
+        self.tree = quick_tree(space_time(places(nodes), nodes["frame"]))
 
     def nearest(
         self, place: AnyArray, frame: IntArray, rank: int = 1

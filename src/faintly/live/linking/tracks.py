@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from faintly.live.linking.nodes import Lookup, gaps_in, places
 from faintly.live.linking.tracklets import Scope
+from faintly.live.records import concatenated
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 
 _BLEACHING_FRAMES = 10
@@ -28,20 +29,22 @@ def bridge(tracks: AnyArray, scope: Scope) -> tuple[AnyArray, BoolArray]:
     place = places(tracks) + ~tracks["dark"] * tracks["nudge"] * tracks["heading"]
     tracks["x"], tracks["y"] = place.real, place.imag
     before, frame, place = gaps_in(tracks)
-    added = tracks[before]
+    added = tracks.take(before)
     added["x"], added["y"], added["frame"], added["dark"] = place.real, place.imag, frame, True
     there = Lookup(tracks).hides(place, frame, added["length"], added["height"])
     there = (there | (added["score"] < _FAINT_SCORE)) & ~scope.unseen[frame]
-    present = np.insert(~tracks["dark"], before + 1, there)
-    tracks = np.insert(tracks, before + 1, added)
+    order = np.argsort(np.append(np.arange(len(tracks)), before), kind="stable")
+    present = np.append(~tracks["dark"], there)[order]
+    tracks = concatenated([tracks, added]).take(order)
     tracks["score"][tracks["dark"]] = tracks["angle"][tracks["dark"]] = np.nan
     return tracks, present
 
 
 def bleaching(tracks: AnyArray, unseen: BoolArray) -> FloatArray:
     """Return each frame's signal over the first's, from how the tracked objects fade together."""
-    seen = tracks[~tracks["dark"]]
-    frame, track, light = seen["frame"], seen["tracklet"], np.log(seen["height"])
+    seen = tracks.compress(~tracks["dark"])
+    frame, track = seen["frame"].astype(np.intp), seen["tracklet"].astype(np.intp)
+    light = np.log(seen["height"]).astype(float)
     present, lasting = np.bincount(frame, minlength=len(unseen)), np.bincount(track).clip(1)
     if not present.any():
         return np.where(unseen, 0.0, 1.0)

@@ -9,8 +9,9 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
+from scipy import fft, ndimage
 
-from faintly.core.threads import Map
+from faintly.core.threads import Map, pipelined
 from faintly.live.filters import band_pass, spread
 from faintly.live.registration.tiles import (
     FEWEST_VOTES,
@@ -49,15 +50,14 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
         return drift
 
     def read(start: int, stop: int) -> list[FloatArray]:
-        return list(
-            run(partial(band_pass, sigma_px=0.9), read_frames(frames, start, stop, binning, run))
-        )
+        binned = read_frames(frames, start, min(stop, count), binning, run)
+        return list(run(partial(band_pass, sigma_px=0.9), binned))
 
-    early = read(0, min(count, 3 * _SEGMENT_FRAMES))
-    knocks = _knocks(early)
+    early = read(0, 3 * _SEGMENT_FRAMES)
+    jumps = _sudden_shifts(early)
     early = [
-        moved(frame, knock) if knock.any() else frame
-        for frame, knock in zip(early, knocks, strict=True)
+        moved(frame, jump) if jump.any() else frame
+        for frame, jump in zip(early, jumps, strict=True)
     ]
     first = np.outer(np.arange(len(early)) - len(early) // 2, _steady_pace(early, binning))
     means = _means_of_thirds(early, first)
@@ -66,18 +66,22 @@ def measure_drift(frames: Frames, run: Map = map) -> FloatArray:
     if speed > SLOW_PX_FRAME and _only_a_few_objects(means[0]):
         return np.zeros((count, 2))
     means = _means_of_thirds(early, drift[: len(early)]) if count > len(early) else means
-    drift[: len(early)] += knocks
+    drift[: len(early)] += jumps
     anchor, shifts = np.zeros(2), drift[: len(early)]
-    for start in range(len(early), count, _SEGMENT_FRAMES):
+
+    def follow_on(start: int, recent: list[FloatArray]) -> None:
+        nonlocal means, anchor, shifts
         whole = np.rint(shifts[-1])
         means, anchor = [moved(mean, -whole) for mean in means], anchor + whole
-        recent = read(start, min(start + _SEGMENT_FRAMES, count))
         pace = np.median(np.diff(drift[start - _SEGMENT_FRAMES : start], axis=0), axis=0)
         expected = np.tile(pace, (len(recent), 1))
         shifts = _follow(common_reference(means), recent, shifts[-1] - whole + pace, expected)
         drift[start : start + len(recent)] = anchor + shifts
         if any(frame.any() for frame in recent):
             means = [*means[1:], np.mean(list(map(moved, recent, shifts)), axis=0)]
+
+    starts = range(len(early), count, _SEGMENT_FRAMES)
+    list(pipelined(run, lambda start: read(start, start + _SEGMENT_FRAMES), follow_on, starts))
     return steadied(_where_it_holds(drift, read, SLOW_PX_FRAME / binning) * binning)
 
 
@@ -110,8 +114,6 @@ def _ends_of(start: int, last: int) -> IntArray:
 
 def _agreement(frames: list[FloatArray], shifts: FloatArray) -> float:
     """Return how much of what the first half of some frames shows, the second shows too."""
-    from scipy import fft
-
     aligned = np.array(list(map(moved, frames, shifts - shifts.mean(axis=0))))
     # Only what every frame covers can agree.
     halves = (aligned * aligned.all(axis=0)).reshape(2, -1, *frames[0].shape)
@@ -133,14 +135,12 @@ def _tempered(frame: FloatArray) -> FloatArray:
 
 def _only_a_few_objects(image: FloatArray) -> bool:
     """Tell whether a band-passed image shows some small objects, and no axon or texture."""
-    from scipy import ndimage
-
     labels, count = ndimage.label(image > 0.25 * image.max())
     longest = max((max(labels[box].shape) for box in ndimage.find_objects(labels)), default=0)
     return bool(count < _MANY_OBJECTS and longest <= 2 * HALF_TILE)
 
 
-def _knocks(small: list[FloatArray]) -> FloatArray:
+def _sudden_shifts(small: list[FloatArray]) -> FloatArray:
     """Return the sum so far of the sudden shifts, after which a frame is unlike the one before."""
 
     def likeness(one: FloatArray, two: FloatArray) -> float:
@@ -164,8 +164,6 @@ def _steady_pace(small: list[FloatArray], binning: int) -> FloatArray:
 
     Frames a few apart are correlated, and the correlations of all such pairs added up.
     """
-    from scipy import fft, ndimage
-
     middle = tuple(
         slice(max((side - _PACE_PX) // 2, 0), (side + _PACE_PX) // 2) for side in small[0].shape
     )
@@ -218,8 +216,6 @@ def _steady_pace(small: list[FloatArray], binning: int) -> FloatArray:
 
 def _jump(image: FloatArray, frame: FloatArray) -> FloatArray:
     """Return the whole shift of the best correlation."""
-    from scipy import fft
-
     shape = [fft.next_fast_len(length, real=True) for length in image.shape]
     one, two = (fft.rfft2(_tempered(part), shape) for part in (image, frame))
     down, right = np.meshgrid(*(np.fft.fftfreq(n, 1 / n) for n in shape), indexing="ij")

@@ -7,6 +7,7 @@ import numpy as np
 
 from faintly.live.detection.spots import Size
 from faintly.live.linking.nodes import places
+from faintly.live.records import sorted_by
 from faintly.live.window import even_spans
 from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray
 
@@ -21,12 +22,11 @@ def drift_left(tracks: AnyArray, drift_px: FloatArray, size: Size, fastest_px: f
     A few objects that all move further than `fastest_px` in a frame are taken to be moving.
     """
     applied, steps = drift_px[:, 0] + 1j * drift_px[:, 1], np.zeros(len(drift_px), complex)
-    tracks = tracks[np.argsort(tracks["frame"], kind="stable")]
+    tracks = sorted_by(tracks, "frame")
+    firsts = np.searchsorted(tracks["frame"], np.arange(len(applied) + 1))
     for start, last in even_spans(len(applied) - 1, _SPAN_FRAMES):
         span = slice(start, last + 1)
-        paths = _whole_paths(
-            tracks[slice(*np.searchsorted(tracks["frame"], [start, last + 1]))], span
-        )
+        paths = _whole_paths(tracks[firsts[start] : firsts[last + 1]], span)
         if len(paths) and paths.shape[1] >= _FEWEST_FRAMES:
             common = _common_path(paths, applied[span], size, fastest_px)
             steps[start + 1 : last + 1] = np.diff(common)
@@ -64,11 +64,11 @@ def _common_path(
     undone = applied.mean() - applied
     standing, standing_in_raw = paths[follow(0 * applied)], paths[follow(undone)]
     in_step = follow(paths[:, None])
-    convoy = paths[in_step[in_step.sum(axis=1).argmax()]]
-    if len(standing_in_raw) > len(standing) and len(standing_in_raw) >= min(len(convoy), 2):
+    largest_group = paths[in_step[in_step.sum(axis=1).argmax()]]
+    if len(standing_in_raw) > len(standing) and len(standing_in_raw) >= min(len(largest_group), 2):
         return undone
     # Where anything stands, those that keep in step are movers.
-    chosen = standing if len(standing) else convoy
+    chosen = standing if len(standing) else largest_group
     common = np.median(chosen.real, axis=0) + 1j * np.median(chosen.imag, axis=0)
     slow = abs(np.diff(common + applied).mean()) <= fastest_px
     return common * (len(chosen) >= (_FEWEST_IN_STEP if slow else _MANY_IN_STEP))

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from faintly.core.jit import kernel
 from faintly.core.peaks import find_peaks
-from faintly.live.filters import blur, spread
+from faintly.live.filters import blur, convolve, spread
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
 HALF_TILE = 7
+_TILE = 2 * HALF_TILE + 1
 FEWEST_VOTES = 4
 _MOST_TILES = 120
 
@@ -38,7 +39,7 @@ def common_reference(means: Sequence[FloatArray]) -> Reference:
     level = max(8 * chance, 1e-4 * float(inner.max()))
     peaks = find_peaks(inner, threshold=level, min_distance_px=1.5 * HALF_TILE)
     corners = np.column_stack([peaks.column, peaks.row])[:_MOST_TILES] + 1
-    rows, columns = np.indices((2 * HALF_TILE + 1,) * 2).reshape(2, -1)
+    rows, columns = np.indices((_TILE, _TILE)).reshape(2, -1)
     pixels = rows + corners[:, 1:], columns + corners[:, :1]
     terms = np.stack([part[pixels] for part in (image, across, down)], axis=1).astype(float)
     terms -= terms.mean(axis=2, keepdims=True)
@@ -68,19 +69,33 @@ def _votes(reference: Reference, axes: FloatArray) -> tuple[FloatArray, BoolArra
 
 
 def moved(frame: FloatArray, shift: FloatArray) -> FloatArray:
-    """Return a frame with a shift of (x, y) undone."""
-    result = np.empty_like(frame)
-    _resample(frame, float(shift[0]), float(shift[1]), result)
+    """Return a frame with a shift of (x, y) undone, and zero where it shows nothing."""
+    (left, top), (right, down) = np.floor(shift).astype(int).tolist(), np.mod(shift, 1).tolist()
+    if right or down:
+        frame = convolve(frame, np.array([0, 1 - down, down]), np.array([0, 1 - right, right]))
+    shown = frame[max(top, 0) : -1, max(left, 0) : -1]
+    result = np.zeros_like(frame)
+    target = result[max(-top, 0) :, max(-left, 0) :][: len(shown), : shown.shape[1]]
+    target[:] = shown[: len(target), : target.shape[1]]
     return result
+
+
+def _products(reference: Reference, frame: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the products of a frame's tiles with the reference's terms, and each tile's power."""
+    left, top = reference.corners.T
+    tiles = (
+        sliding_window_view(frame, (_TILE, _TILE))[top, left].reshape(-1, _TILE**2).astype(float)
+    )
+    power = np.vecdot(tiles, tiles) - tiles.sum(axis=1) ** 2 / _TILE**2
+    return (reference.terms @ tiles[..., None])[..., 0], power.clip(0) + 1e-30
 
 
 def align(reference: Reference, frame: FloatArray, shift: FloatArray) -> tuple[FloatArray, float]:
     """Refine a shift by Gauss-Newton steps. Also return the tiles' mean correlation."""
-    energy = np.square(reference.terms[:, 0]).sum(axis=1) + 1e-30
-    sums = np.empty((len(energy), 4))
+    energy = np.vecdot(reference.terms[:, 0], reference.terms[:, 0]) + 1e-30
     for _ in range(6):
-        _compare(frame, reference.corners, shift[0], shift[1], reference.terms, sums)
-        gain, power = sums[:, 0] / energy, sums[:, 3] + 1e-30
+        sums, power = _products(reference, moved(frame, shift))
+        gain = sums[:, 0] / energy
         match = sums[:, 0] / np.sqrt(energy * power)
         weight = (match > 0.2) * gain / (power * (1.08 - match**2))
         axes = np.linalg.eigh(np.tensordot(weight * gain, reference.stiffness, 1))[1]
@@ -103,43 +118,3 @@ def _consensus(values: FloatArray, weight: FloatArray, variance: FloatArray) -> 
         trust = weight / (1 + (values - middle) ** 2 / (4 * np.abs(variance) + tolerance)) ** 2
         middle = (trust * values).sum(axis=0) / (trust.sum(axis=0) + 1e-30)
     return middle
-
-
-@kernel
-def _resample(frame: FloatArray, x: float, y: float, out: FloatArray) -> None:
-    """Write the frame at (column + x, row + y), or zero outside it."""
-    height, width = frame.shape
-    left, top = int(np.floor(x)), int(np.floor(y))
-    right, down = np.float32(x - left), np.float32(y - top)
-    first, last = max(-left, 0), min(width - 1 - left, out.shape[1])
-    for j in range(out.shape[0]):
-        for i in range(out.shape[1]):
-            out[j, i] = 0
-        if 0 <= j + top < height - 1 and first < last:
-            upper, lower = frame[j + top, first + left :], frame[j + top + 1, first + left :]
-            line = out[j, first:]
-            for i in range(last - first):
-                one = upper[i] + right * (upper[i + 1] - upper[i])
-                two = lower[i] + right * (lower[i + 1] - lower[i])
-                line[i] = one + down * (two - one)
-
-
-@kernel
-def _compare(
-    frame: FloatArray, corners: IntArray, x: float, y: float, terms: FloatArray, sums: FloatArray
-) -> None:
-    """Write each shifted tile's products with the reference's three terms, and its own power."""
-    side = 2 * HALF_TILE + 1
-    tile = np.empty((side, side), np.float32)
-    for k in range(len(corners)):
-        _resample(frame, corners[k, 0] + x, corners[k, 1] + y, tile)
-        product = across = down = total = power = 0.0
-        for j in range(side):
-            for i in range(side):
-                value, n = tile[j, i], j * side + i
-                product += value * terms[k, 0, n]
-                across += value * terms[k, 1, n]
-                down += value * terms[k, 2, n]
-                total, power = total + value, power + value * value
-        sums[k, 0], sums[k, 1], sums[k, 2] = product, across, down
-        sums[k, 3] = max(power - total * total / side**2, 0.0)

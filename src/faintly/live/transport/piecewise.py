@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faintly.core.jit import kernel
+from faintly.core.jit import lean_kernel
 from faintly.live.transport.axon_paths import labels_of
 from faintly.model.arrays import BoolArray, FloatArray, IntArray
 
@@ -60,7 +60,11 @@ def fit_pieces(
     rows = np.arange(len(time))
     rows = np.where(way > 0, rows, bounds[track] + bounds[track + 1] - 1 - rows)
     ordered = (way * clock[rows], way * time[rows], distance_px[rows], weight[rows])
-    knots = _fit_all(*ordered, bounds, penalty, shortest)[rows]
+    knots, back = np.full(len(rows), np.nan), np.empty(len(rows), np.int64)
+    work = np.full((6, len(rows)), np.inf)
+    clock, time, distance_px, weight = np.array(ordered, float)
+    _fit_all(clock, time, distance_px, weight, bounds, penalty, float(shortest), work, back, knots)
+    knots = knots[rows]
     rows = np.flatnonzero(~np.isnan(knots))
     return Fit(rows, knots[rows], noise_px)
 
@@ -113,7 +117,7 @@ def _inner_rows(track: IntArray, weight: FloatArray, stride: int = 1) -> IntArra
     return np.flatnonzero(inner & (weight[stride:-stride] == 1)) + stride
 
 
-@kernel
+@lean_kernel
 def _fit_all(
     clock: FloatArray,
     time: FloatArray,
@@ -122,14 +126,14 @@ def _fit_all(
     bounds: IntArray,
     penalty: FloatArray,
     shortest: float,
-) -> FloatArray:
-    """Return the fitted value at each knot, and NaN in the other rows."""
-    knots = np.full(len(y), np.nan)
+    work: FloatArray,
+    back: IntArray,
+    knots: FloatArray,
+) -> None:
+    """Write the fitted value at each knot. `work` is six rows of infinities."""
     # The best fit with a knot at row j costs a·v² − 2b·v + c, where v is the value there.
     # The knot before it is at row `back`, with the value `offset − slope·v`.
-    a, b, c = np.empty(len(y)), np.empty(len(y)), np.empty(len(y))
-    best, offset, slope = np.full(len(y), np.inf), np.empty(len(y)), np.empty(len(y))
-    back = np.empty(len(y), np.int64)
+    a, b, c, best, offset, slope = work[0], work[1], work[2], work[3], work[4], work[5]
     for track in range(len(bounds) - 1):
         first, last = bounds[track], bounds[track + 1] - 1
         a[first], b[first], c[first], best[first] = weight[first], 0.0, 0.0, 0.0
@@ -162,4 +166,3 @@ def _fit_all(
         while row > first:
             row, value = back[row], offset[row] - slope[row] * value
             knots[row] = value + y[first]
-    return knots

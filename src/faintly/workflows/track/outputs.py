@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from faintly.batch import Workers
-from faintly.core.threads import threads
+from faintly.core.threads import threads, together
 from faintly.errors import as_flags
 from faintly.io.atomic import atomic_path, write_text
 from faintly.io.tables.writing import csv_text
@@ -34,7 +34,7 @@ from faintly.workflows.track.kymographs import (
     save_kymographs,
 )
 from faintly.workflows.track.measuring import measure
-from faintly.workflows.track.report import PLOTTED, write_movie_report
+from faintly.workflows.track.report import PICTURED_MOVIES, PLOTTED, write_movie_report
 from faintly.workflows.track.stored_movies import load_doubts, load_movie
 
 # Each table, with the columns that follow `movie` and any `channel`.
@@ -69,6 +69,8 @@ class MovieOutputs:
     rows: list[dict[str, Any]]
     how: Measured
     kymographs: Kymographs = field(default_factory=Kymographs)
+    result: Transport | None = None
+    """Kept only for the report of a run so small that it pictures every movie."""
 
 
 def write_outputs(
@@ -109,7 +111,8 @@ def write_outputs(
     write_text(run.output("movies.csv"), csv_text(movies))
     index_kymographs(run, {name: outputs.kymographs for name, outputs in done.items()})
     run.write(MEASURED, {name: outputs.how for name, outputs in done.items()})
-    write_movie_report(run, movies, {name: outputs.plotted for name, outputs in done.items()})
+    plotted = {name: outputs.plotted for name, outputs in done.items()}
+    write_movie_report(run, movies, plotted, {name: done[name].result for name in done})
     return movies
 
 
@@ -117,6 +120,7 @@ def _movie_outputs(
     run: Run, measuring: Measuring, drawn: dict[str, Any], thread_count: int, entry: Entry
 ) -> MovieOutputs:
     """Measure one stored movie. Its kymographs are drawn again only if they would change."""
+    pictured = len(run.record.inputs) <= PICTURED_MOVIES
     summary, recording = summary_of(entry), load_recording(run, entry, measuring.given(entry.name))
     calibration = {
         "frames": recording.frames,
@@ -126,7 +130,7 @@ def _movie_outputs(
     found = (summary.shape, summary.channels[0].estimates, summary.notes)
     how = Measured(recording.frames, recording.pixel_size_um, recording.interval_s, *found)
     rows: list[dict[str, Any]] = [{"spots": None} for _ in summary.channels]
-    tables, kymographs = {}, Kymographs()
+    tables, draw, result = {}, None, None
     if summary.shape:
         tables = {name: load_table(run, entry, name) for name in _DETECTED}
         times_s, spots, doubts = recording.times_s, tables["spots"], load_doubts(run, entry)
@@ -150,13 +154,16 @@ def _movie_outputs(
             unmatched_corrections=movie.unmatched,
         )
         if summary.shape:
-            with threads(thread_count) as spread:
-                before = drawn.get(entry.name)
-                kymographs = draw_kymographs(run, entry, movie, result, before, spread)
-    csv = {name: _as_csv(name, entry.name, table) for name, table in tables.items()}
+            draw = partial(draw_kymographs, run, entry, movie, result, drawn.get(entry.name))
+
+    def as_text() -> dict[str, str]:
+        return {name: _as_csv(name, entry.name, table) for name, table in tables.items()}
+
+    with threads(thread_count) as spread:
+        kymographs, csv = together(spread, partial(draw, spread) if draw else Kymographs, as_text)
     plotted = {name: table for name, table in tables.items() if name in PLOTTED}
     rows = [row | calibration | {"doubts": as_flags(row["doubts"])} for row in rows]
-    return MovieOutputs(csv, plotted, rows, how, kymographs)
+    return MovieOutputs(csv, plotted, rows, how, kymographs, result if pictured else None)
 
 
 def _transport_tables(result: Transport) -> dict[str, pd.DataFrame]:

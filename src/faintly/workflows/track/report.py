@@ -8,6 +8,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from faintly.io.atomic import write_bytes
+from faintly.model.transport import Transport
 from faintly.model.words import counted
 from faintly.report import page
 from faintly.report.movies import MovieFacts, movie_report, with_comparisons
@@ -32,13 +33,20 @@ from faintly.workflows.track.measuring import measure
 from faintly.workflows.track.stored_movies import load_movie
 
 PLOTTED = ("frames", "track_measures", "time_course", "phases", "distances")
+PICTURED_MOVIES = 3
 _MOST_NOTES = 6
 
 
 def write_movie_report(
-    run: Run, movies: pd.DataFrame, plotted: Mapping[str, Mapping[str, pd.DataFrame]]
+    run: Run,
+    movies: pd.DataFrame,
+    plotted: Mapping[str, Mapping[str, pd.DataFrame]],
+    results: Mapping[str, Transport | None],
 ) -> None:
-    """Write report.html, from the table of movies and each one's `PLOTTED` tables."""
+    """Write report.html, from the table of movies and each one's `PLOTTED` tables.
+
+    A pictured movie is measured again if its entry in `results` is None.
+    """
     command, measured = run.record.command, run.read(MEASURED) or {}
     thresholds = sorted({how.thresholds for how in measured.values() if how.thresholds})
     tables = [name for name in run.made if name.endswith(".csv") and "/" not in name]
@@ -47,7 +55,10 @@ def write_movie_report(
         command=command,
         movies=movies,
         tables={name: [own[name] for own in plotted.values() if name in own] for name in PLOTTED},
-        shown=[_shown(run, run.journal[name], why) for name, why in _pictured(movies, command)],
+        shown=[
+            _shown(run, run.journal[name], why, results[name])
+            for name, why in _pictured(movies, command)
+        ],
         checks=_checks(run, measured),
         comparisons=_comparisons(run),
         files=[*sorted(tables, key=lambda name: (name != "movies.csv", name)), "run.json"],
@@ -84,17 +95,18 @@ def _pictured(movies: pd.DataFrame, command: str) -> list[tuple[str, str]]:
     return list(chosen.items())
 
 
-def _shown(run: Run, entry: Entry, why: str) -> Shown:
-    summary, result, files, busiest = summary_of(entry), None, {}, None
+def _shown(run: Run, entry: Entry, why: str, result: Transport | None) -> Shown:
+    summary, files, busiest = summary_of(entry), {}, None
     pictures, spots = {}, pd.DataFrame()
     if summary.shape and summary.shape[0] > 1:
         pictures = {name: load_picture(run, entry, name) for name in PICTURES}
-        spots = load_table(run, entry, "spots").query(f"frame == {summary.sample_frame}")
+        spots = load_table(run, entry, "spots")
+        spots = spots[spots["frame"] == summary.sample_frame]
         if name := summary.channels[0].name:
             spots = spots[spots["channel"] == name]
     if run.record.command == "track":
         measuring = load_measuring(run)
-        result = measure(load_movie(run, entry, measuring), measuring.definitions)
+        result = result or measure(load_movie(run, entry, measuring), measuring.definitions)
         stems = drawn_kymographs(run).get(entry.name, {}).get("axons", {})
         files = {axon: f"{stem}.png" for axon, stem in stems.items()}
         if files:
