@@ -20,7 +20,7 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Kernel, **options: bool) -> Kernel:
+def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile a function that releases the GIL."""
     try:
         return cast(Kernel, numba.njit(cache=True, **_OPTIONS, **options)(function))
@@ -35,4 +35,5 @@ def lean_kernel(function: Kernel) -> Kernel:
 
 def helper(function: Kernel) -> Kernel:
     """Compile a part of a lean kernel. Python must never call it."""
-    return cast(Kernel, numba.njit(**_OPTIONS, _nrt=False, no_cpython_wrapper=True)(function))
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    return cast(Kernel, numba.njit(**options)(function))

@@ -114,10 +114,9 @@ def bilinear(image: AnyArray, points: AnyArray, shift: complex = 0) -> FloatArra
     if min(image.shape) == 1:
         image = np.pad(image, (0, 1), mode="edge")
     pixels, offset = np.require(image, np.float32, ["C", "W"]), np.complex64(shift)
-    work = np.empty(_BATCH_POINTS, np.uint32), np.empty((2, _BATCH_POINTS), np.float32)
-    _bilinear(
-        pixels.reshape(-1), *pixels.shape, flat, offset.real, offset.imag, *work, values.reshape(-1)
-    )
+    corners, shares = np.empty(_BATCH_POINTS, np.uint32), np.empty((2, _BATCH_POINTS), np.float32)
+    (height, width), right, down = pixels.shape, offset.real, offset.imag
+    _bilinear(pixels.ravel(), height, width, flat, right, down, corners, shares, values.ravel())
     return values
 
 
