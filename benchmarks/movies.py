@@ -1,4 +1,4 @@
-"""Movies: speed against pyrpca and trackpy, scaling, memory, and each method's accuracy."""
+"""Movies: speed against pyrpca and trackpy, first runs, two cores, growth, memory and accuracy."""
 
 import json
 import sys
@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from harness import DATA, goal, main, measure
+import tifffile
+from harness import DATA, FAINTLY, goal, main, measure
 
 import faintly
 from faintly.live.simulation.movies import Scene, simulate_movie
 
 PAPER = {"shape": (801, 997), "axons": 20, "objects": 430, "seed": 100}
 TINY = {"shape": (100, 160), "axons": 2, "objects": 8, "seed": 100}
+SMALL = {"shape": (200, 500), "axons": 5, "objects": 40, "seed": 100}
 DIM = {"photons": (12, 40)}
 # Each kind of scene is run with these seeds, on which nothing was tuned.
 SEEDS = range(101, 107)
@@ -120,6 +122,86 @@ def speed(folder, quick):
     goal("trackpy's CPU time over faintly's", theirs_s / ours_s, at_least=6)
 
 
+def as_tiff(path, pixels, axes="TYX"):
+    tifffile.imwrite(path, pixels, imagej=True, metadata={"axes": axes})
+    return path
+
+
+def first_run(folder, quick):
+    """The command with nothing compiled yet, against the same once more."""
+    for name, scene in list({"100 x 160": TINY, "801 x 997": PAPER}.items())[: 1 if quick else 2]:
+        path = as_tiff(folder / "movie.tif", simulate_movie(Scene(frames=60, **scene)).frames[:])
+        command = (*FAINTLY, "track", path, "-j", 1, "--overwrite", "-o", folder / name)
+        first, second = (
+            measure(*command, NUMBA_CACHE_DIR=str(folder / f"cache {name}")) for _ in range(2)
+        )
+        print(f"{name}: first {first}; second {second}")
+        goal(f"{name}: first run over the second", first.wall_s / second.wall_s, at_most=2.5)
+
+
+def one_movie(folder, quick):
+    """One core against two. The best of three turns counts, as a machine's own speed varies."""
+    frames, side = (12, 128) if quick else (300, 1024)
+    size = ("--frames", frames, "--width", side, "--height", side)
+    measure(*FAINTLY, "simulate", "movie", *size, "-o", folder / "in")
+    command = (*FAINTLY, "track", folder / "in" / "movie.tif")
+    measure(*command, "-o", folder / "compiling")
+    turns = [
+        [measure(*command, "-j", jobs, "-o", folder / f"run{turn}-{jobs}") for jobs in (1, 2)]
+        for turn in range(1 if quick else 3)
+    ]
+    one, two = (min(costs, key=lambda cost: cost.wall_s) for costs in zip(*turns, strict=True))
+    print(f"one core {one}; two cores {two}")
+    goal("one movie, speed on two cores", one.wall_s / two.wall_s, at_least=1.6)
+
+
+def growth_inputs(folder, scene):
+    """Write a movie, two channels of it, and the kymograph of its first axon."""
+    movie = simulate_movie(scene)
+    frames = movie.frames[:]
+    column, row = movie.axons[0].round().astype(int).clip(0, np.array(scene.shape[::-1]) - 1).T
+    folder.mkdir()
+    return (
+        as_tiff(folder / "movie.tif", frames),
+        as_tiff(folder / "two.tif", np.stack([frames, np.roll(frames, 1, 2)], axis=1), "TCYX"),
+        as_tiff(folder / "kymograph.tif", frames[:, row, column], "YX"),
+    )
+
+
+def growth(folder, quick):
+    """Each command on a small movie, and on ten times its frames, width, axons or objects."""
+    small = Scene(frames=60, **(TINY if quick else SMALL))
+    (height, width), more = small.shape, 10 * small.objects
+    scenes = {
+        "compiling": small,
+        "small": small,
+        "longer": replace(small, frames=600),
+        "wider": replace(small, shape=(height, 10 * width), objects=more),
+        "more axons": replace(
+            small, shape=(10 * height, width), axons=10 * small.axons, objects=more
+        ),
+        "crowded": replace(small, objects=more, still_may_overlap=True),
+    }
+    seconds = {}
+    for name, scene in list(scenes.items())[: 3 if quick else None]:
+        movie, two, kymograph = growth_inputs(folder / name, scene)
+        phases = f"before=0:{scene.frames // 2}s,after={scene.frames // 2}:{scene.frames}s"
+        commands = {
+            "track": ("track", movie, "--interval", 1, "-o", "run"),
+            "--kymograph": ("track", kymograph, "--kymograph", "-o", "kymograph"),
+            "--channel 1,2": ("track", two, "--channel", "1,2", "-o", "two"),
+            "measure --phases": ("measure", "run", "--phases", phases),
+        }
+        seconds[name] = {
+            job: measure(*FAINTLY, *words, "-j", 1, cwd=folder / name).cpu_s
+            for job, words in commands.items()
+        }
+    del seconds["compiling"]
+    show(seconds)
+    table = pd.DataFrame(seconds)
+    goal("worst growth", table.div(table["small"], axis=0).max(axis=None), at_most=11)
+
+
 def scaling(folder, quick):
     short_s, long_s = (
         min(timed(path, TRACK)[0] for _ in range(1 if quick else 2))
@@ -223,4 +305,4 @@ def real(folder, quick):
 
 
 if __name__ == "__main__":
-    main(separation, speed, scaling, memory, methods, accuracy, real)
+    main(separation, speed, first_run, one_movie, growth, scaling, memory, methods, accuracy, real)

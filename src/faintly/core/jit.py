@@ -1,7 +1,8 @@
 """Compile a loop with numba on its first call, and keep the result where a folder allows it.
 
 A user's first run waits for the compiler, so a kernel is for what NumPy cannot do as fast, and
-is called with one set of types. Keep its helpers in its own file, or its cache goes stale.
+is called with one set of types. Complex products and whole powers are slow to compile: write
+`x**2.0`. Keep a kernel's helpers in its own file, or its cache goes stale.
 """
 
 from collections.abc import Callable
@@ -18,22 +19,25 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+# Reordering sums makes the compiler vectorise every short loop, which takes long and gains nothing.
+_LEAN: dict[str, Any] = {"_nrt": False, "fastmath": _OPTIONS["fastmath"] - {"reassoc"}}
 
 
 def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile a function that releases the GIL."""
+    options = _OPTIONS | options
     try:
-        return cast(Kernel, numba.njit(cache=True, **_OPTIONS, **options)(function))
+        return cast(Kernel, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no cache folder is writable, as on many clusters
-        return cast(Kernel, numba.njit(**_OPTIONS, **options)(function))
+        return cast(Kernel, numba.njit(**options)(function))
 
 
 def lean_kernel(function: Kernel) -> Kernel:
     """Compile a kernel that makes no array: with no references to count, that is far quicker."""
-    return kernel(function, _nrt=False)
+    return kernel(function, **_LEAN)
 
 
 def helper(function: Kernel) -> Kernel:
     """Compile a part of a lean kernel. Python must never call it."""
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | _LEAN | {"no_cpython_wrapper": True}
     return cast(Kernel, numba.njit(**options)(function))

@@ -214,7 +214,7 @@ def _mark_strides(
         marked[last] = True
         for row in range(last, bounds[track + 1]):
             x, y = points[row, 0] - points[last, 0], points[row, 1] - points[last, 1]
-            if x * x + y * y >= stride_px[track] ** 2:
+            if x * x + y * y >= stride_px[track] ** 2.0:
                 marked[row], last = True, row
 
 

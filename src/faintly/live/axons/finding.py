@@ -11,7 +11,7 @@ from faintly.core.jit import lean_kernel
 from faintly.live.axons.clues import Clues, mover_clues, ridge_clues
 from faintly.live.axons.lines import arc_lengths, evenly, quick_tree, tangents
 from faintly.live.filters import bilinear
-from faintly.model.arrays import BoolArray, ComplexArray, FloatArray, IntArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.transport import Axon
 
 # Distances are in widths of an object.
@@ -109,59 +109,57 @@ def _convincing(piece: FloatArray, tracks: int) -> bool:
 def _follow_all(clues: Clues) -> list[FloatArray]:
     """Trace pieces of line, each from the best supported clue that no other piece has claimed."""
     order = np.argsort(clues.points[:, 0])
-    places, along = ((values[order] @ [1, 1j]).astype(np.complex128) for values in clues)
+    table = np.hstack(clues).astype(float)[order]
     cells = np.unique_all(clues.points[order] // 2 @ [1, 1j])
-    free, nodes = np.ones(len(places), bool), np.empty(len(places) + 1, complex)
+    free, nodes = np.ones(len(table), bool), np.empty((len(table) + 1, 2))
     pieces = []
     for seed in np.argsort(-cells.counts[cells.inverse_indices], kind="stable"):
         if free[seed]:
             ahead, behind = (
-                nodes[: _follow(places, along, free, seed, way, nodes)].copy() for way in (1, -1)
+                nodes[: _follow(table, free, seed, way, nodes)].copy() for way in (1, -1)
             )
             free[seed] = False
             if len(piece := np.concatenate([behind[::-1], ahead])) > 3:
-                pieces.append(np.column_stack([piece.real, piece.imag]))
+                pieces.append(piece)
     return pieces
 
 
 @lean_kernel
-def _follow(
-    places: ComplexArray,
-    along: ComplexArray,
-    free: BoolArray,
-    seed: int,
-    way: int,
-    nodes: ComplexArray,
-) -> int:
+def _follow(clues: FloatArray, free: BoolArray, seed: int, way: int, nodes: FloatArray) -> int:
     """Walk along the free clues that agree with the heading, claiming them. Count the `nodes`.
 
-    Points are x + iy, sorted by x, so dividing by the heading gives (ahead, aside).
+    A clue is a row of x, y and its direction's x and y. They are sorted by x.
     """
-    node, heading = places[seed], way * along[seed]
+    x, y, cos, sin = clues[seed, 0], clues[seed, 1], way * clues[seed, 2], way * clues[seed, 3]
     count, misses, first = 0, 0, seed
     while misses < 2:
-        while first > 0 and places[first].real > node.real - _STEP - REACH:
+        while first > 0 and clues[first, 0] > x - _STEP - REACH:
             first -= 1
-        total, turned, used, farthest, back = 0j, 0j, 0, 0.0, heading.conjugate()
-        for k in range(first, len(places)):
-            if places[k].real < node.real - _STEP - REACH:
+        gone = strayed = turned_x = turned_y = used = farthest = 0.0
+        for k in range(first, len(clues)):
+            dx, dy, along_x, along_y = clues[k, 0] - x, clues[k, 1] - y, clues[k, 2], clues[k, 3]
+            if dx < -_STEP - REACH:
                 first = k
-            elif places[k].real > node.real + _STEP + REACH:
+            elif dx > _STEP + REACH:
                 break
-            offset, cosine = (places[k] - node) * back, (along[k] * back).real
-            if free[k] and -1 < offset.real <= _STEP and abs(cosine) > _LEAST_COSINE:
-                free[k] = abs(offset.imag) >= 0.8 * REACH
-                if abs(offset.imag) < 0.5 * REACH and offset.real >= 0:
-                    total, turned, used = total + offset, turned + cosine * along[k], used + 1
-                    farthest = max(farthest, offset.real)
-        if used == 0:
-            node, misses = node + heading * _STEP, misses + 1
-            continue
-        middle, gone = node + heading * total * (1 / used), total.real / used
-        heading = turned * (1 / used) + 0.3 * heading
-        heading *= 1 / math.hypot(heading.real, heading.imag)
-        nodes[count], nodes[count + 1] = middle, middle + heading * (farthest - gone)
-        node, count, misses = middle + heading * (_STEP - gone), count + 1, 0
+            ahead, aside = dx * cos + dy * sin, dy * cos - dx * sin
+            cosine = along_x * cos + along_y * sin
+            if free[k] and -1 < ahead <= _STEP and abs(cosine) > _LEAST_COSINE:
+                free[k] = abs(aside) >= 0.8 * REACH
+                if abs(aside) < 0.5 * REACH and ahead >= 0:
+                    gone, strayed, used = gone + ahead, strayed + aside, used + 1
+                    turned_x, turned_y = turned_x + cosine * along_x, turned_y + cosine * along_y
+                    farthest = max(farthest, ahead)
+        if used:
+            gone, strayed = gone / used, strayed / used
+            x, y = x + gone * cos - strayed * sin, y + gone * sin + strayed * cos
+            angle = math.atan2(turned_y / used + 0.3 * sin, turned_x / used + 0.3 * cos)
+            cos, sin, beyond = math.cos(angle), math.sin(angle), farthest - gone
+            nodes[count, 0], nodes[count, 1] = x, y
+            nodes[count + 1, 0], nodes[count + 1, 1] = x + beyond * cos, y + beyond * sin
+            count += 1
+        x, y = x + (_STEP - gone) * cos, y + (_STEP - gone) * sin
+        misses = 0 if used else misses + 1
     return count + 1 if count else 0
 
 

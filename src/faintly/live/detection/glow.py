@@ -4,13 +4,13 @@ import numpy as np
 from scipy import ndimage
 
 from faintly.core.fourier import sum_blocks
-from faintly.core.jit import lean_kernel
 from faintly.live.detection.spots import Size, pixel_of
-from faintly.live.filters import blur, spread
-from faintly.model.arrays import AnyArray, BoolArray, FloatArray
+from faintly.live.filters import bilinear, blur, spread
+from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray
 
 _STEPS = 8
 _RAYS = 60
+_SQUARE = np.array([[0], [1], [1j], [1 + 1j]], np.complex64)
 
 
 def longest_px(size: Size) -> float:
@@ -38,16 +38,48 @@ def glow_under(smooth: FloatArray, wanted: BoolArray, size: Size) -> FloatArray:
     An opening keeps whatever a long enough line fits under. The line here bends with the ridges,
     so it keeps axons at any angle, with their bends and their ends.
     """
-    glow = smooth.copy()
-    if min(smooth.shape) >= 4:
-        step = np.float32(longest_px(size) / _STEPS)
-        work = np.empty((2, _STEPS + 1, 4), np.float32)
-        _open(smooth, _ridge_directions(smooth, size), wanted, step, work, glow)
+    glow, (height, width) = smooth.copy(), smooth.shape
+    if min(height, width) < 4:
+        return glow
+    # The pixels of each square of 2 × 2 share their path.
+    tops, lefts = (np.minimum(np.arange(0, side, 2), side - 2) for side in smooth.shape)
+    row, column = np.nonzero(wanted[tops][:, lefts])
+    row, column = tops[row], lefts[column]
+    directions, step_px = _ridge_directions(smooth, size), np.float32(longest_px(size) / _STEPS)
+    pixels = row + _SQUARE.imag.astype(int), column + _SQUARE.real.astype(int)
+    sides = []
+    for way in (-1, 1):
+        place = (column + 1j * row).astype(np.complex64)
+        stride, lowest = way * step_px * directions[row // 2, column // 2], [smooth[pixels]]
+        for _ in range(_STEPS):
+            place, stride = _step_along(directions, place, stride, step_px, smooth.shape)
+            lowest.append(np.minimum(lowest[-1], bilinear(smooth, place + _SQUARE)))
+        sides.append(lowest)
+    glow[pixels] = np.minimum(sides[0], sides[1][::-1]).max(axis=0)
     return glow
 
 
-def _ridge_directions(smooth: FloatArray, size: Size) -> FloatArray:
-    """Return unit (x, y) vectors along the ridges, for each square of 2 × 2 pixels."""
+def _step_along(
+    directions: ComplexArray,
+    place: ComplexArray,
+    stride: ComplexArray,
+    step_px: np.float32,
+    shape: tuple[int, ...],
+) -> tuple[ComplexArray, ComplexArray]:
+    """Take one step along the ridges from each x + iy. Return the new places, and the steps."""
+    (height, width), midway = shape, place + stride * np.float32(0.5)
+    row = (midway.imag + 1).clip(0, height - 1).astype(np.intp) >> 1
+    column = (midway.real + 1).clip(0, width - 1).astype(np.intp) >> 1
+    ridge = directions.take(row * directions.shape[1] + column)
+    stride = ridge * np.where((ridge * stride.conj()).real > 0, step_px, -step_px)
+    x, y = (place + stride).real, (place + stride).imag
+    stride[(x < -2) | (x > width) | (y < -2) | (y > height)] *= -1  # it turns back at the border
+    place = place + stride
+    return place.real.clip(0, width - 2) + 1j * place.imag.clip(0, height - 2), stride
+
+
+def _ridge_directions(smooth: FloatArray, size: Size) -> ComplexArray:
+    """Return unit vectors, x + iy, along the ridges, for each square of 2 × 2 pixels."""
     even = np.pad(smooth, [(0, length % 2) for length in smooth.shape], mode="edge")
     half = blur(sum_blocks(even, 2), 0.6 * size.sigma_px)
     down, across = np.gradient(half - blur(half, 4 * size.sigma_px))
@@ -56,53 +88,7 @@ def _ridge_directions(smooth: FloatArray, size: Size) -> FloatArray:
     cos = blur((down * down - across * across) * weight, 1.4 * size.width_px)
     sin = blur(-2 * down * across * weight, 1.4 * size.width_px)
     angle = 0.5 * np.arctan2(sin, cos)
-    return np.stack([np.cos(angle), np.sin(angle)], axis=-1)
-
-
-@lean_kernel
-def _open(
-    smooth: FloatArray,
-    directions: FloatArray,
-    wanted: BoolArray,
-    step: np.float32,
-    lowest: FloatArray,
-    glow: FloatArray,
-) -> None:
-    """Follow the ridge both ways from each square of 2 × 2 pixels, which share their path."""
-    height, width = smooth.shape
-    for top in range(0, height, 2):
-        for left in range(0, width, 2):
-            row, column = min(top, height - 2), min(left, width - 2)
-            if not wanted[row, column]:
-                continue
-            for side in range(2):
-                dx = directions[row // 2, column // 2, 0] * (step if side else -step)
-                dy = directions[row // 2, column // 2, 1] * (step if side else -step)
-                x, y = column + 0.0, row + 0.0
-                for n in range(4):
-                    lowest[side, 0, n] = smooth[row + n // 2, column + n % 2]
-                for k in range(1, _STEPS + 1):
-                    j = int(min(max(y + dy / 2 + 1, 0.0), height - 1.0)) // 2
-                    i = int(min(max(x + dx / 2 + 1, 0.0), width - 1.0)) // 2
-                    ux, uy = directions[j, i, 0], directions[j, i, 1]
-                    onward = step if ux * dx + uy * dy > 0 else -step
-                    dx, dy = ux * onward, uy * onward
-                    if not (-2 <= x + dx <= width and -2 <= y + dy <= height):
-                        dx, dy = -dx, -dy  # the line turns back at the border
-                    x, y = min(max(x + dx, 0.0), width - 2.0), min(max(y + dy, 0.0), height - 2.0)
-                    i, j = min(int(x), width - 3), min(int(y), height - 3)
-                    right, down = np.float32(x - i), np.float32(y - j)
-                    for n in range(4):
-                        r, c = np.uint32(j + n // 2), np.uint32(i + n % 2)
-                        upper = smooth[r, c] + right * (smooth[r, c + 1] - smooth[r, c])
-                        lower = smooth[r + 1, c] + right * (smooth[r + 1, c + 1] - smooth[r + 1, c])
-                        value = upper + down * (lower - upper)
-                        lowest[side, k, n] = min(lowest[side, k - 1, n], value)
-            for n in range(4):
-                best = np.float32(-np.inf)
-                for k in range(_STEPS + 1):
-                    best = max(best, min(lowest[0, k, n], lowest[1, _STEPS - k, n]))
-                glow[row + n // 2, column + n % 2] = best
+    return np.cos(angle) + 1j * np.sin(angle)
 
 
 def is_swelling(

@@ -128,14 +128,14 @@ def _extend(
                     prior = _STAY if mode == after else _STOP if mode == _RUN else math.log(0.5)
                     _predict(state, mode, after, gap, sigma, wander, guess)
                     reach = min(
-                        3.5 * math.sqrt(guess.pp + 0.8 * sigma**2), gap * max_step + 2 * sigma
+                        3.5 * math.sqrt(guess.pp + 0.8 * sigma**2.0), gap * max_step + 2 * sigma
                     )
                     for other in range(_first_from(spots, first, last, guess.y - reach), last):
                         spot = spots[other]
                         if spot.y > guess.y + reach:
                             break
-                        step2 = ((spot.x - origin.x) ** 2 + (spot.y - origin.y) ** 2) / gap**2
-                        if abs(spot.x - guess.x) > reach or step2 > max_step**2:
+                        step2 = ((spot.x - origin.x) ** 2.0 + (spot.y - origin.y) ** 2.0) / gap**2.0
+                        if abs(spot.x - guess.x) > reach or step2 > max_step**2.0:
                             continue
                         spread = guess.pp + variance[other]
                         gain = (
@@ -145,7 +145,9 @@ def _extend(
                             - crowd[other]
                         )
                         if mode == _TURN and after == _RUN:  # short steps are the commonest
-                            short = (1 + step2 / (30 * sigma**2)) ** -4 / (5 * (gap * sigma) ** 2)
+                            short = (1 + step2 / (30 * sigma**2.0)) ** -4.0 / (
+                                5 * (gap * sigma) ** 2.0
+                            )
                             gain += math.log(0.6 + 0.4 * spread * short)
                         target = states[3 * other + after]
                         if min(state.odds, _SUREST) + gain > target.odds:
@@ -166,24 +168,24 @@ def _predict(
     state: Record, mode: int, after: int, gap: int, sigma: float, wander: float, guess: Record
 ) -> None:
     """Write where an object would be `gap` frames on, had it stood or run since."""
-    speed2 = state.vx**2 + state.vy**2
+    speed2 = state.vx**2.0 + state.vy**2.0
     # A run that stops does so at some time within the step.
     time = gap if after == _RUN else 0.3 * gap if mode == _RUN else 0.0
-    push = after * ((0.12 * sigma) ** 2 + 0.002 * speed2)
+    push = after * ((0.12 * sigma) ** 2.0 + 0.002 * speed2)
     guess.x, guess.y = state.x + time * state.vx, state.y + time * state.vy
     guess.vx, guess.vy = after * state.vx, after * state.vy
-    loose = gap * ((0.1 * sigma) ** 2 + wander**2) + (1 - after) * time**2 * speed2
-    guess.pp = state.pp + 2 * time * state.pv + time**2 * state.vv + push * gap**3 / 3 + loose
-    guess.pv = after * (state.pv + time * state.vv + push * gap**2 / 2)
+    loose = gap * ((0.1 * sigma) ** 2.0 + wander**2.0) + (1 - after) * time**2.0 * speed2
+    guess.pp = state.pp + 2 * time * state.pv + time**2.0 * state.vv + push * gap**3.0 / 3 + loose
+    guess.pv = after * (state.pv + time * state.vv + push * gap**2.0 / 2)
     guess.vv = after * (state.vv + push * gap)
 
 
 @helper
 def _fit(state: Record, guess: Record, spot: Record, spread: float) -> float:
     """Return the log density of a spot's place and log height, both with heavy tails."""
-    off = ((spot.x - guess.x) ** 2 + (spot.y - guess.y) ** 2) / spread
-    wobble = (1 + 1 / state.count) * (1 / state.level**2 + 0.015)
-    unlike = (math.log(spot.height) - state.light) ** 2 / wobble
+    off = ((spot.x - guess.x) ** 2.0 + (spot.y - guess.y) ** 2.0) / spread
+    wobble = (1 + 1 / state.count) * (1 / state.level**2.0 + 0.015)
+    unlike = (math.log(spot.height) - state.light) ** 2.0 / wobble
     scale = 2 * math.pi * spread * math.sqrt(2.3 * math.pi * wobble)
     return -math.log(scale) - 6 * math.log(1 + off / 10) - 2.5 * math.log(1 + unlike / 4)
 
@@ -199,7 +201,7 @@ def _update(
     target.pp, target.pv, target.vv = (
         kept * guess.pp,
         kept * guess.pv,
-        guess.vv - guess.pv**2 / spread,
+        guess.vv - guess.pv**2.0 / spread,
     )
     target.count = min(state.count + 1, 8)
     target.light = state.light + (math.log(spot.height) - state.light) / target.count
@@ -211,7 +213,7 @@ def _update(
 def _begin_turn(spot: Record, variance: float, max_step: float, states: AnyArray, at: int) -> None:
     """Give a spot a history with an unknown velocity: its best one, or else none at all."""
     turn = states[at + _TURN]
-    turn.x, turn.y, turn.pp, turn.vv = spot.x, spot.y, variance, (0.35 * max_step) ** 2
+    turn.x, turn.y, turn.pp, turn.vv = spot.x, spot.y, variance, (0.35 * max_step) ** 2.0
     turn.light, turn.level, turn.count = math.log(spot.height), spot.score, 1
     # A clear spot is surely an object, so it can afford an unlikely first step.
     turn.odds = min(max(2.0 * (spot.score - 4), 0.0), 6.0)

@@ -19,7 +19,7 @@ SPOT = np.dtype(
 )
 # Below this score, a spot's own shape is mostly noise.
 _SHAPE_SCORE = 3.3
-_MOST_PIXELS = 4096
+_MOST_PIXELS, _FURTHEST_PX = 4096, 200  # of one object
 
 
 class Size(NamedTuple):
@@ -59,7 +59,8 @@ def find_spots(
     spots["brightness"] = np.nan
     image, response = (np.require(part, np.float32, ["C", "W"]) for part in (image, response))
     seen, queue = np.zeros(response.size, np.uint8), np.empty(_MOST_PIXELS, np.int64)
-    _measure(image, response, peaks.row, peaks.column, size.dip, seen, queue, spots)
+    profile = np.empty(3 * _FURTHEST_PX)
+    _measure(image, response, peaks.row, peaks.column, size.dip, seen, queue, profile, spots)
     # A hot pixel or a cosmic ray is sharper than anything that came through the lens.
     sharp = (spots["length"] < 1.45) & (spots["width"] < 1.45)
     # The mirrored border turns the flank of an object outside the field into a peak.
@@ -97,6 +98,7 @@ def _measure(
     dip: float,
     seen: AnyArray,
     queue: AnyArray,
+    profile: FloatArray,
     spots: AnyArray,
 ) -> None:
     """Fill in each spot's shape, or zero its score if it is only a bump on a higher one."""
@@ -105,22 +107,19 @@ def _measure(
         top = np.float64(spot.height)
         fall = min(max(dip, 1.7 / spot.score), 0.5) * top
         row, column = rows[index], columns[index]
-        if _flood(response, row, column, top - fall, top, seen, queue) < 0:
+        if _flood(response, row, column, top - fall, top, seen, queue)[0] > top:
             spot.score = 0
-            continue
         if spot.score < _SHAPE_SCORE:
             continue
-        count = _flood(response, row, column, 0.68 * top, 1.3 * top, seen, queue)
-        angle, extent, highest = _long_axis(response, 0.68 * top, queue, abs(count))
+        highest, angle, extent = _flood(response, row, column, 0.68 * top, 1.3 * top, seen, queue)
         # A plateau longer than two objects side by side is a rod, however it ripples.
-        if count > 0 and extent > max(3.6 * spot.width, 2.2 * spot.length):
+        if highest <= 1.3 * top and extent > max(3.6 * spot.width, 2.2 * spot.length):
             fall = 0.4 * top
             if highest > top:
                 spot.score = 0
                 continue
         x, y, cos, sin = np.float64(spot.x), np.float64(spot.y), math.cos(angle), math.sin(angle)
-        ahead = _reach(response, x, y, cos, sin, top, fall)
-        behind = _reach(response, x, y, -cos, -sin, top, fall)
+        ahead, behind = _reaches(response, x, y, cos, sin, top, fall)
         # A rod's top is flat, so its ends place it better than its peak does.
         if highest <= top or ahead + behind > 2 * spot.length:
             x, y = x + cos * (ahead - behind) / 2, y + sin * (ahead - behind) / 2
@@ -129,10 +128,10 @@ def _measure(
         cut = _is_outside(response, x - (along + 1) * cos, y - (along + 1) * sin)
         cut -= _is_outside(response, x + (along + 1) * cos, y + (along + 1) * sin)
         hidden = cut * max(spot.length / 2 - along, 0.0)
-        left = _reach(response, x, y, -sin, cos, top, fall)
-        across = max((left + _reach(response, x, y, sin, -cos, top, fall)) / 2, 1.0)
-        spot.length, _ = _half_width(image, x, y, cos, sin, along, across)
-        spot.width, height = _half_width(image, x, y, -sin, cos, across, along)
+        left, right = _reaches(response, x, y, -sin, cos, top, fall)
+        across = max((left + right) / 2, 1.0)
+        spot.length, _ = _half_width(image, x, y, cos, sin, along, across, profile)
+        spot.width, height = _half_width(image, x, y, -sin, cos, across, along, profile)
         spot.x, spot.y = x - hidden * cos, y - hidden * sin
         spot.angle, spot.brightness = angle, height
 
@@ -146,42 +145,33 @@ def _flood(
     ceiling: float,
     seen: AnyArray,
     queue: AnyArray,
-) -> int:
-    """List a peak's pixels above `level`. The count is negative if they pass the ceiling."""
+) -> tuple[float, float, float]:
+    """Flood a peak's pixels above `level`, until one passes the ceiling.
+
+    Return the highest value met, and the angle and the length of the pixels' long axis.
+    """
     height, width = response.shape
-    count, done, sign = 1, 0, 1
-    queue[0] = row * width + column
-    seen[queue[0]] = 1
-    while done < count < len(queue) - 8 and sign > 0:
-        y, x = queue[done] // width, queue[done] % width
-        done += 1
+    count = done = 0
+    total = sx = sy = xx = yy = xy = highest = 0.0
+    y, x = row, column
+    while count < len(queue) - 8 and highest <= ceiling:
         for j in range(max(y - 1, 0), min(y + 2, height)):
             for i in range(max(x - 1, 0), min(x + 2, width)):
-                if response[j, i] > level and not seen[j * width + i]:
-                    if response[j, i] > ceiling:
-                        sign = -1
+                value = np.float64(response[j, i])
+                if value > level and not seen[j * width + i]:
                     seen[j * width + i], queue[count] = 1, j * width + i
-                    count += 1
+                    count, weight, highest = count + 1, value - level, max(highest, value)
+                    total, sx, sy = total + weight, sx + weight * i, sy + weight * j
+                    xx, yy, xy = xx + weight * i * i, yy + weight * j * j, xy + weight * i * j
+        if done == count:
+            break
+        y, x = divmod(queue[done], width)
+        done += 1
     for k in range(count):
         seen[queue[k]] = 0
-    return sign * count
-
-
-@helper
-def _long_axis(
-    response: FloatArray, level: float, pixels: AnyArray, count: int
-) -> tuple[float, float, float]:
-    """Return the angle and the length of some pixels' long axis, and their highest value."""
-    width = response.shape[1]
-    total = sx = sy = xx = yy = xy = highest = 0.0
-    for k in range(count):
-        y, x = pixels[k] // width, pixels[k] % width
-        weight, highest = response[y, x] - level, max(highest, response[y, x])
-        total, sx, sy = total + weight, sx + weight * x, sy + weight * y
-        xx, yy, xy = xx + weight * x * x, yy + weight * y * y, xy + weight * x * y
     xx, yy, xy = xx - sx * sx / total, yy - sy * sy / total, xy - sx * sy / total
-    major = (xx + yy + math.hypot(xx - yy, 2 * xy)) / (2 * total)
-    return 0.5 * math.atan2(2 * xy, xx - yy), math.sqrt(12 * max(major, 0.0)), highest
+    major = (xx + yy + math.sqrt((xx - yy) ** 2.0 + 4 * xy * xy)) / (2 * total)
+    return highest, 0.5 * math.atan2(2 * xy, xx - yy), math.sqrt(12 * max(major, 0.0))
 
 
 @helper
@@ -201,49 +191,57 @@ def _at(image: FloatArray, x: float, y: float) -> float:
 
 
 @helper
-def _reach(
+def _reaches(
     response: FloatArray, x: float, y: float, dx: float, dy: float, top: float, fall: float
-) -> float:
-    """Walk from a peak to half its height, to the dip before another object, or to the border."""
-    lowest, lowest_at, before = top, 0.5, top
-    for step in range(1, 200):
-        if _is_outside(response, x + step * dx, y + step * dy):
-            return step - 0.5
-        value = _at(response, x + step * dx, y + step * dy)
-        if value < 0.45 * top:
-            return step - (0.45 * top - value) / (before - value)
-        if value < lowest:
-            lowest, lowest_at = value, step
-        elif value > lowest + (fall if lowest > 0.6 * top else 0.25 * fall):
-            break
-        before = value
-    return lowest_at
+) -> tuple[float, float]:
+    """Walk both ways from a peak: to half its height, the dip before another, or the border."""
+    ahead = reach = 0.0
+    for way in range(1, -2, -2):
+        ahead, lowest, reach, before = reach, top, 0.5, top
+        for step in range(1, _FURTHEST_PX):
+            column, row = x + way * step * dx, y + way * step * dy
+            if _is_outside(response, column, row):
+                reach = step - 0.5
+                break
+            value = _at(response, column, row)
+            if value < 0.45 * top:
+                reach = step - (0.45 * top - value) / (before - value)
+                break
+            if value < lowest:
+                lowest, reach = value, step
+            elif value > lowest + (fall if lowest > 0.6 * top else 0.25 * fall):
+                break
+            before = value
+    return ahead, reach
 
 
 @helper
 def _half_width(
-    image: FloatArray, x: float, y: float, dx: float, dy: float, reach: float, breadth: float
+    image: FloatArray,
+    x: float,
+    y: float,
+    dx: float,
+    dy: float,
+    reach: float,
+    breadth: float,
+    profile: FloatArray,
 ) -> tuple[float, float]:
     """Return the full width at half maximum of the unfiltered profile, and its height.
 
     The width is the length of the profile that lies above half, which noise does not shorten as
     it does the distance to the first crossing.
     """
-    lanes = int(0.45 * breadth)
-    middle = int(0.2 * reach)
-    top = 0.0
-    for lane in range(-lanes, lanes + 1):
-        for step in range(-middle, middle + 1):
-            top += _at(image, x + step * dx - lane * dy, y + step * dy + lane * dx)
-    top /= 2 * middle + 1
-    steps = int(1.4 * reach + 1.5)
-    above, before = 0.0, 0.0
+    lanes, middle, steps = int(0.45 * breadth), int(0.2 * reach), int(1.4 * reach + 1.5)
+    top = above = 0.0
     for step in range(-steps, steps + 1):
-        value = -0.5 * top
+        value = 0.0
         for lane in range(-lanes, lanes + 1):
             value += _at(image, x + step * dx - lane * dy, y + step * dy + lane * dx)
-        if step > -steps and max(value, before) > 0:
+        profile[steps + step] = value
+        top += value * (abs(step) <= middle) / (2 * middle + 1)
+    for step in range(2 * steps):
+        before, value = profile[step] - 0.5 * top, profile[step + 1] - 0.5 * top
+        if max(value, before) > 0:
             above += (max(value, 0.0) + max(before, 0.0)) / (abs(value) + abs(before))
-        before = value
     # A profile that never falls is wider than can be told from here.
     return max(above, 1.0) * (2 if above > 2 * steps - 0.01 else 1), top / (2 * lanes + 1)

@@ -85,8 +85,8 @@ def _within_reach(
             if gap > tail[one, 5]:
                 break
             reach = tail[one, 4] + head[two, 4] + gap * max(tail[one, 3], head[two, 3])
-            apart = (head[two, 1] - tail[one, 1]) ** 2 + (head[two, 2] - tail[one, 2]) ** 2
-            if gap <= head[two, 5] and apart < reach**2 + aside**2:
+            apart = (head[two, 1] - tail[one, 1]) ** 2.0 + (head[two, 2] - tail[one, 2]) ** 2.0
+            if gap <= head[two, 5] and apart < reach**2.0 + aside**2.0:
                 if count < len(pairs):
                     pairs[count, 0], pairs[count, 1] = one, two
                 count += 1
