@@ -1,150 +1,248 @@
-"""Every command and public function on a small input and a large one, beside reading that input."""
+"""Every command, small and at ten times the size, beside the time to read its input.
 
-import gzip
-import shutil
+The other programs here set the main commands against their peers. This one shows what is slow for
+its input, and what grows faster than it.
+"""
+
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+import cv2
 import harness
-import mrcfile
 import numpy as np
+import pandas as pd
 import tifffile
 from harness import FAINTLY, measure
 
+import faintly
 from faintly.cryo.simulation.micrographs import built_in_shape
 from faintly.io.images.mrc import write_mrc
-from faintly.io.relion.star import read_star, star_text
 
 # The floor: Python, NumPy and one pass over the input's bytes.
 READ = "import sys, numpy; [numpy.fromfile(name, 'u1').max() for name in sys.argv[1:]]"
 
 
-def timed(
-    folder: Path, label: str, call: str, reads: str | None = None, **environment: str
-) -> None:
-    """Print a table row for a command, or for Python code if `call` begins with 'faintly.'."""
-    in_python = call.startswith("faintly.")
-    command = (
-        (sys.executable, "-c", f"import faintly; {call}")
-        if in_python
-        else (*FAINTLY, *call.split())
-    )
-    cost = measure(*command, cwd=folder, **environment)
-    floor = (
-        ""
-        if reads is None
-        else f"{measure(sys.executable, '-c', READ, *folder.glob(reads)).cpu_s:.1f}"
-    )
-    print(f"| {label} | {cost.cpu_s:.1f} | {floor} | {cost.peak_mb:.0f} |", flush=True)
+class Timer:
+    """Runs commands in one folder, and keeps each one's cost and that of reading its input."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self.folder, self.costs, self._floors_s = folder, {}, {None: 0.0}
+
+    def untimed(self, call: str) -> harness.Cost:
+        """Run a command, or Python code if `call` begins with 'faintly.'."""
+        if call.startswith("faintly."):
+            return measure(sys.executable, "-c", f"import faintly; {call}", cwd=self.folder)
+        return measure(*FAINTLY, *call.split(), cwd=self.folder)
+
+    def __call__(self, label: str, call: str, reads: str | None = None) -> None:
+        cost = self.untimed(call)
+        if reads not in self._floors_s:
+            files = [path for path in self.folder.glob(reads) if path.is_file()]
+            self._floors_s[reads] = measure(sys.executable, "-c", READ, *files).cpu_s
+        self.costs[label] = cost, self._floors_s[reads]
 
 
-def header(title: str) -> None:
-    print(f"\n| {title} | CPU, s | Reading, s | Peak, MB |\n|---|---|---|---|")
+def at_both_sizes(scratch: Path, quick: bool, title: str, work: Callable[[Timer, int], None]):
+    """Do the work at scales of 1 and 10, and print a table of CPU seconds."""
+    small, large = Timer(scratch / "small"), Timer(scratch / "large")
+    work(small, 1)
+    if quick:
+        large = small
+    else:
+        work(large, 10)
+    print(f"| {title} | Small | Ten times | Growth | Reading that | Peak, MB |\n{'|---' * 6}|")
+    growth = {}
+    for label, (cost, floor_s) in large.costs.items():
+        small_s = small.costs[label][0].cpu_s
+        growth[label] = cost.cpu_s / small_s
+        figures = (
+            f"{value:.1f}" if value else ""
+            for value in (small_s, cost.cpu_s, growth[label], floor_s)
+        )
+        print(f"| {label} | {' | '.join(figures)} | {cost.peak_mb:.0f} |")
+    worst = max(growth, key=growth.get)
+    harness.goal(f"the most growth for ten times the input ({worst})", growth[worst], at_most=11)
 
 
 def micrographs(scratch: Path, quick: bool) -> None:
-    sizes = {"small": (4, 1024, 64), "large": (40, 3000, 130)}
-    for name, (count, side, diameter_px) in list(sizes.items())[: 1 if quick else 2]:
-        folder = scratch / name
-        folder.mkdir()
-        write_mrc(folder / "map.mrc", built_in_shape(), 5.0)
-        header(f"{count} micrographs of {side}², particles of {diameter_px} px")
-        size, mics = f"--diameter {diameter_px}px", "mics/*.mrc"
-        made = f"--count {count} --size {side} {size} --map map.mrc"
-        timed(folder, "`simulate micrographs`", f"simulate micrographs {made} -j 1 -o mics")
-        pick = "pick mics/micrographs.star -j 1"
-        timed(folder, "`pick`", f"{pick} {size} -o run", mics)
-        reading = "faintly.read_micrograph('mics/micrograph_0000.mrc').pixels.max()"
-        timed(folder, "`faintly.read_micrograph`, one", reading, "mics/*0000.mrc")
-        timed(folder, "`pick`, no diameter", f"{pick} -o unsized", mics)
-        timed(folder, "`pick --method doglfc`", f"{pick} {size} --method doglfc -o dog", mics)
-        template = "--method template --references map.mrc"
-        timed(folder, "`pick`, template from a map", f"{pick} {size} {template} -o ref", mics)
-        timed(folder, "`faintly.pick`", f"faintly.pick('mics', diameter_px={diameter_px})", mics)
-        lines = (folder / "mics" / "truth.csv").read_text().splitlines(keepends=True)
-        (folder / "clicks.csv").write_text("".join(lines[:11]))
-        timed(folder, "`faintly.rank`", "faintly.rank('run', 'clicks.csv')", "run/stored/*")
-        timed(folder, "`rank`", "rank run --examples clicks.csv", "run/stored/*")
-        timed(folder, "`evaluate`", "evaluate run mics/truth.csv --within 20px", "run/picks.csv")
-        scoring = "faintly.evaluate('run', 'mics/truth.csv', within_px=20)"
-        timed(folder, "`faintly.evaluate`", scoring, "run/picks.csv")
-        timed(folder, "`convert`", "convert run/picks.csv picks.star", "run/picks.csv")
+    side, diameter_px = (1024, 64) if quick else (2048, 88)
+    size, mics, picks = f"--diameter {diameter_px}px", "mics/*.mrc", "run/picks.csv"
+    pick, stacks = "pick mics/micrographs.star -j 1", "cut/**/*.mrcs"
+    faintly.reconstruct(np.ones((2, 48, 48)), reference=built_in_shape())  # compile, if need be
+
+    def work(timed: Timer, scale: int) -> None:
+        write_mrc(timed.folder / "map.mrc", built_in_shape(), 5.0)
+        made = f"--count {4 * scale} --size {side} {size} --map map.mrc"
+        timed("`simulate micrographs`", f"simulate micrographs {made} -j 1 -o mics")
+        lines = (timed.folder / "mics" / "truth.csv").read_text().splitlines(keepends=True)
+        (timed.folder / "clicks.csv").write_text("".join(lines[:21]))
+        timed("`pick`, with grades and `.cs` files", f"{pick} {size} -o run", mics)
+        timed("`faintly.pick`", f"faintly.pick('mics', diameter_px={diameter_px})", mics)
+        timed("`pick`, no diameter", f"{pick} -o unsized", mics)
+        timed("`pick --method doglfc`", f"{pick} {size} --method doglfc -o dog", mics)
+        timed("`pick --model`", f"{pick} --model run -o applied", mics)
+        timed("`pick --examples`", f"{pick} {size} --examples clicks.csv -o taught", mics)
+        timed("`evaluate`", "evaluate run mics/truth.csv --within 20px", picks)
+        timed("`convert` to STAR", "convert run picks.star", picks)
+        timed("`convert` to cryoSPARC", "convert run picks.cs", picks)
+        timed("`convert` from cryoSPARC", "convert picks.cs back.csv", "picks.cs")
+        index = "run/coords_suffix_autopick.star"
+        timed("`convert` from `coords_suffix`", f"convert {index} all.csv", "run/**/*.star")
         box_px = 3 * diameter_px // 4 * 2
-        timed(folder, "`extract`", f"extract run --box {box_px} --scale-to 48 -j 1 -o cut", mics)
+        timed("`extract`", f"extract run --box {box_px} --scale-to 48 -j 1 -o cut", mics)
         cutting = f"faintly.extract('mics', 'run', box_px={box_px}, scale_to_px=48)"
-        timed(folder, "`faintly.extract`", cutting, mics)
-        matching = "reconstruct cut/particles.star --reference map.mrc -o map"
-        measure(*FAINTLY, *matching.split(), cwd=folder)  # compiles
-        timed(folder, "`reconstruct --reference`", f"{matching} --overwrite", "cut/**/*.mrcs")
-        timed(folder, "`faintly.reconstruct`, poses known", "faintly.reconstruct('map/poses.star')")
-        timed(folder, "`fsc`", "fsc map/half1.mrc map/half2.mrc -o fsc", "map/half*.mrc")
-        timed(folder, "`faintly.fsc`", "faintly.fsc('map/half1.mrc', 'map/half2.mrc')")
-        shutil.rmtree(folder)
+        timed("`faintly.extract`", cutting, mics)
+        timed("`classify`, 12 classes", "classify run --classes 12 -j 1 -o classes", mics)
+        timed("`faintly.classify`", "faintly.classify('cut/particles.star', classes=12)", stacks)
+        timed("`classify --reject`", "classify classes --reject 12", "classes/stored/*")
+        guided = f"{pick} {size} --references classes/class_averages.star -o guided"
+        timed("`pick --references`, class averages", guided, mics)
+        selected = f"{pick} {size} --examples classes/selected.star -o again"
+        timed("`pick --examples selected.star`", selected, mics)
+        timed("`rank --threshold`", "rank run --threshold 0.2 -j 1", "run/stored/*")
+        timed("`rank --examples`", "rank run --examples clicks.csv -j 1", "run/stored/*")
+        matching = "reconstruct cut/particles.star --reference map.mrc -j 1 -o map"
+        timed("`reconstruct --reference`", matching, stacks)
+        timed("`faintly.reconstruct`, poses known", "faintly.reconstruct('map/poses.star')", stacks)
+        timed("`fsc`", "fsc map/half1.mrc map/half2.mrc -o fsc", "map/half*.mrc")
+
+    at_both_sizes(scratch, quick, f"4 micrographs of {side}², particles of {diameter_px} px", work)
 
 
-def awkward_micrographs(scratch: Path, quick: bool) -> None:
-    side = 1024 if quick else 4096
-    made = f"simulate micrographs --count 10 --size {side} -j 1"
-    measure(*FAINTLY, *f"{made} --diameter 200px -o float32".split(), cwd=scratch)
-    measure(*FAINTLY, *f"{made} --diameter 41px -o fine".split(), cwd=scratch)
-    for kind in ("int16", "float16", "gzip", "LZW"):
-        (scratch / kind).mkdir()
-    for path in (scratch / "float32").glob("*.mrc"):
-        pixels = mrcfile.read(path)
-        counts = ((pixels - pixels.mean()) / pixels.std() * 8 + 60).astype(np.int16)
-        mrcfile.write(scratch / "int16" / path.name, counts)
-        mrcfile.write(scratch / "float16" / path.name, (pixels - pixels.mean()).astype(np.float16))
-        packed = gzip.compress((scratch / "int16" / path.name).read_bytes(), 1)
-        (scratch / "gzip" / f"{path.name}.gz").write_bytes(packed)
-        tifffile.imwrite(scratch / "LZW" / f"{path.stem}.tif", counts, compression="lzw")
-    header(f"`pick`, 10 micrographs of {side}²")
-    for kind in ("float32", "int16", "float16", "gzip", "LZW"):
-        call = f"pick {kind} --diameter 200px -j 1 -o {kind}-run"
-        timed(scratch, kind, call, f"{kind}/micrograph_*")
-    timed(scratch, "particles of 41 px", "pick fine --diameter 41px -j 1 -o run", "fine/*.mrc")
-    log = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220, "--shrink", 0, "--lowpass", 20)
-    blocks = read_star(scratch / "fine" / "micrographs.star")
-    first = {name: values[:1] for name, values in blocks["micrographs"].items()}
-    (scratch / "fine" / "one.star").write_text(star_text(blocks | {"micrographs": first}))
-    peer = measure(
-        "relion_autopick", "--i", "one.star", "--odir", "LoG/", *log, cwd=scratch / "fine"
+def _compile_tracking(scratch: Path) -> None:
+    warming = Timer(scratch / "warming")
+    warming.untimed("simulate movie --frames 20 --shared 0.5 -j 1 -o in")
+    warming.untimed("track in/movie.tif --channel 1,2 --soma left -j 1 -o run")
+    warming.untimed("separate in/movie.tif --channel 1 -j 1 -o parts")
+
+
+def long_movies(scratch: Path, quick: bool) -> None:
+    frames, movie, tracks = 20 if quick else 60, "in/movie.tif", "run/tracks.csv"
+    _compile_tracking(scratch)
+
+    def work(timed: Timer, scale: int) -> None:
+        made = f"simulate movie --frames {frames * scale} -j 1"
+        timed("`simulate movie`", f"{made} -o in")
+        timed("`separate`", f"separate {movie} -j 1 -o parts", movie)
+        timed("`detect`", f"detect {movie} -j 1 -o spots", movie)
+        timed("`track`", f"track {movie} --soma left -j 1 -o run", movie)
+        timed("`faintly.track`", f"faintly.track('{movie}')", movie)
+        kymograph = "run/kymographs/in/movie/axon-1.tif"
+        timed("`track --kymograph`", f"track {kymograph} --kymograph -j 1 -o line", kymograph)
+        timed.untimed(f"{made} --shared 0.6 -o two")
+        both = "track two/movie.tif --channel 1,2 --soma left -j 1 -o both"
+        timed("`track --channel 1,2`", both, "two/movie.tif")
+        parts = f"--phases before=0:{frames * scale // 2}s,drug={frames * scale // 2}s:"
+        measuring = f"measure run {parts} --soma 0,140 --distance-bin 20um --min-duration 3s -j 1"
+        timed("`measure`, with phases and distances", measuring, movie)
+        timed("`faintly.transport`", f"faintly.transport('{tracks}')", tracks)
+        timed("`evaluate`", f"evaluate {tracks} in/truth.csv --within 4px", tracks)
+
+    at_both_sizes(scratch, quick, f"{frames} frames of 600 × 280, 84 objects", work)
+
+
+def wide_movies(scratch: Path, quick: bool) -> None:
+    _compile_tracking(scratch)
+
+    def work(timed: Timer, scale: int) -> None:
+        across, down = (2, 5) if scale > 1 else (1, 1)
+        field = f"--width {600 * across} --height {200 * down} --axons {5 * down}"
+        timed.untimed(
+            f"simulate movie --frames 30 {field} --objects {60 * scale} --shared 0.6 -o in"
+        )
+        track, movie = "track in/movie.tif --soma 0,100 -j 1", "in/movie.tif"
+        timed("`track`", f"{track} --channel 1 -o run", movie)
+        timed("`track --channel 1,2`", f"{track} --channel 1,2 -o both", movie)
+
+    at_both_sizes(scratch, quick, "30 frames of 600 × 200, 60 objects", work)
+
+
+def studies(scratch: Path, quick: bool) -> None:
+    _compile_tracking(scratch)
+
+    def work(timed: Timer, scale: int) -> None:
+        field = "--frames 30 --width 300 --height 100 --axons 3 --objects 24"
+        timed.untimed(f"simulate movie {field} --animals {4 * scale} --movies-each 1 -j 1 -o in")
+        sheet = pd.read_csv(timed.folder / "in/samples.csv")
+        sheet["treatment"] = np.resize(["vehicle", "drug"], len(sheet))
+        sheet.to_csv(timed.folder / "sheet.csv", index=False)
+        timed("`track`", "track in/movies --soma left -j 1 -o run", "in/movies/*")
+        compare, stored = "compare run --samples sheet.csv --by condition", "run/stored/*"
+        timed("`compare`, with its workbook and figures", compare, stored)
+        factors = f"{compare},treatment --phases before=0:15s,after=15s: --name three"
+        timed("`compare`, two factors and phases", factors, stored)
+        function = (
+            "faintly.compare('run', 'sheet.csv', by='condition,treatment', sensitivity=False)"
+        )
+        timed("`faintly.compare`, two factors, no sensitivity", function, stored)
+
+    at_both_sizes(scratch, quick, "8 movies of 30 × 300 × 100", work)
+
+
+def _write_movie_formats(folder: Path, count: int) -> None:
+    """One scene as an MP4, an OME-TIFF with a companion file, and a folder of frames."""
+    y, x = np.indices((256, 512))
+    scene = 80 + 60 * np.sin(x / 9) * np.sin(y / 7)
+    noise = np.random.default_rng(0).integers(0, 16, (count, *scene.shape), np.uint8)
+    frames = scene.astype(np.uint8) + noise
+    video = cv2.VideoWriter(str(folder / "m.mp4"), cv2.VideoWriter_fourcc(*"mp4v"), 25, (512, 256))
+    (folder / "frames").mkdir()
+    for number, frame in enumerate(frames):
+        video.write(np.dstack([frame] * 3))
+        tifffile.imwrite(folder / "frames" / f"cell_{number:04}.tif", frame)
+    video.release()
+    ome = (
+        '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{}">{}</OME>'
     )
-    print(f"RELION LoG, one micrograph with particles of 41 px: {peer}")
+    pointer = ome.format(1, '<BinaryOnly MetadataFile="m.companion.ome" UUID="urn:uuid:0"/>')
+    tifffile.imwrite(folder / "m.ome.tif", frames, description=pointer, metadata=None)
+    image = (
+        '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" SizeX="512" '
+        f'SizeY="256" SizeC="1" SizeZ="1" SizeT="{count}"><TiffData PlaneCount="{count}">'
+        '<UUID FileName="m.ome.tif">urn:uuid:1</UUID></TiffData></Pixels></Image>'
+    )
+    (folder / "m.companion.ome").write_text(ome.format(0, image))
 
 
-def movies(scratch: Path, quick: bool) -> None:
-    sizes = {
-        "small": "--frames 60 --width 512 --height 200 --axons 4 --objects 50",
-        "long": "--frames 1500 --width 512 --height 400 --axons 8 --objects 100",
-        "crowded": "--frames 100 --width 1500 --height 1100 --axons 50 --objects 3000",
-    }
-    for name, size in list(sizes.items())[: 1 if quick else 3]:
-        folder, movie = scratch / name, "in/movie.tif"
-        folder.mkdir()
-        header(f"A {name} movie: {size.replace('--', '')}")
-        timed(folder, "`simulate movie`", f"simulate movie {size} -j 1 -o in")
-        track = f"track {movie} --soma left -j 1"
-        if name == "small":
-            cold = {"NUMBA_CACHE_DIR": str(folder / "cache")}
-            timed(folder, "`track`, first ever run", f"{track} -o cold", movie, **cold)
-            measure(*FAINTLY, *f"{track} -o warming".split(), cwd=folder)
-            measure(*FAINTLY, *f"separate {movie} -o warming-too".split(), cwd=folder)
-        timed(folder, "`separate`", f"separate {movie} -j 1 -o parts", movie)
-        timed(folder, "`faintly.read_movie`", f"faintly.read_movie('{movie}').frames[:]", movie)
-        timed(folder, "`faintly.separate`", f"faintly.separate('{movie}')", movie)
-        timed(folder, "`faintly.detect`", f"faintly.detect('{movie}')", movie)
-        timed(folder, "`detect`", f"detect {movie} -j 1 -o spots", movie)
-        timed(folder, "`track`", f"{track} -o run", movie)
-        timed(folder, "`faintly.track`", f"faintly.track('{movie}')", movie)
-        timed(folder, "`measure`", "measure run --motile 3um", "run/tracks.csv")
-        tracks = "run/tracks.csv"
-        timed(folder, "`faintly.transport`", f"faintly.transport('{tracks}')", tracks)
-        line = "[(0, 50), (500, 60)]"
-        timed(folder, "`faintly.kymograph`", f"faintly.kymograph('{movie}', {line})", movie)
-        timed(folder, "`evaluate`", f"evaluate {tracks} in/truth.csv --within 4px", tracks)
-        timed(folder, "`convert`", f"convert {tracks} tracks.xml", tracks)
-        timed(folder, "`convert`, back", "convert tracks.xml back.csv", "tracks.xml")
-        shutil.rmtree(folder)
+def _write_track_tables(folder: Path, count: int) -> None:
+    """Tracks of 100 frames as a plain table, as TrackMate's spots, and as KymoButler's table."""
+    track, frame = np.indices((count, 100)).reshape(2, -1)
+    x, y = np.random.default_rng(0).integers(0, 1000, (2, len(track)))
+    table = pd.DataFrame({"track": track, "frame": frame, "x": x, "y": y})
+    table.to_csv(folder / "tracks.csv", index=False)
+    heading = "TRACK_ID,FRAME,POSITION_X,POSITION_Y\nTrack ID,Frame,X,Y\n,,(micron),(micron)\n"
+    (folder / "spots.csv").write_text(heading + table.to_csv(index=False, header=False))
+    names = [f"{axis} [pixel] #{number + 1}" for number in range(count) for axis in "tx"]
+    wide = np.stack([frame, x]).reshape(2, count, 100).T.reshape(100, -1) + 1
+    pd.DataFrame(wide, columns=names).to_csv(folder / "kymobutler.csv", index=False)
+
+
+def formats(scratch: Path, quick: bool) -> None:
+    def work(timed: Timer, scale: int) -> None:
+        _write_movie_formats(timed.folder, 100 * scale)
+        for label, name, reads in (
+            ("MP4", "m.mp4", "m.mp4"),
+            ("OME-TIFF with a companion", "m.ome.tif", "m.ome.tif"),
+            ("a folder of frames", "frames", "frames/*"),
+        ):
+            timed(
+                f"`faintly.read_movie`, {label}", f"faintly.read_movie('{name}').frames[:]", reads
+            )
+        _write_track_tables(timed.folder, 300 * scale)
+        timed("`convert` to TrackMate XML", "convert tracks.csv t.xml", "tracks.csv")
+        timed("`convert` from TrackMate XML", "convert t.xml a.csv", "t.xml")
+        timed("from TrackMate's spots", "convert spots.csv b.csv --pixel-size 0.2", "spots.csv")
+        timed("from KymoButler's table", "convert kymobutler.csv c.csv", "kymobutler.csv")
+        names = [f"grid{number}/m.mrc" for number in range(1000 * scale)]
+        pd.DataFrame({"micrograph": names, "x": 5, "y": 5}).to_csv(
+            timed.folder / "m.csv", index=False
+        )
+        scoring = "evaluate m.csv m.csv --within 2px"
+        timed("`evaluate`, 1,000 images of one name", scoring, "m.csv")
+
+    at_both_sizes(scratch, quick, "100 frames of 512 × 256; 30,000 positions", work)
 
 
 def demo(scratch: Path, _: bool) -> None:
@@ -153,4 +251,4 @@ def demo(scratch: Path, _: bool) -> None:
 
 
 if __name__ == "__main__":
-    harness.main(micrographs, awkward_micrographs, movies, demo)
+    harness.main(micrographs, long_movies, wide_movies, studies, formats, demo)
