@@ -1,6 +1,6 @@
 """The user's corrections: a log that is only ever added to, one line of JSON for each action.
 
-docs/review.md gives the format. Undoing adds a line too, so no crash can lose an earlier one.
+docs/storage.md gives the format. Undoing adds a line too, so no crash can lose an earlier one.
 """
 
 import json

@@ -1,6 +1,6 @@
 """The run folder: its record, its lock, each input's stored result, and its outputs.
 
-docs/runs.md gives the format. A journal lists what is finished and every file that faintly made,
+docs/storage.md gives the format. A journal lists what is finished and every file that faintly made,
 so that a run can resume, and so that nothing else in the folder is ever replaced or removed.
 """
 
