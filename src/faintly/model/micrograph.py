@@ -42,7 +42,7 @@ class MicrographSource:
 
 @dataclass(frozen=True, eq=False)
 class Micrograph:
-    """A (y, x) image in its stored type, often a read-only memory map."""
+    """A (y, x) image in its stored type."""
 
     pixels: AnyArray
     pixel_size_a: float | None = None

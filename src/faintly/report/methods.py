@@ -121,7 +121,7 @@ def _tracking(result: Comparison, provenance: Provenance) -> str:
     else:
         fixed = [f"{words} {settings[key]}" for key, words in _OVERRIDES.items() if settings[key]]
         text += _finding(settings, provenance.by_network) + (
-            f"; {_listed(fixed)} were set. " if fixed else ". "
+            f", with {_listed(fixed)}. " if fixed else ". "
         )
     if provenance.corrected:
         text += f"Tracks or axons were corrected by eye in {provenance.corrected} of the movies. "

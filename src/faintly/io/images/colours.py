@@ -81,7 +81,9 @@ def luma(colours: AnyArray) -> FloatArray:
 
 
 def mean(colours: AnyArray) -> FloatArray:
-    return colours.mean(axis=-1, dtype=np.float32)
+    """Return the mean of (..., 3) colours. NumPy's own is slow along so short an axis."""
+    red, green, blue = np.moveaxis(colours, -1, 0)
+    return (red.astype(np.float32) + green + blue).astype(np.float32, copy=False) / 3
 
 
 def _tables() -> Iterator[tuple[str, FloatArray]]:

@@ -65,7 +65,10 @@ def _distances_px(texts: list[str], found: Path, pixel_size: float | None) -> li
         raise UsageError("--within and --border take one length each, not a range.")
     physical = [length.unit for length in lengths if length.unit != "px"]
     if pixel_size is not None and not (physical and pixel_size > 0):
-        raise UsageError("--pixel-size must be above zero, and applies only to lengths in A or um.")
+        raise UsageError(
+            "--pixel-size must be above zero, and applies only to lengths in A or um. "
+            "For a table in µm, give --within in um too."
+        )
     unit = "um" if "um" in physical else "A"
     if physical and pixel_size is None and (run := read_run_inputs(found)) is not None:
         pixel_size_a = only_value(run, "pixel_size_a")
