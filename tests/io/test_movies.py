@@ -14,7 +14,8 @@ from PIL import Image
 
 import faintly
 from faintly import InputError, UsageError, read_movie
-from faintly.io.images.movies import read_kymograph, write_imagej, write_kymograph_tiff
+from faintly.io.images.movies import read_kymograph
+from faintly.io.images.tiff_writing import write_imagej, write_kymograph_tiff
 
 RANDOM = np.random.default_rng(0)
 MOVIE = RANDOM.integers(0, 4000, (12, 20, 31), dtype=np.uint16)

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from reviewing import HOSTILE, review, write_tracks
 
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.live.simulation.movies import Scene, simulate_movie
 
 RUN = ("-o", "run", "-j", 1)

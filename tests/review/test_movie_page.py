@@ -15,7 +15,7 @@ import roifile
 from browsing import RUN, expect, firefox_too, once
 from reviewing import HOSTILE, write_tracks
 
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 
 pytestmark = pytest.mark.slow
 FRAMES, SHAPE, SIZE = 70, (80, 200), (200, 80)

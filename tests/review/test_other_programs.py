@@ -13,7 +13,7 @@ import pytest
 import tifffile
 from reviewing import review
 
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 
 pytestmark = pytest.mark.slow
 IMAGEJ = Path("/usr/share/java/ij.jar")

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from reviewing import TOKEN, review, write_tracks
 
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.live.simulation.movies import Scene, simulate_movie
 from faintly.review.reviewed_run import key_of
 

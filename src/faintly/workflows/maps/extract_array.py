@@ -66,7 +66,8 @@ def extract(
     particles = np.empty((len(xy), size_px, size_px), np.float32)
     for index, rows in pd.Series(owner).groupby(owner).indices.items():
         source = sources[index]
-        name, pixels = "image " * bool(held(source)) + source.name, read_source(source).pixels
+        name = "image " * bool(held(source)) + source.name
+        pixels = np.asarray(read_source(source).pixels)  # or each window would read its whole rows
         particles[rows] = windows_of(name, pixels, xy[rows], box_px, size_px, bright)
     return particles
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from faintly.batch import Workers
 from faintly.io.atomic import atomic_path, write_text
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.io.tables.writing import csv_text
 from faintly.live.simulation.movies import Scene, SecondLabel, simulate_channels, simulate_movie
 from faintly.workflows.resumable import Progress, Result, Slot, process
