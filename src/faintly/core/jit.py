@@ -19,25 +19,22 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
-# Reordering sums makes the compiler vectorise every short loop, which takes long and gains nothing.
-_LEAN: dict[str, Any] = {"_nrt": False, "fastmath": _OPTIONS["fastmath"] - {"reassoc"}}
 
 
 def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile a function that releases the GIL."""
-    options = _OPTIONS | options
     try:
-        return cast(Kernel, numba.njit(cache=True, **options)(function))
+        return cast(Kernel, numba.njit(cache=True, **_OPTIONS, **options)(function))
     except RuntimeError:  # no cache folder is writable, as on many clusters
-        return cast(Kernel, numba.njit(**options)(function))
+        return cast(Kernel, numba.njit(**_OPTIONS, **options)(function))
 
 
 def lean_kernel(function: Kernel) -> Kernel:
     """Compile a kernel that makes no array: with no references to count, that is far quicker."""
-    return kernel(function, **_LEAN)
+    return kernel(function, _nrt=False)
 
 
 def helper(function: Kernel) -> Kernel:
     """Compile a part of a lean kernel. Python must never call it."""
-    options: dict[str, Any] = _OPTIONS | _LEAN | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
     return cast(Kernel, numba.njit(**options)(function))
