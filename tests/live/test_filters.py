@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from faintly.live.detection.wavelets import wavelet_planes
-from faintly.live.filters import blur, convolve, local_spread, shifted
+from faintly.live.filters import bilinear, blur, convolve, local_spread, shifted
 
 NOISE = np.random.default_rng(0).normal(size=(300, 320)).astype(np.float32)
 
@@ -47,3 +47,10 @@ def test_local_spread_follows_the_noise_and_not_the_objects():
     image[::9, ::9] = 100
     found = local_spread(image, 1)
     assert (found[:, :100].mean(), found[:, 220:].mean()) == pytest.approx((1, 4), rel=0.08)
+
+
+@given(st.integers(1, 9), st.integers(1, 9))
+def test_bilinear_sampling_matches_scipy_within_an_image_and_beyond_it(height, width):
+    image, (x, y) = NOISE[:height, :width], 4 * NOISE[:2, None].repeat(3, axis=1) + 4
+    expected = ndimage.map_coordinates(image, [y - 0.5, x + 2], order=1, mode="nearest")
+    np.testing.assert_allclose(bilinear(image, x + 1j * y, 2 - 0.5j), expected, atol=1e-4)

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted_movies import assert_followed
-from scipy.optimize import linear_sum_assignment
+from scipy import ndimage
 from scipy.special import ndtr
 
 import faintly
-from faintly.live.linking.linker import assign
+from faintly.live.detection import network
 
 T = np.arange(80)
 
@@ -91,12 +91,15 @@ def test_a_long_kymograph_has_no_seams():
     assert_followed(track(image), truth, at_least=0.99, within_px=1.5)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_sparse_assignment_gains_as_much_as_a_dense_one(seed):
-    rng = np.random.default_rng(seed)
-    gains = rng.uniform(0.1, 5, (30, 30)) * (rng.random((30, 30)) < 0.08)
-    rows, columns = np.nonzero(gains)
-    made = assign(rows, columns, gains[rows, columns], 30)
-    assert len(set(rows[made])) == len(set(columns[made])) == made.sum()
-    best = gains[linear_sum_assignment(gains, maximize=True)].sum()
-    assert gains[rows[made], columns[made]].sum() == pytest.approx(best)
+def test_the_peaks_of_the_odds_are_each_rows_maxima_over_place_and_velocity():
+    rng = np.random.default_rng(0)
+    odds = rng.normal(-3, 1, (6, network.VELOCITY_BINS, 10)).astype(np.float32)
+    valid = rng.random((6, 10)) < 0.9
+    cells = odds.reshape(3, 2, -1, 5, 2).transpose(2, 1, 4, 0, 3).reshape(-1, 3, 5)
+    found, shapes = network.peaks(cells, valid)
+    tops = odds == ndimage.maximum_filter(odds, (1, 3, 3), mode="constant", cval=-9)
+    expected = np.argwhere(tops & (odds > -2.6) & valid[:, None])
+    assert found[:, [0, 2, 1]].tolist() == expected.tolist()
+    padded = np.pad(odds, [(0, 0), (1, 1), (1, 1)], constant_values=-9)
+    around = [padded[row, k : k + 3, x : x + 3].ravel() for row, k, x in expected]
+    np.testing.assert_array_equal(2 * shapes[:, :9], around)

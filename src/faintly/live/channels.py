@@ -1,6 +1,6 @@
 """Two channels of one movie: their offset, and the objects that travel together.
 
-Tracks are tables sorted by track and frame. docs/tracking.md describes the method.
+Tracks are tables sorted by track and frame. docs/transport.md describes the method.
 """
 
 from collections.abc import Sequence

@@ -5,9 +5,9 @@ A study has hundreds of these, so they are drawn with Pillow, many times faster 
 
 from collections.abc import Mapping
 from functools import cache
+from importlib.metadata import distribution
 from io import BytesIO
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -176,7 +176,6 @@ def _shortened(title: str, width_px: int) -> str:
 
 @cache
 def _font() -> ImageFont.FreeTypeFont:
-    from matplotlib import get_data_path
-
-    path = Path(get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
-    return ImageFont.truetype(path, 20, layout_engine=ImageFont.Layout.BASIC)
+    # Importing matplotlib for its font would take longer than drawing a movie's kymographs.
+    path = distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf")
+    return ImageFont.truetype(str(path), 20, layout_engine=ImageFont.Layout.BASIC)

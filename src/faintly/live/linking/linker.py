@@ -76,17 +76,16 @@ def _join(tracklets: Tracklets, step: Round, judge: Judge | None) -> None:
 
 def _plain_steps(tracklets: Tracklets, alone: BoolArray) -> tuple[IntArray, IntArray]:
     """Return the pairs of sure nodes, clear of all others, that lie where each other expects."""
-    nodes, place = tracklets.nodes, tracklets.place
+    nodes, place, scope = tracklets.nodes, tracklets.place, tracklets.scope
     plain = alone & (nodes["odds"] > _PLAIN_ODDS) & (tracklets.room > _PLAIN_ROOM)
     before = np.flatnonzero(plain)
     ahead = place[before] + nodes["steps"][before, 3] * nodes["heading"][before]
     after, miss = tracklets.lookup.nearest(ahead, nodes["frame"][before] + 1)
     behind = place[after] + nodes["steps"][after, 2] * nodes["heading"][after]
     miss = np.maximum(miss, np.abs(behind - place[before]))
-    fits = plain[after] & (
-        miss < np.minimum(0.25 * nodes["length"][before], tracklets.scope.max_step_px)
-    )
-    fits &= np.diff(tracklets.scope.stretch[nodes["frame"][[before, after]]], axis=0)[0] == 0
+    fits = plain[after] & (miss < 0.25 * nodes["length"][before])
+    fits &= np.abs(place[after] - place[before]) <= scope.max_step_px + scope.along_px
+    fits &= np.diff(scope.stretch[nodes["frame"][[before, after]]], axis=0)[0] == 0
     return before[fits], after[fits]
 
 
