@@ -9,7 +9,7 @@ import roifile
 import tifffile
 from PIL import Image
 
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.live.simulation.movies import Scene, simulate_movie
 
 SCENE = Scene(shape=(70, 260), frames=30, axons=2, objects=12, photons=(70, 120), seed=3)

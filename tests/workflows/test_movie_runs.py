@@ -11,7 +11,7 @@ import roifile
 import tifffile
 
 import faintly
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.live.simulation.movies import Scene, simulate_movie
 from faintly.model.transport import Axon, Definitions
 from faintly.store.corrections import about, read_log

@@ -4,7 +4,7 @@ import tifffile
 from planted_movies import draw, path
 
 import faintly
-from faintly.io.images.movies import write_imagej
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.workflows.track import separation
 
 T = np.arange(30)

@@ -15,7 +15,8 @@ from faintly.core.threads import Map
 from faintly.errors import InputError
 from faintly.io.atomic import write_bytes, write_text
 from faintly.io.coordinates.rois import line_rois, read_lines
-from faintly.io.images.movies import read_kymograph, write_kymograph_tiff
+from faintly.io.images.movies import read_kymograph
+from faintly.io.images.tiff_writing import write_kymograph_tiff
 from faintly.live.axons.kymographs import kymographs
 from faintly.live.axons.lines import arc_lengths, evenly, thinned
 from faintly.live.transport.axon_paths import bounds_of, object_width_px, steady_points

@@ -12,7 +12,8 @@ import numpy as np
 from faintly.core.threads import Map, threads
 from faintly.errors import InputError, UsageError
 from faintly.io.atomic import atomic_path
-from faintly.io.images.movies import read_movie, write_imagej
+from faintly.io.images.movies import read_movie
+from faintly.io.images.tiff_writing import write_imagej
 from faintly.io.inputs import check_any_present
 from faintly.live.detection.rpca import robust_pca
 from faintly.live.window import even_spans, read_frames
