@@ -7,6 +7,7 @@ import pytest
 import starfile
 
 import faintly
+from faintly.io.images.file_arrays import FileArray
 
 
 @pytest.fixture
@@ -75,6 +76,17 @@ def test_shrinking_crops_the_transform_whatever_the_type(box_px, size_px):
     found = faintly.extract(image, [[box_px // 2] * 2], box_px=box_px, scale_to_px=size_px)
     expected = faintly.extract(cropped, [[half, half]], box_px=size_px)
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_file_is_read_once_however_many_picks_it_has(tmp_path, monkeypatch):
+    pixels = np.random.default_rng(0).normal(size=(90, 120)).astype(np.float32)
+    mrcfile.write(tmp_path / "m.mrc", pixels)
+    rows, read = [], FileArray._read
+    monkeypatch.setattr(FileArray, "_read", lambda a, some: rows.extend(some) or read(a, some))
+    picks = [[x, 45] for x in range(20, 100, 10)]
+    windows = faintly.extract(tmp_path / "m.mrc", picks, box_px=32)
+    assert np.array_equal(windows, faintly.extract(pixels, picks, box_px=32))
+    assert len(rows) <= len(pixels)
 
 
 def test_a_table_of_picks_keeps_its_order_and_leaves_out_the_rejected():
