@@ -26,7 +26,7 @@ def sensitivity_figure(result: Comparison, kinds: tuple[str, ...] = KINDS) -> di
     pairs = list(result.sensitivity.groupby(["reference", "condition"], sort=False))
     pairs = pairs[: max(_MOST_FOREST_ROWS // each, 1)]
     with open_figure(result) as figure:
-        grid = figure.subplots(len(pairs) * each, across, sharey=True, squeeze=False)
+        grid = figure.subplots(len(pairs) * each, across, squeeze=False)
         height_in = _FOREST_IN * len(grid)
         for block, ((reference, condition), table) in zip(
             grid.reshape(len(pairs), -1), pairs, strict=True
@@ -98,5 +98,8 @@ def _forest(axes: Axes, table: pd.DataFrame) -> None:
     axes.hlines(y, table["difference_low"], table["difference_high"], colours, lw=0.8, zorder=1)
     fills = np.where(table["significant"], colours, "white")
     axes.scatter(table["difference"], y, 14, fills, edgecolors=colours, linewidths=0.8, zorder=2)
-    axes.set_yticks(y, table["motile"] + ", " + table["pause"], size=SIZE_PT)
+    # Ticks are slow to draw, so only the first column has them.
+    labelled = slice(None if axes.get_subplotspec().is_first_col() else 0)  # type: ignore[union-attr]
+    axes.set_yticks(y[labelled], (table["motile"] + ", " + table["pause"])[labelled], size=SIZE_PT)
+    axes.set_ylim(y.min() - 0.7, 0.7)
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
