@@ -33,11 +33,9 @@ def doubts_about(
         doubts.append("The objects keep to no axons, so the measures of transport mean little.")
     if not len(tracks):
         return tuple(doubts)
-    lookup, bright = Lookup(tracks), plain.compress(plain["score"] >= _PLAIN_SCORE)
-    nearest, distance = lookup.nearest(places(bright), bright["frame"])
-    missed = distance > 1.5 * tracks["length"][nearest]
-    if missed.sum() > max(_MISSED_SHARE * len(tracks), 10):
-        share = missed.sum() / (missed.sum() + len(tracks))
+    lookup, missed = Lookup(tracks), untracked(plain, tracks)
+    if too_many(missed, tracks):
+        share = missed / (missed + len(tracks))
         doubts.append(
             f"About {share:.0%} of what shows plainly is on no track: it may move too fast."
         )
@@ -70,15 +68,30 @@ def doubts_about(
     return tuple(doubts)
 
 
+def untracked(plain: AnyArray, tracks: AnyArray, length_px: float | None = None) -> int:
+    """Count the spots in plain sight that no track is near, given its own length or one for all."""
+    bright = plain.compress(plain["score"] >= _PLAIN_SCORE)
+    if not len(tracks) or not len(bright):
+        return len(bright)
+    nearest, distance = Lookup(tracks).nearest(places(bright), bright["frame"])
+    return int((distance > 1.5 * (length_px or tracks["length"][nearest])).sum())
+
+
+def too_many(missed: int, tracks: AnyArray) -> bool:
+    """Tell whether more spots are `untracked` than flicker and debris explain."""
+    return missed > max(_MISSED_SHARE * len(tracks), 10)
+
+
 def plain_peaks(kymograph: FloatArray, tracks: AnyArray, zoom: float) -> AnyArray:
     """Return the peaks of single rows that are as bright as the tracked objects, as nodes."""
-    if not len(tracks):
-        return tracks
+    if np.isnan(kymograph).all():
+        return tracks[:0]
     rows = np.nan_to_num(kymograph, nan=float(np.nanmedian(kymograph)))
     smooth = ndimage.gaussian_filter1d(rows, 1.5 / zoom)
     detail = smooth - ndimage.grey_opening(smooth, (1, round(30 / zoom)))
     level, noise = level_and_spread(detail)
-    lowest = max(_BRIGHT * np.median(tracks["height"]), level + _PLAIN_SCORE * noise)
+    usual = np.median(tracks["height"]) if len(tracks) else 0
+    lowest = max(_BRIGHT * usual, level + _PLAIN_SCORE * noise)
     frame, x = np.nonzero(
         (detail == ndimage.maximum_filter1d(detail, round(9 / zoom))) & (detail > lowest)
     )

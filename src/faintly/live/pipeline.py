@@ -12,11 +12,11 @@ from faintly.errors import InputError, UsageError
 from faintly.live.axons.lanes import lay_lanes
 from faintly.live.detection import along, shapes
 from faintly.live.detection.frame_by_frame import as_nodes, as_tracklets, find_in_frames
-from faintly.live.detection.kymograph import Bounds, Kymograph, best_zoom, zoom_for
+from faintly.live.detection.kymograph import FASTEST_PX_FRAME, Bounds, Kymograph, best_zoom, zoom_for
 from faintly.live.detection.sizing import estimate_size
 from faintly.live.detection.spots import Size
 from faintly.live.detection.survey import Survey, survey
-from faintly.live.doubts import doubts_about, plain_peaks
+from faintly.live.doubts import doubts_about, plain_peaks, too_many, untracked
 from faintly.live.linking import tracks
 from faintly.live.linking.linker import link as link_nodes
 from faintly.live.linking.nodes import NODE, Lookup, places
@@ -35,6 +35,8 @@ _SMALLEST_FRAME_PX = 8
 _SIZING_FRAMES = 10
 # Objects wander if their random steps are longer than this, and few of them are on axons.
 _WANDERING_WIDTHS, _ON_AXONS_SHARE = 0.15, 0.6
+# A kymograph is read at half its zoom if that leaves at most this share of the missed spots.
+_STILL_MISSED, _MOST_HALVINGS = 2 / 3, 2
 _FLEETING_SHARE = 0.6  # of the clear spots. With more on no track, the frames are unrelated.
 
 
@@ -166,22 +168,34 @@ def _checked_lengths(movie: Movie, settings: TrackSettings) -> tuple[float | Non
 
 
 def _in_kymograph(task: _Task, run: Map) -> _Found:
+    """No survey has measured the steps here, so shrink the image while that explains more of it."""
     count, _, width = task.frames.shape
     image = np.asarray(task.frames[0:count], np.float32).reshape(count, width)
     shown = np.isfinite(image) & ~task.frames.left_out[:, None]
     image = np.where(shown, image, np.nan)
-    nodes, zoom = _find_along(
-        task, lambda rows: [(image[rows.start : rows.stop], None)], None, Bounds(), run
-    )
-    nodes["brightness"], nodes["width"] = nodes["height"], np.nan
-    scope = task.scope(zoom, 2.0, np.zeros((count, 2)))
-    linked, present = tracks.bridge(link_nodes(nodes, scope), scope)
     mean = np.nansum(image, axis=0, keepdims=True) / shown.sum(axis=0).clip(1)
-    length_px = float(np.median(linked["length"])) if len(linked) else 0.0
-    plain = plain_peaks(image, linked, zoom)
-    return _Found(
-        linked, linked.compress(present), Size(1.0, length_px), zoom, mean, mean, plain=plain
-    )
+
+    def read(bounds: Bounds) -> _Found:
+        nodes, zoom = _find_along(
+            task, lambda rows: [(image[rows.start : rows.stop], None)], None, bounds, run
+        )
+        nodes["brightness"], nodes["width"] = nodes["height"], np.nan
+        scope = task.scope(zoom, 2.0, np.zeros((count, 2)))
+        linked, present = tracks.bridge(link_nodes(nodes, scope), scope)
+        length_px = float(np.median(linked["length"])) if len(linked) else 0.0
+        return _Found(linked, linked.compress(present), Size(1.0, length_px), zoom, mean, mean)
+
+    best = read(Bounds())
+    plain = plain_peaks(image, best.tracks, best.zoom)
+    missed = partial(untracked, plain, length_px=best.size.length_px)
+    for _ in range(_MOST_HALVINGS):
+        if not too_many(left := missed(best.tracks), best.tracks):
+            break
+        coarser = read(Bounds(fastest_px_frame=2 * FASTEST_PX_FRAME / best.zoom))
+        if missed(coarser.tracks) > _STILL_MISSED * left:
+            break
+        best = coarser
+    return best._replace(plain=plain)
 
 
 def _in_movie(task: _Task, drift_px: FloatArray, run: Map) -> _Found:

@@ -19,7 +19,7 @@ Kymograph = tuple[FloatArray, FloatArray | None]  # light, and its first moment 
 _BEST_LENGTH_PX, _ZOOM_POWER = 3.7, 0.6
 _SHARPEST_PX = 2.7  # the blur, which is an object's width, is shrunk no further
 _ZOOMS = 1 / 12, 2.0
-_FASTEST_PX_FRAME = 11.0  # well within what the network has seen
+FASTEST_PX_FRAME = 11.0  # well within what the network has seen
 _BLOCK_PX, _GLOW_PX = (12, 4), 68
 _PROFILES = 400
 _TRIAL_PIXELS = 60_000
@@ -38,7 +38,7 @@ def zoom_for(length_px: float, bounds: Bounds) -> float:
     zoom = max(
         (_BEST_LENGTH_PX / length_px) ** _ZOOM_POWER, min(_SHARPEST_PX / bounds.width_px, 0.6)
     )
-    zoom = min(zoom, _FASTEST_PX_FRAME / max(bounds.fastest_px_frame, 1))
+    zoom = min(zoom, FASTEST_PX_FRAME / max(bounds.fastest_px_frame, 1))
     return float(2 ** (round(4 * np.log2(np.clip(zoom, *_ZOOMS))) / 4))
 
 
