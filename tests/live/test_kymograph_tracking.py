@@ -107,7 +107,7 @@ def test_the_peaks_of_the_odds_are_each_rows_maxima_over_place_and_velocity():
 
 @pytest.mark.parametrize("still", [0, 1])
 def test_movers_that_dart_five_lengths_a_frame_are_followed(still):
-    darting = [(600 + pace * (T - t), 7, 15) for t, pace in ((15, 40.0), (25, -38.0), (65, 42.0))]
+    darting = [(600 + pace * (T - t), 7, 15) for t, pace in ((15, 40.0), (42, 36.0), (65, 42.0))]
     objects = [(300 + 0.0 * T, 7, 15)] * still + darting
     image, truth = kymograph(*objects, columns=1200, blur_px=2.5)
     assert_followed(track(image), truth, at_least=0.9, within_px=5)

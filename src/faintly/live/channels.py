@@ -12,8 +12,11 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from faintly.core.jit import lean_kernel
+from faintly.live.axons.lines import quick_tree
+from faintly.live.linking.nodes import space_time
 from faintly.live.transport.axon_paths import (
     bounds_of,
+    labels_of,
     object_width_px,
     steady_points,
     track_medians,
@@ -103,7 +106,7 @@ def steadiest(channels: Sequence[Frames]) -> int:
 
 def _channel(tracks: pd.DataFrame) -> _Channel:
     bounds, frame = bounds_of(tracks["track"].to_numpy()), tracks["frame"].to_numpy(np.int64)
-    track = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+    track = labels_of(bounds)
     points, rows = steady_points(tracks), np.arange(len(tracks))
     before, after = np.maximum(rows - 1, bounds[track]), np.minimum(rows + 1, bounds[track + 1] - 1)
     velocity = (points[after] - points[before]) / (frame[after] - frame[before]).clip(1)[:, None]
@@ -113,7 +116,7 @@ def _channel(tracks: pd.DataFrame) -> _Channel:
 
 def _tree(points: FloatArray, frame: IntArray) -> KDTree:
     """Hold positions so that only those of one frame can be neighbours."""
-    return KDTree(np.column_stack([points, 1e4 * frame]), balanced_tree=False)
+    return quick_tree(space_time(points @ [1, 1j], frame))
 
 
 def _neighbours(one: KDTree, two: KDTree, within_px: float) -> tuple[IntArray, IntArray]:

@@ -12,7 +12,13 @@ from faintly.errors import InputError, UsageError
 from faintly.live.axons.lanes import lay_lanes
 from faintly.live.detection import along, shapes
 from faintly.live.detection.frame_by_frame import as_nodes, as_tracklets, find_in_frames
-from faintly.live.detection.kymograph import FASTEST_PX_FRAME, Bounds, Kymograph, best_zoom, zoom_for
+from faintly.live.detection.kymograph import (
+    FASTEST_PX_FRAME,
+    Bounds,
+    Kymograph,
+    best_zoom,
+    zoom_for,
+)
 from faintly.live.detection.sizing import estimate_size
 from faintly.live.detection.spots import Size
 from faintly.live.detection.survey import Survey, survey

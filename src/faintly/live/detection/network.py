@@ -189,7 +189,8 @@ def _describe(
         bins[:, :: time * place],
         nearby(channels, found),
     ]
-    (said,) = run_network(WEIGHTS / "describer.onnx", np.hstack(features))
+    told = np.empty((len(found), sum(part.shape[1] for part in features)), np.float32)
+    (said,) = run_network(WEIGHTS / "describer.onnx", np.concatenate(features, axis=1, out=told))
     value, error = np.split(said[:, 1:], 2, axis=1)
     value[:, 0] *= place
     value[:, 4:], error[:, 4:] = place * value[:, 4:][:, ::time], error[:, 4:][:, ::time].copy()

@@ -8,6 +8,7 @@ import numpy as np
 
 from faintly.model.arrays import FloatArray
 
+PEAKS_PER_SIGMA2 = 0.0635  # Rice's formula, for Gaussian noise that is band-passed
 _FEWEST_PEAKS = 12  # for a step to be measured
 _GROWTH = 1.3  # of a step, beyond which objects have a share in it
 _SHRINKING = 0.92  # of the steps beyond those measured

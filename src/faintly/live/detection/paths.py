@@ -69,7 +69,7 @@ def find_pieces(spots: AnyArray, size: Size, motion: Motion) -> FloatArray:
     # The second round frees the paths that lost a spot to a better one.
     for again in (False, True):
         free = np.flatnonzero(
-            (spots["piece"] < 0) & (not again or near_paths(spots, evidence, size))
+            (spots["piece"] < 0) & (not again or _near_paths(spots, evidence, size))
         )
         some = spots.take(free)
         if len(some) < 2:
@@ -88,7 +88,7 @@ def find_pieces(spots: AnyArray, size: Size, motion: Motion) -> FloatArray:
     return evidence
 
 
-def near_paths(spots: AnyArray, evidence: FloatArray, size: Size) -> BoolArray:
+def _near_paths(spots: AnyArray, evidence: FloatArray, size: Size) -> BoolArray:
     """Mark the spots that a track might yet want: the rest is noise, and there is much of it."""
     used = (spots["piece"] >= 0) | (evidence > 0)
     if not used.any():

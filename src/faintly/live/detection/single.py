@@ -6,7 +6,7 @@ from scipy import ndimage
 from faintly.core.noise import level_and_spread, stride_for
 from faintly.core.peaks import close_pairs, find_peaks
 from faintly.live.detection.glow import haze_under, is_axon
-from faintly.live.detection.null import best_cutoff, expected_by_chance
+from faintly.live.detection.null import PEAKS_PER_SIGMA2, best_cutoff, expected_by_chance
 from faintly.live.detection.spots import Size, find_spots, pixel_of
 from faintly.live.detection.still import STILL_THRESHOLD, find_still
 from faintly.live.filters import (
@@ -149,7 +149,7 @@ def _glow_among(spots: AnyArray, smooth: FloatArray, size: Size) -> AnyArray:
 def _above_noise(scores: FloatArray, pixels: int, size: Size) -> float:
     """Return the score with the best F1, by the number of peaks that noise is expected to make."""
     scores = np.sort(scores)[::-1].astype(float)
-    by_chance = pixels * 0.0635 / size.filter_px**2 * scores * np.exp(-(scores**2) / 2)
+    by_chance = pixels * PEAKS_PER_SIGMA2 / size.filter_px**2 * scores * np.exp(-(scores**2) / 2)
     return best_cutoff(scores, by_chance)
 
 

@@ -4,7 +4,7 @@ Nothing here is final. It only has to show where lines should run, and whether t
 lines at all.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from faintly.core.noise import median, stride_for
 from faintly.core.peaks import find_peaks
 from faintly.core.threads import Map, pipelined, together
 from faintly.live.detection.average import Average, average
+from faintly.live.detection.null import PEAKS_PER_SIGMA2
 from faintly.live.detection.paths import LEAST_SCORE, Motion, find_pieces
 from faintly.live.detection.sizing import estimate_motion
 from faintly.live.detection.spots import SPOT, Size, find_spots, pixel_of, rescaled
@@ -32,7 +33,6 @@ _NULL_PAIRS, _NULL_PIXELS = 4, 500_000
 _QUIET = 0.6  # the share of the field in which the noise is measured
 # The Gaussian scores whose counts of peaks fix the tail of this movie's noise.
 _ANCHORS = np.array([2.4, 3.4])
-_PEAKS_PER_SIGMA2 = 0.0635  # Rice's formula, for a band-passed field
 _PIECE_EVIDENCE, _PIECE_SPOTS = 14.0, 4
 _FEW_SPOTS = 10_000
 _STILL_SCORE = 1.2  # in one frame
@@ -188,10 +188,14 @@ def _movers(
     slope = np.diff(_ANCHORS**2)[0] / max(np.diff(anchors)[0], 0.3)
     threshold = anchors[0] + ((LEAST_SCORE + 0.4) ** 2 - _ANCHORS[0] ** 2) / slope
 
+    @lru_cache(maxsize=2)
+    def noise_in_frame(left: int, top: int) -> FloatArray:
+        return noise[top : top + shape[0], left : left + shape[1]] * gain
+
     def find(t: int) -> AnyArray:
         image = foreground(t)
         response = band_pass(image, size.filter_px)
-        spots = find_spots(image, response, noise[window.place(t)] * gain, size, threshold)
+        spots = find_spots(image, response, noise_in_frame(*window.corners[t]), size, threshold)
         # An exponential tail, which is the heaviest that light makes, turned into a Gaussian one.
         spots["score"] = np.sqrt(_ANCHORS[0] ** 2 + slope * (spots["score"] - anchors[0]))
         spots["x"] -= window.drift_px[t, 0]
@@ -230,7 +234,7 @@ def _null(scores: FloatArray, later: FloatArray, size: Size) -> tuple[FloatArray
     scores = scores * quiet
     # Lower peaks cannot raise an anchor.
     peaks = find_peaks(scores.reshape(-1, scores.shape[2]), threshold=0.9 * _ANCHORS[0]).score
-    area = quiet.sum() * len(scores) * _PEAKS_PER_SIGMA2 / size.filter_px**2
+    area = quiet.sum() * len(scores) * PEAKS_PER_SIGMA2 / size.filter_px**2
     ranks = (area * _ANCHORS * np.exp(-(_ANCHORS**2) / 2)).astype(int).clip([12, 3])
     anchors = np.maximum(np.append(peaks, 0)[ranks.clip(0, len(peaks))], 0.9 * _ANCHORS)
     now = scores.clip(-3, 3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from faintly.core.jit import lean_kernel
 from faintly.core.network import run_network
-from faintly.live.linking.nodes import HORIZONS_FRAMES, between
+from faintly.live.linking.nodes import HORIZONS_FRAMES, frames_between
 from faintly.live.linking.tracklets import Ends, Scope, Tracklets, agreement, along_and_across
 from faintly.model.arrays import FloatArray, IntArray
 
@@ -137,14 +137,17 @@ def features(
         ]
         sides.append(np.column_stack(side))
     both = np.column_stack(shared)
-    return np.array([np.hstack([both, *sides[::way]]) for way in (1, -1)], np.float32)
+    told = np.empty((2, len(gap), both.shape[1] + 2 * sides[0].shape[1]), np.float32)
+    for out, way in zip(told, (1, -1), strict=True):
+        np.concatenate([both, *sides[::way]], axis=1, out=out)
+    return told
 
 
 def _in_gap(tracklets: Tracklets, tail: Ends, head: Ends) -> FloatArray:
     """Return the shares of each gap in which the object would be hidden, met, or seen."""
     missing = head.frame - tail.frame - 1
     sampled = np.minimum(missing, _GAP_SAMPLES)
-    pair, _, share = between(0 * sampled, sampled + 1)
+    pair, _, share = frames_between(0 * sampled, sampled + 1)
     frame = np.rint(tail.frame[pair] + share * (missing[pair] + 1)).astype(int)
     place = tail.place[pair] + share * (head.place - tail.place)[pair]
     index, distance = tracklets.lookup.nearest(place, frame)
@@ -167,7 +170,9 @@ def join_odds(
     for start in range(0, len(odds), _BATCH_PAIRS):
         some = slice(start, start + _BATCH_PAIRS)
         told = features(tracklets, tails, heads, before[some], after[some])
-        odds[some] = run_network(WEIGHTS, np.concatenate(told))[0].reshape(2, -1).mean(axis=0)
+        odds[some] = (
+            run_network(WEIGHTS, told.reshape(-1, told.shape[2]))[0].reshape(2, -1).mean(axis=0)
+        )
         covered = told[0, :, :2].max(axis=1) / 2  # the shares that `_in_gap` gave
         unseen = (heads.frame[after[some]] - tails.frame[before[some]] - 1) * (1 - covered)
         odds[some][unseen > _LONGEST_UNSEEN] = -np.inf

@@ -51,7 +51,7 @@ def sums(values: AnyArray, bounds: IntArray) -> FloatArray:
     return np.diff(np.concatenate([[0], np.cumsum(values)])[bounds])
 
 
-def between(first: IntArray, last: IntArray) -> tuple[IntArray, IntArray, FloatArray]:
+def frames_between(first: IntArray, last: IntArray) -> tuple[IntArray, IntArray, FloatArray]:
     """List the frames strictly between each pair: which pair, the frame, and how far along."""
     missing = np.maximum(last - first - 1, 0)
     pair = np.repeat(np.arange(len(first)), missing)
@@ -70,7 +70,7 @@ class Gaps(NamedTuple):
 def gaps_in(ordered: AnyArray) -> Gaps:
     """List the gaps among nodes that are in order of tracklet and frame."""
     within = np.diff(ordered["tracklet"]) == 0
-    before, frame, share = between(ordered["frame"][:-1], ordered["frame"][1:] * within)
+    before, frame, share = frames_between(ordered["frame"][:-1], ordered["frame"][1:] * within)
     place = places(ordered)
     return Gaps(before, frame, place[before] + share * (place[before + 1] - place[before]))
 
