@@ -74,7 +74,7 @@ def micrographs(scratch: Path, quick: bool) -> None:
 
     def work(timed: Timer, scale: int) -> None:
         write_mrc(timed.folder / "map.mrc", built_in_shape(), 5.0)
-        made = f"--count {4 * scale} --size {side} {size} --map map.mrc"
+        made = f"--count {3 * scale} --size {side} {size} --map map.mrc"
         timed("`simulate micrographs`", f"simulate micrographs {made} -j 1 -o mics")
         lines = (timed.folder / "mics" / "truth.csv").read_text().splitlines(keepends=True)
         (timed.folder / "clicks.csv").write_text("".join(lines[:21]))
@@ -95,7 +95,7 @@ def micrographs(scratch: Path, quick: bool) -> None:
         cutting = f"faintly.extract('mics', 'run', box_px={box_px}, scale_to_px=48)"
         timed("`faintly.extract`", cutting, mics)
         timed("`classify`, 12 classes", "classify run --classes 12 -j 1 -o classes", mics)
-        timed("`faintly.classify`", "faintly.classify('cut/particles.star', classes=12)", stacks)
+        timed("`faintly.classify`, 4", "faintly.classify('cut/particles.star', classes=4)", stacks)
         timed("`classify --reject`", "classify classes --reject 12", "classes/stored/*")
         guided = f"{pick} {size} --references classes/class_averages.star -o guided"
         timed("`pick --references`, class averages", guided, mics)
@@ -108,7 +108,7 @@ def micrographs(scratch: Path, quick: bool) -> None:
         timed("`faintly.reconstruct`, poses known", "faintly.reconstruct('map/poses.star')", stacks)
         timed("`fsc`", "fsc map/half1.mrc map/half2.mrc -o fsc", "map/half*.mrc")
 
-    at_both_sizes(scratch, quick, f"4 micrographs of {side}², particles of {diameter_px} px", work)
+    at_both_sizes(scratch, quick, f"3 micrographs of {side}², particles of {diameter_px} px", work)
 
 
 def _compile_tracking(scratch: Path) -> None:
@@ -120,10 +120,11 @@ def _compile_tracking(scratch: Path) -> None:
 
 def long_movies(scratch: Path, quick: bool) -> None:
     frames, movie, tracks = 20 if quick else 60, "in/movie.tif", "run/tracks.csv"
+    field = "--width 400 --height 160 --axons 4 --objects 36"
     _compile_tracking(scratch)
 
     def work(timed: Timer, scale: int) -> None:
-        made = f"simulate movie --frames {frames * scale} -j 1"
+        made = f"simulate movie --frames {frames * scale} {field} -j 1"
         timed("`simulate movie`", f"{made} -o in")
         timed("`separate`", f"separate {movie} -j 1 -o parts", movie)
         timed("`detect`", f"detect {movie} -j 1 -o spots", movie)
@@ -135,12 +136,12 @@ def long_movies(scratch: Path, quick: bool) -> None:
         both = "track two/movie.tif --channel 1,2 --soma left -j 1 -o both"
         timed("`track --channel 1,2`", both, "two/movie.tif")
         parts = f"--phases before=0:{frames * scale // 2}s,drug={frames * scale // 2}s:"
-        measuring = f"measure run {parts} --soma 0,140 --distance-bin 20um --min-duration 3s -j 1"
+        measuring = f"measure run {parts} --soma 0,80 --distance-bin 20um --min-duration 3s -j 1"
         timed("`measure`, with phases and distances", measuring, movie)
         timed("`faintly.transport`", f"faintly.transport('{tracks}')", tracks)
         timed("`evaluate`", f"evaluate {tracks} in/truth.csv --within 4px", tracks)
 
-    at_both_sizes(scratch, quick, f"{frames} frames of 600 × 280, 84 objects", work)
+    at_both_sizes(scratch, quick, f"{frames} frames of 400 × 160, 36 objects", work)
 
 
 def wide_movies(scratch: Path, quick: bool) -> None:
@@ -163,7 +164,7 @@ def studies(scratch: Path, quick: bool) -> None:
     _compile_tracking(scratch)
 
     def work(timed: Timer, scale: int) -> None:
-        field = "--frames 30 --width 300 --height 100 --axons 3 --objects 24"
+        field = "--frames 30 --width 200 --height 64 --axons 2 --objects 12"
         timed.untimed(f"simulate movie {field} --animals {4 * scale} --movies-each 1 -j 1 -o in")
         sheet = pd.read_csv(timed.folder / "in/samples.csv")
         sheet["treatment"] = np.resize(["vehicle", "drug"], len(sheet))
@@ -178,7 +179,7 @@ def studies(scratch: Path, quick: bool) -> None:
         )
         timed("`faintly.compare`, two factors, no sensitivity", function, stored)
 
-    at_both_sizes(scratch, quick, "8 movies of 30 × 300 × 100", work)
+    at_both_sizes(scratch, quick, "8 movies of 30 × 200 × 64", work)
 
 
 def _write_movie_formats(folder: Path, count: int) -> None:
