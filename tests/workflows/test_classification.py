@@ -289,7 +289,8 @@ def test_a_pick_run_s_particles_are_recentred_and_teach_the_picker(cli, tmp_path
     # The filter peaks on the rims, away from the centres.
     options = ("--method", "dog", "--diameter", "30px", "--filter-scale", 0.5, "--max-picks", 48)
     assert cli("pick", path, *options, "-o", tmp_path / "picks").returncode == 0
-    assert cli("classify", tmp_path / "picks", "-o", tmp_path / "classes").returncode == 0
+    done = cli("classify", tmp_path / "picks", "-o", tmp_path / "classes")
+    assert (done.returncode, "RELION needs it: give --pixel-size" in done.stdout) == (0, True)
     labels = pd.DataFrame({"micrograph": str(path), "x": truth[:, 0], "y": truth[:, 1]})
     assert faintly.evaluate(tmp_path / "picks", labels, within_px=1.5).recall < 0.5
     assert faintly.evaluate(tmp_path / "classes", labels, within_px=1.5).recall > 0.8

@@ -26,6 +26,7 @@ from faintly.store.run import PROJECT, Run
 from faintly.workflows.classify.outputs import SELECTED, choice, final_classes, write_outputs
 from faintly.workflows.classify.picked import Cutting, PickedParticles
 from faintly.workflows.classify.pipeline import PIXEL_SIZE_SPREAD, Options, classify_particles
+from faintly.workflows.maps.extraction import NO_PIXEL_SIZE
 from faintly.workflows.resumable import Progress
 from faintly.workflows.starting import start_run
 
@@ -146,6 +147,8 @@ def _classified(
     earlier, due_s = store.load_unfinished(run, content), 0.0
     ctf = "with their CTF" if particles.ctfs[0] else "with no CTF"
     progress.note(f"{counted(len(particles.half), 'particle')} of {particles.box_px} px, {ctf}.")
+    if particles.pixel_size_a is None:
+        progress.note(NO_PIXEL_SIZE)
     if earlier:
         progress.note(f"Resuming: the classes are learnt, and {earlier.done.sum():,} are aligned.")
 

@@ -100,7 +100,7 @@ def _common_definitions(movies: list[TrackedMovie], given: Definitions) -> Defin
             if column in lacking and column in having:
                 raise InputError(
                     f"{having[column]} has a known {column} but {lacking[column]} has none, so "
-                    f"they cannot be compared. Give it in the sample sheet's column {column}."
+                    f"they cannot be compared. Give `{column}`, or that column in the sample sheet."
                 )
         if movie.channels != movies[0].channels:
             raise InputError(f"{movies[0].name} and {movie.name} do not have the same channels.")

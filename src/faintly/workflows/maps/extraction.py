@@ -30,6 +30,7 @@ from faintly.workflows.resumable import Progress, Result, Slot, process
 from faintly.workflows.starting import start_run
 
 PARTICLES = "particles.star"
+NO_PIXEL_SIZE = "The pixel size is unknown, and RELION needs it: give --pixel-size and --overwrite."
 _PICK_RUN = Section("picks", Path)
 
 
@@ -116,7 +117,7 @@ def extract_run(
     count = sum(len(stack.picks) for stack in stacks)
     progress.note(f"{count:,} particles of {size_px} px: {folder / PARTICLES}")
     if not all(stack.pixel_size_a for stack in stacks):
-        progress.note("The pixel size is unknown, and RELION needs it: give --pixel-size.")
+        progress.note(NO_PIXEL_SIZE)
     elif not all(stack.source.ctf for stack in stacks):
         progress.note("They have no CTF. For one, pick from a STAR file that gives the defocus.")
 
