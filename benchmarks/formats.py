@@ -27,7 +27,7 @@ def trackmate(scratch: Path, quick: bool) -> None:
     ours = measure(*FAINTLY, "convert", "tracks.xml", "back.csv", cwd=scratch)
     tree_s = seconds("xml.etree.ElementTree as ET", "ET.parse('tracks.xml')", scratch)
     print(f"{len(table):,} spots to CSV: {ours}. ElementTree's parse alone: {tree_s:.2f} s")
-    goal("`convert` from TrackMate XML, over parsing it as a tree", ours.cpu_s / tree_s, at_most=2)
+    goal("`convert` from TrackMate XML, over parsing it as a tree", ours.cpu_s / tree_s, at_most=1)
 
 
 def gzipped(scratch: Path, quick: bool) -> None:

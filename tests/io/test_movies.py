@@ -414,3 +414,17 @@ def test_an_ome_tiff_takes_its_axes_from_its_companion(tmp_path, companion):
     movie = read_movie(tmp_path / "m.ome.tif", channel="RFP")
     assert np.array_equal(movie.frames[:], MOVIE[1::2])
     assert movie.pixel_size_um == 0.2
+
+
+@pytest.mark.parametrize("name", ["big-endian.tif", "packed.tif", "one.png"])
+def test_a_frame_is_the_callers_to_change(tmp_path, name):
+    image = MOVIE[0].astype(np.uint16)
+    if name.endswith(".png"):
+        Image.fromarray(image).save(tmp_path / name)
+    else:
+        options = {"byteorder": ">"} if name.startswith("big") else {"compression": "zlib"}
+        tifffile.imwrite(tmp_path / name, image, **options)
+    frames = read_movie(tmp_path / name).frames
+    frames[0][:] = 0
+    assert np.array_equal(frames[:1], [image])
+    assert frames[0].dtype.isnative

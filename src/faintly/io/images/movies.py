@@ -3,7 +3,6 @@
 import math
 import threading
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,6 @@ from faintly.io.images.movie_times import timing
 from faintly.io.images.ome_zarr import is_zarr
 from faintly.io.images.stack import Stack
 from faintly.io.images.stacks import open_stack
-from faintly.io.images.tiff_writing import write_imagej as write_imagej
-from faintly.io.images.tiff_writing import write_kymograph_tiff as write_kymograph_tiff
 from faintly.model.arrays import AnyArray
 from faintly.model.movie import Movie, MovieSource
 
@@ -29,10 +26,10 @@ class LazyFrames:
 
     ndim = 3
 
-    def __init__(self, read: Callable[[int], AnyArray], count: int, title: str) -> None:
-        first = read(0)
-        self._read, self.title, self._lock = read, title, threading.Lock()
-        self.shape = (count, *first.shape)
+    def __init__(self, stack: Stack, channel: int, title: str) -> None:
+        first = stack.read(0, channel, 0)
+        self._stack, self._channel, self.title, self._lock = stack, channel, title, threading.Lock()
+        self.shape = (stack.sizes["T"], *first.shape)
         self.dtype = np.dtype(first.dtype.char)
 
     def __len__(self) -> int:
@@ -43,14 +40,20 @@ class LazyFrames:
         if time is Ellipsis or time is None:
             return self[:][index]
         times = np.arange(len(self))[time]
-        frames = np.empty((times.size, *self.shape[1:]), self.dtype)
-        for frame, number in zip(frames, times.flat, strict=True):
-            with self._lock:  # the readers share one position in the file
-                plane = self._read(int(number))
-            if plane.shape != frame.shape or not np.can_cast(plane.dtype, self.dtype):
-                raise InputError(f"{self.title}: frame {number} differs in type from the first.")
-            frame[:] = plane
+        if times.size == 1 and self._stack.reads_anew:
+            frames = np.require(self._plane(times.item()), self.dtype, ["C", "W"])[None]
+        else:
+            frames = np.empty((times.size, *self.shape[1:]), self.dtype)
+            for frame, number in zip(frames, times.flat, strict=True):
+                frame[:] = self._plane(int(number))
         return frames[(slice(None) if times.ndim else 0, *within)]
+
+    def _plane(self, number: int) -> AnyArray:
+        with self._lock:  # the readers share one position in the file
+            plane = self._stack.read(number, self._channel, 0)
+        if plane.shape != self.shape[1:] or not np.can_cast(plane.dtype, self.dtype):
+            raise InputError(f"{self.title}: frame {number} differs in type from the first.")
+        return plane
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> AnyArray:
         return np.asarray(self[:], dtype)
@@ -134,7 +137,7 @@ def _opened(
         stack = _at_position(source, position, open_files)
         stack = without_z(colours_as_channels(stack, channel), z, source.name)
         chosen = choose(channel, stack.sizes["C"], stack.channels, "channel", source.name)
-        frames = LazyFrames(lambda time: stack.read(time, chosen, 0), stack.sizes["T"], source.name)
+        frames = LazyFrames(stack, chosen, source.name)
         weakref.finalize(frames, open_files.pop_all().close)
     return stack, chosen, frames
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,8 @@ class Stack:
     shape: tuple[int, int]
     read: Callable[[int, int, int], AnyArray]
     """Return the plane at (time, channel, z), as (y, x) or as (y, x, 3) colours."""
+    reads_anew: bool = field(default=False, kw_only=True)
+    """Whether each plane is the caller's to keep, as no reader holds on to it."""
     pixel_um: tuple[float | None, float | None] = (None, None)
     """The width and the height of a pixel."""
     interval_s: float | None = None

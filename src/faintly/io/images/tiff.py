@@ -132,7 +132,8 @@ def _position(layout: _Layout, position: int, path: Path) -> Stack:
     ):
         frames -= 1
     notes = stopped_early(frames, planned)
-    return Stack(sizes | {"T": frames}, (first.imagelength, first.imagewidth), read, notes=notes)
+    shape = (first.imagelength, first.imagewidth)
+    return Stack(sizes | {"T": frames}, shape, read, reads_anew=True, notes=notes)
 
 
 def _appended_frames(layouts: list[_Layout], file: tifffile.TiffFile, path: Path) -> Stack:
