@@ -184,7 +184,7 @@ def matching_speed(scratch, quick):
         theirs_s.append(run(command, scratch).cpu_s)
     whole_s = np.polyval(np.polyfit(samples, theirs_s, 1), count)
     print(f"faintly {ours}; RELION {whole_s:.0f} s")
-    goal("RELION's CPU time over ours", whole_s / ours.cpu_s, at_least=70)
+    goal("RELION's CPU time over ours", whole_s / ours.cpu_s, at_least=110)
     posed = faintly.reconstruct(scratch / "p.star").map
     a, b = (faintly.fsc(made, truth).values.mean() for made in (scratch / "ours/map.mrc", posed))
     print(f"Mean FSC with the truth: {a:.3f}, and {b:.3f} with the true poses")

@@ -19,7 +19,7 @@ SHIFT_STEP_BOXES = 1 / 30
 _SHIFT_STEPS = 3.2
 # These keep the work in the processor's cache.
 _IMAGES_AT_ONCE = 16
-_BLOCKS_OF_VIEWS = 4
+_VIEWS_AT_ONCE = 192
 _HALF_TURN, _FROM_BEHIND = np.diag([-1.0, -1.0, 1.0]), np.diag([1.0, -1.0, -1.0])
 
 
@@ -47,9 +47,10 @@ class PoseGrid:
         self._powers = np.abs(self._templates.T) ** 2
         self._used = fold != np.arange(folds + 1)[:, None]
         self._terms, self._factors = _even_and_odd(points, fold, folds)
+        starts = range(_VIEWS_AT_ONCE, len(front), _VIEWS_AT_ONCE)
         self._blocks = [
             np.ascontiguousarray(self._parts(block).swapaxes(1, 2))
-            for block in np.split(self._templates[: len(front)], _BLOCKS_OF_VIEWS)
+            for block in np.split(self._templates[: len(front)], starts)
         ]
 
     def search(self, spectra: Spectra) -> tuple[FloatArray, FloatArray]:
@@ -71,7 +72,7 @@ class PoseGrid:
         peaks = np.empty((len(moved), len(self._used), 2, len(self._views) // 2), np.float32)
         for index, block in enumerate(self._blocks):
             for image, peak in zip(moved, peaks, strict=True):
-                _keep_peaks(image @ block, peak, index * block.shape[-1])
+                _keep_peaks(image @ block, peak, index * _VIEWS_AT_ONCE)
         energy = (weights[:, None] * self._used).reshape(-1, len(self._powers)) @ self._powers
         best = np.argmax(peaks.reshape(energy.shape) / np.sqrt(energy + 1e-30), axis=1)
         return best.reshape(len(moved), -1)
@@ -119,7 +120,7 @@ def _keep_peaks(products: FloatArray, peaks: FloatArray, start: int) -> None:
     """Write each view's best score over the shifts and half turns, from the front and behind."""
     folds, shifts, views = len(products) // 4, products.shape[1], products.shape[2]
     best = np.full((folds + 1, 2, views), -np.inf, np.float32)
-    total, nothing = np.empty((4, views), np.float32), np.zeros((4, shifts, views), np.float32)
+    total, nothing = np.empty((4, views), np.float32), np.zeros((4, 1, views), np.float32)
     for shift in range(shifts):
         for part in range(4):
             for view in range(views):
@@ -128,12 +129,12 @@ def _keep_peaks(products: FloatArray, peaks: FloatArray, start: int) -> None:
                 for view in range(views):
                     total[part, view] += products[4 * fold + part, shift, view]
         for fold in range(folds + 1):
-            left_out = products[4 * fold : 4 * fold + 4] if fold < folds else nothing
+            left_out, row = (products[4 * fold :], shift) if fold < folds else (nothing, 0)
             for view in range(views):
-                real_even = total[0, view] - left_out[0, shift, view]
-                real_odd = total[1, view] - left_out[1, shift, view]
-                imaginary_even = total[2, view] - left_out[2, shift, view]
-                imaginary_odd = total[3, view] - left_out[3, shift, view]
+                real_even = total[0, view] - left_out[0, row, view]
+                real_odd = total[1, view] - left_out[1, row, view]
+                imaginary_even = total[2, view] - left_out[2, row, view]
+                imaginary_odd = total[3, view] - left_out[3, row, view]
                 front = real_even + real_odd + abs(imaginary_even + imaginary_odd)
                 behind = real_even - real_odd + abs(imaginary_even - imaginary_odd)
                 best[fold, 0, view] = max(best[fold, 0, view], front)
