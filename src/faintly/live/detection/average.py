@@ -129,13 +129,12 @@ def _trim(
                 one, two = values[network[k, 0]], values[network[k, 1]]
                 for i in range(len(one)):
                     a, b = one[i], two[i]
-                    one[i], two[i] = min(a, b), max(a, b)
+                    one[i], two[i] = a if a < b else b, b if a < b else a
             for t in range(1, length):
-                one, two = values[t - 1], values[t]
-                for i in range(len(one)):
-                    two[i] += one[i]
+                for i in range(_COLUMNS):
+                    values[t, i] += values[t - 1, i]
             for i in range(stop - start):
-                seen = int(count[y, start + i])
+                seen = np.int64(count[y, start + i])
                 if seen > 2:
                     quarter = (seen + 1) // 4
                     lower = values[quarter - 1, i]

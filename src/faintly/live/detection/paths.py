@@ -203,7 +203,7 @@ def _update(
         kept * guess.pv,
         guess.vv - guess.pv**2.0 / spread,
     )
-    target.count = min(state.count + 1, 8)
+    target.count = min(state.count + 1, 8.0)
     target.light = state.light + (math.log(spot.height) - state.light) / target.count
     target.level = state.level + (spot.score - state.level) / target.count
     target.odds, target.total = min(state.odds, _SUREST) + gain, state.total + gain

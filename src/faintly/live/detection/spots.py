@@ -155,8 +155,8 @@ def _flood(
     total = sx = sy = xx = yy = xy = highest = 0.0
     y, x = row, column
     while count < len(queue) - 8 and highest <= ceiling:
-        for j in range(max(y - 1, 0), min(y + 2, height)):
-            for i in range(max(x - 1, 0), min(x + 2, width)):
+        for j in range(y - (y > 0), y + 1 + (y + 1 < height)):
+            for i in range(x - (x > 0), x + 1 + (x + 1 < width)):
                 value = np.float64(response[j, i])
                 if value > level and not seen[j * width + i]:
                     seen[j * width + i], queue[count] = 1, j * width + i
@@ -183,8 +183,9 @@ def _is_outside(image: FloatArray, x: float, y: float) -> int:
 def _at(image: FloatArray, x: float, y: float) -> float:
     height, width = image.shape
     x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
-    i, j = int(x), int(y)
-    right, below = min(i + 1, width - 1), min(j + 1, height - 1)
+    # Unsigned indices need no check for counting from the end.
+    i, j = np.uint32(x), np.uint32(y)
+    right, below = np.uint32(min(x + 1, width - 1.0)), np.uint32(min(y + 1, height - 1.0))
     upper = image[j, i] + (x - i) * (image[j, right] - image[j, i])
     lower = image[below, i] + (x - i) * (image[below, right] - image[below, i])
     return upper + (y - j) * (lower - upper)
@@ -231,7 +232,8 @@ def _half_width(
     The width is the length of the profile that lies above half, which noise does not shorten as
     it does the distance to the first crossing.
     """
-    lanes, middle, steps = int(0.45 * breadth), int(0.2 * reach), int(1.4 * reach + 1.5)
+    lanes, middle = math.floor(0.45 * breadth), math.floor(0.2 * reach)
+    steps = math.floor(1.4 * reach + 1.5)
     top = above = 0.0
     for step in range(-steps, steps + 1):
         value = 0.0
