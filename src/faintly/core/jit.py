@@ -19,6 +19,8 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+# Without arrays of its own, a kernel has no references to count and no expressions to fuse.
+_LEAN: dict[str, Any] = {"_nrt": False, "no_rewrites": True}
 
 
 def kernel(function: Kernel, **options: Any) -> Kernel:
@@ -30,11 +32,11 @@ def kernel(function: Kernel, **options: Any) -> Kernel:
 
 
 def lean_kernel(function: Kernel) -> Kernel:
-    """Compile a kernel that makes no array: with no references to count, that is far quicker."""
-    return kernel(function, _nrt=False)
+    """Compile a kernel that makes no array, in far less time than `kernel` takes."""
+    return kernel(function, **_LEAN)
 
 
 def helper(function: Kernel) -> Kernel:
     """Compile a part of a lean kernel. Python must never call it."""
-    options: dict[str, Any] = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | _LEAN | {"no_cpython_wrapper": True}
     return cast(Kernel, numba.njit(**options)(function))
