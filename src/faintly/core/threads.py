@@ -43,12 +43,14 @@ def pipelined(
     run: Map, load: Callable[[Any], Any], use: Callable[[Any, Any], Any], items: Sequence[Any]
 ) -> Iterator[Any]:
     """Yield `use(item, load(item))` for each item in turn, and load the next one meanwhile."""
-    loaded = load(items[0]) if items else None
+    if run is map or not items:  # with one thread, loading ahead would only take memory
+        yield from (use(item, load(item)) for item in items)
+        return
+    loaded = load(items[0])
     for item, following in pairwise(items):
         result, loaded = together(run, partial(use, item, loaded), partial(load, following))
         yield result
-    if items:
-        yield use(items[-1], loaded)
+    yield use(items[-1], loaded)
 
 
 def _map(
