@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -24,6 +24,7 @@ Value = TypeVar("Value")
 _REMOTE_TASKS_IN_HAND = 1024
 # Sending one input costs a tenth of picking it, so a long batch goes in bundles.
 _MOST_IN_BUNDLE, _BUNDLES_A_WORKER = 8, 100
+_MOST_THREADS = 4  # more only wait for the interpreter
 _MOST_ON_WINDOWS = 61  # a limit of the system, which Python enforces
 _DIED = "Its worker died, as happens when memory runs out. Try fewer `jobs`."
 
@@ -42,13 +43,15 @@ class Workers:
 
     Local processes start when first needed and end with the `with` block. One job, or one input,
     runs in this process. `executor` stays the caller's to shut down. `jobs=None` means as many
-    as this process has cores.
+    as this process has cores. `threads` is how many this process may use for work of its own.
     """
 
     def __init__(self, jobs: int | None = 1, executor: Executor | None = None) -> None:
         if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
             raise UsageError(f"`jobs` must be a whole number from 1, not {jobs!r}.")
         self.jobs = jobs or usable_cores()
+        self.threads = min(self.jobs, _MOST_THREADS)
+        self._use_threads = False
         self._jobs_were_given = jobs is not None
         self._executor = executor
         self._pool: Executor | None = None
@@ -60,14 +63,18 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._stop_pool()
 
-    def suggest(self, most_jobs: int) -> None:
-        """Start no more processes than the work repays, unless a number was asked for."""
+    def suggest(self, most_jobs: int, *, or_threads: bool = False) -> None:
+        """Start no more processes than the work repays, unless a number was asked for.
+
+        `or_threads` lets work that repays fewer processes than `threads` run on those instead.
+        """
         if not self._jobs_were_given:
-            self.jobs = max(1, min(self.jobs, most_jobs))
+            self._use_threads = or_threads and most_jobs < self.threads
+            self.jobs = self.threads if self._use_threads else max(1, min(self.jobs, most_jobs))
 
     @property
     def are_this_process(self) -> bool:
-        return self._executor is None and self.jobs == 1
+        return self._executor is None and (self.jobs == 1 or self._use_threads)
 
     def threads_each(self, count: int) -> int:
         """Return how many threads each of `count` inputs can use without crowding the others."""
@@ -75,7 +82,7 @@ class Workers:
 
     def warm_up(self, function: Callable[..., object], *, count: int) -> None:
         """Have local workers import `function`, for `count` inputs, while this process is busy."""
-        if self._executor is None and min(self.jobs, count) > 1:
+        if self._executor is None and not self._use_threads and min(self.jobs, count) > 1:
             for _ in range(min(self.jobs, count)):
                 self._running_pool().submit(callable, function)
 
@@ -113,7 +120,10 @@ class Workers:
                     yield Outcome(suspect[0][0], error=_DIED)
 
     def _running_pool(self) -> Executor:
-        if self._pool is None:
+        if self._pool is None and self._use_threads:
+            self._pool = ThreadPoolExecutor(self.jobs)
+            self._pool_closers.callback(self._pool.shutdown, cancel_futures=True)
+        elif self._pool is None:
             from concurrent.futures import ProcessPoolExecutor
             from multiprocessing import get_context
 

@@ -9,7 +9,7 @@ _SIGMA_PER_MAD = 1.4826
 
 def stride_for(image: AnyArray, pixels: int = 8000) -> int:
     """Return the stride, along both axes, that samples about so many pixels."""
-    return max(round(np.sqrt(image.size / pixels)), 1)
+    return max(round((image.size / pixels) ** 0.5), 1)
 
 
 def median(values: AnyArray) -> float:

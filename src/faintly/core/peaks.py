@@ -24,20 +24,22 @@ def find_peaks(
     response: FloatArray, *, threshold: float | FloatArray, min_distance_px: float = 0.0
 ) -> Peaks:
     """Return the local maxima of a (y, x) map that exceed `threshold`, a number or a map."""
-    height, width = response.shape
-    flat = response.ravel()
-    above = response > threshold
-    above[:, 1:] &= response[:, 1:] > response[:, :-1]
-    above[:, :-1] &= response[:, :-1] >= response[:, 1:]
-    row, column = np.divmod(np.flatnonzero(above), width)
-    for down, right in ((-1, 0), (1, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)):
-        neighbour = flat[_mirror(row + down, height) * width + _mirror(column + right, width)]
-        centre = flat[row * width + column]
-        # Ties go to the first pixel of a plateau.
-        higher = centre > neighbour if down < 0 and height > 1 else centre >= neighbour
-        row, column = row[higher], column[higher]
-    order = np.argsort(-response[row, column], kind="stable")
-    peaks = _refined(response, row[order], column[order])
+    padded = np.full(np.add(response.shape, 2), -np.inf, np.result_type(response, np.float32))
+    padded[1:-1, 1:-1] = response
+    flat, width, above = padded.ravel(), padded.shape[1], np.zeros(padded.shape, bool)
+    np.greater(response, threshold, out=above[1:-1, 1:-1])
+    # Ties go to the first pixel of a plateau.
+    at = 1 + np.flatnonzero(
+        above.ravel()[1:-1] & (flat[1:-1] > flat[:-2]) & (flat[1:-1] >= flat[2:])
+    )
+    at = at[(flat[at] > flat[at - width]) & (flat[at] >= flat[at + width])]
+    for step in (width - 1, width + 1):
+        at = at[(flat[at] > flat[at - step]) & (flat[at] >= flat[at + step])]
+    at = at[np.argsort(-flat[at], kind="stable")]
+    row, column = np.divmod(at - width - 1, width)
+    top, steps = flat[at].astype(np.float64), np.array([[1], [width]])
+    right, down = _vertex(flat[at - steps], top, flat[at + steps])
+    peaks = Peaks(column + right, row + down, top, row, column)
     return peaks.take(spaced(peaks.x, peaks.y, min_distance_px)) if min_distance_px else peaks
 
 
@@ -82,22 +84,8 @@ def inset_px(x: FloatArray, y: FloatArray, shape: tuple[int, ...]) -> FloatArray
     return np.min([x, y, shape[1] - 1 - x, shape[0] - 1 - y], axis=0)
 
 
-def _mirror(index: IntArray, size: int) -> IntArray:
-    return np.maximum(size - 1 - np.abs(size - 1 - np.abs(index)), 0)
-
-
-def _refined(response: FloatArray, row: IntArray, column: IntArray) -> Peaks:
-    """Fit a parabola through each peak and its neighbours, along each axis."""
-    height, width = response.shape
-    top = response[row, column].astype(np.float64)
-    left, right = (response[row, _mirror(column + step, width)] for step in (-1, 1))
-    up, down = (response[_mirror(row + step, height), column] for step in (-1, 1))
-    return Peaks(column + _vertex(left, top, right), row + _vertex(up, top, down), top, row, column)
-
-
 def _vertex(before: FloatArray, top: FloatArray, after: FloatArray) -> FloatArray:
-    curvature = 2 * top - before - after
-    sound = np.isfinite(curvature) & (curvature > 0)
-    offset = np.zeros_like(top)
-    offset[sound] = (after[sound] - before[sound]) / (2 * curvature[sound])
-    return offset
+    """Return how far from the middle of three values a parabola through them peaks."""
+    with np.errstate(invalid="ignore"):
+        offset = (after - before) / (2 * (2 * top - before - after))
+    return np.where(np.isfinite(offset), offset, 0)

@@ -1,6 +1,7 @@
 """The picker's few views of a particle, learnt from windows at unknown angles and shifts."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import ndimage
@@ -13,7 +14,10 @@ from faintly.model.arrays import FloatArray, IntArray
 
 VIEW = Basis(0.62, 8)
 ANGLES_RAD = np.arange(24) * 2 * np.pi / 24
-SHIFTS_PX = np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)])
+# Down and right, in diameters.
+SHIFTS = (
+    np.array([(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1), (-2, 0), (2, 0), (0, -2), (0, 2)]) / 20
+)
 _ROTATIONS = Rotations(VIEW.orders, len(ANGLES_RAD))
 _MOST_VIEWS = 5
 _WINDOWS_PER_VIEW = 20
@@ -32,17 +36,26 @@ class Views:
 
     def log_priors(self) -> FloatArray:
         """Return the log prior of each view at one angle and shift."""
-        return np.log(self.shares / (len(ANGLES_RAD) * len(SHIFTS_PX)))
+        return np.log(self.shares / (len(ANGLES_RAD) * len(SHIFTS)))
 
 
 def shifted_coefficients(
     image: FloatArray, row: IntArray, column: IntArray, diameter_px: float
 ) -> FloatArray:
     """Return (windows, shifts, n) coefficients around the given pixels."""
-    rows = np.clip(row[:, None] + SHIFTS_PX[:, 0], 0, image.shape[0] - 1)
-    columns = np.clip(column[:, None] + SHIFTS_PX[:, 1], 0, image.shape[1] - 1)
-    windows = windows_at(image, rows, columns, VIEW.images(diameter_px).shape[-1])
-    return VIEW.expand(windows, diameter_px)
+    functions = shifted_functions(diameter_px)
+    windows = windows_at(image, row, column, functions.shape[-1])
+    return np.tensordot(windows, functions, ((1, 2), (2, 3)))
+
+
+@lru_cache(maxsize=4)
+def shifted_functions(diameter_px: float) -> FloatArray:
+    """Return `VIEW`'s functions at every shift, as (shifts, n, size, size)."""
+    functions, margin_px = VIEW.images(diameter_px), int(np.ceil(SHIFTS.max() * diameter_px))
+    old = np.arange(functions.shape[-1])
+    new = np.arange(-margin_px, len(old) + margin_px)
+    moves = np.sinc(new[:, None] - old - diameter_px * SHIFTS[..., None, None]).astype(np.float32)
+    return np.array([down @ functions @ right.T for down, right in moves])
 
 
 def first_views(windows: FloatArray) -> Views:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from scipy import fft
 
 from faintly.core.fourier import frequencies, sum_blocks, wide_blur
 from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray, IntArray
@@ -21,7 +22,10 @@ _TILE_PX, _TILES, _LEVEL_ROWS = 128, 4, 12
 
 def measure(micrograph: Micrograph, candidates: Candidates, source: MicrographSource) -> Measures:
     """Return what can be told of a picked micrograph's quality without the others."""
-    seen, junk_fraction = candidates.assessment, float(candidates.junk.mean())
+    seen, junk_fraction = (
+        candidates.assessment,
+        np.count_nonzero(candidates.junk) / candidates.junk.size,
+    )
     height, width = candidates.image.full_shape
     clear_area = max((1 - junk_fraction) * height * width / candidates.diameter_px**2, 1)
     picks = seen.picks if seen else int(_picked(candidates).sum())
@@ -64,7 +68,7 @@ def _texture(candidates: Candidates) -> tuple[float | None, float | None]:
     if min(len(patches), len(details)) < _FEWEST_FREQUENCIES or not image.any():
         return None, None
     picks = _pick_counts(candidates, block, image.shape)
-    spectrum, of_picks = np.fft.rfft2([image, (picks - picks.mean()) * clear]).reshape(2, -1)
+    spectrum, of_picks = fft.rfft2([image, (picks - picks.mean()) * clear]).reshape(2, -1)
     # Solid particles make patches too, where they happen to gather.
     wide, own = spectrum[patches], of_picks[patches]
     wide -= own * np.vdot(own, wide).real / (np.vdot(own, own).real + 1e-12)
@@ -125,7 +129,7 @@ def _ice_ring(pixels: AnyArray, pixel_size_a: float | None) -> float | None:
     tiles: FloatArray = np.array([strip[:, left : left + _TILE_PX] for left in lefts], np.float32)
     if not np.isfinite(tiles).all():
         return None
-    power = (np.abs(np.fft.rfft2(tiles)) ** 2).sum(axis=0)
+    power = (np.abs(fft.rfft2(tiles)) ** 2).sum(axis=0)
     per_a = frequencies((_TILE_PX, _TILE_PX)) / pixel_size_a
     bands = [
         (per_a >= 1 / b) & (per_a <= 1 / a) for a, b in (_RING_A, _BELOW_RING_A, _ABOVE_RING_A)

@@ -14,7 +14,7 @@ from scipy import ndimage
 from faintly.core.fourier import wide_blur
 from faintly.core.peaks import Peaks
 from faintly.cryo.picking.segmentation import CELLS_PER_DIAMETER, Segmentation, segment
-from faintly.cryo.picking.shrink import Prepared, flatten, sparse_sample, spread_of
+from faintly.cryo.picking.shrink import Prepared, flatten, reduced, sparse_sample, spread_of
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Mask
 
@@ -29,6 +29,7 @@ _BANK_CELLS = 4  # how far from an edge its two sides are judged
 _SURE_SHARE = 0.8  # of a region's bank that must be foil, for the whole region to be
 _POCKET_SHARE = 0.03  # of the open area, under which a patch that junk cuts off is junk too
 _KEPT_DETAIL_SIGMAS = 2.0
+SEARCH_DIAMETER_PX = 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +106,8 @@ class Survey:
 
 def survey(prepared: Prepared) -> Survey:
     """Run the network on a small copy."""
-    return Survey(prepared, segment(prepared))
+    searched = reduced(prepared, SEARCH_DIAMETER_PX)
+    return Survey(searched, segment(prepared, searched.blank.shape))
 
 
 def reached(surveys: Sequence[Survey], picks: Sequence[Peaks]) -> FloatArray:

@@ -84,10 +84,8 @@ def _marked_by(references: "References", sample: Sample, settings: PickSettings)
 
     diameter = settings.diameter or _unstated_diameter(sample, references)
     rows = [row for row, member in enumerate(sample.members) if not member.marks][:_MATCHED]
-    few, members = (
-        Sample([sample.members[row] for row in rows], sample.bright),
-        list(sample.members),
-    )
+    members = list(sample.members)
+    few = replace(sample, members=[members[row] for row in rows])
     if not rows:
         return sample
     parts = list(few.middles(diameter, _AREA_PX))
@@ -98,7 +96,7 @@ def _marked_by(references: "References", sample: Sample, settings: PickSettings)
         clear = ~survey(part).junk(Mask())[peaks.row, peaks.column]
         points = np.c_[peaks.x, peaks.y][clear & (peaks.score > cutoff)]
         members[row] = replace(members[row], marks=Marks(part.image.to_full(points)))
-    return Sample(members, sample.bright)
+    return replace(sample, members=members)
 
 
 def _cutoff(

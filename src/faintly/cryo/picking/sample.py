@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from faintly.core.threads import Map
 from faintly.cryo.picking.shrink import SMALLEST_DIAMETER_PX, Prepared, prepare_middle
 from faintly.model.length import Length
 from faintly.model.marks import Marks
@@ -27,17 +28,23 @@ class Member:
 
 @dataclass(frozen=True)
 class Sample:
+    """`each` maps a function over micrographs, perhaps on several threads."""
+
     members: Sequence[Member]
     bright: bool
+    each: Map = map
 
     def middles(self, diameter: Length, area_px: float) -> Iterator[Prepared]:
         """Yield the middle of each micrograph, with about `area_px` small pixels between them.
 
         Marked ones are yielded whole.
         """
-        for member in self.members:
+
+        def middle(member: Member) -> Prepared:
             each_px = WHOLE_PX if member.marks else area_px / len(self.members)
-            yield prepare_middle(member.read(), diameter, bright=self.bright, area_px=each_px)
+            return prepare_middle(member.read(), diameter, bright=self.bright, area_px=each_px)
+
+        return self.each(middle, self.members)
 
     @property
     def is_marked(self) -> bool:
@@ -49,12 +56,12 @@ class Sample:
         return [member.marks or Marks(np.empty((0, 2))) for member in self.members]
 
     def unmarked(self) -> "Sample":
-        return Sample([replace(member, marks=None) for member in self.members], self.bright)
+        return replace(self, members=[replace(member, marks=None) for member in self.members])
 
     def held(self, count: int) -> "Sample":
         """Return the first few, which stay in memory once read."""
         members = [replace(member, read=cache(member.read)) for member in self.members[:count]]
-        return Sample(members, self.bright)
+        return replace(self, members=members)
 
     def fits(self, diameter: Length) -> bool:
         return all(

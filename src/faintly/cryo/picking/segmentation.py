@@ -1,7 +1,7 @@
 """Where a network that was trained on simulations sees junk, and the centres of particles."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,13 @@ from faintly.core.fourier import sum_blocks
 from faintly.core.network import run_network
 from faintly.core.peaks import Peaks, find_peaks
 from faintly.cryo.picking.network_input import NETWORK_DIAMETER_PX, OUTPUTS, network_input
+from faintly.cryo.picking.resizing import nearest, overlap, picked, resized
 from faintly.cryo.picking.shrink import Prepared
 from faintly.cryo.windows import values_at
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 
 WEIGHTS = Path(__file__).with_name("segmentation.onnx")
 CELLS_PER_DIAMETER = NETWORK_DIAMETER_PX / 2
-_BAND_ROWS = 24
 _LEAST_LOG_ODDS = -1.5
 _COARSEST_CELLS = 8  # the network's input must be a whole number of these
 
@@ -61,16 +61,16 @@ class Segmentation:
 
     def cells(self, row: IntArray, column: IntArray) -> tuple[IntArray, IntArray]:
         """Return the row and the column of the cell that each pixel is in."""
-        rows, columns = map(_nearest, self.dirt.shape, self.shape)
+        rows, columns = map(nearest, self.dirt.shape, self.shape)
         return rows[row], columns[column]
 
     def sampled(self, pixels: AnyArray) -> AnyArray:
         """Return a map of the small copy's pixels as one of cells."""
-        return _picked(pixels, self.dirt.shape)
+        return picked(pixels, self.dirt.shape)
 
     def enlarged(self, cells: AnyArray) -> AnyArray:
         """Return a map of cells as one of the small copy's pixels."""
-        return _picked(cells, self.shape)
+        return picked(cells, self.shape)
 
 
 def peaks_at(x: FloatArray, y: FloatArray, score: FloatArray, shape: tuple[int, ...]) -> Peaks:
@@ -79,49 +79,15 @@ def peaks_at(x: FloatArray, y: FloatArray, score: FloatArray, shape: tuple[int, 
     return Peaks(x, y, score, np.rint(y).astype(np.intp), np.rint(x).astype(np.intp))
 
 
-def segment(prepared: Prepared) -> Segmentation:
-    """Run the network on a small copy."""
-    shape = prepared.blank.shape
-    cells = [max(round(side * CELLS_PER_DIAMETER / prepared.diameter_px), 2) for side in shape]
-    flat = _resampled(_resampled(prepared.image.pixels, 2 * cells[0]).T, 2 * cells[1]).T
-    shade, blank = (_picked(each, flat.shape) for each in (prepared.shade, prepared.blank))
+def segment(prepared: Prepared, shape: tuple[int, ...]) -> Segmentation:
+    """Run the network on a small copy, and lay its maps over one of `shape`."""
+    per_px = CELLS_PER_DIAMETER / prepared.diameter_px
+    cells = [max(round(side * per_px), 2) for side in prepared.blank.shape]
+    flat = resized(prepared.image.pixels, (2 * cells[0], 2 * cells[1]), overlap)
+    shade, blank = (picked(each, flat.shape) for each in (prepared.shade, prepared.blank))
     margins = [(0, 0), *((0, -count % _COARSEST_CELLS * 2) for count in cells)]
     inputs = np.pad(network_input(flat, shade, blank), margins, "symmetric")
     maps = run_network(WEIGHTS, inputs[None])[0][0, :, : cells[0], : cells[1]]
     return Segmentation(
         dict(zip(OUTPUTS, maps, strict=True)), sum_blocks(flat, 2) / 4, blank[::2, ::2], shape
     )
-
-
-def _picked(image: AnyArray, shape: tuple[int, ...]) -> AnyArray:
-    """Resize an image by taking its nearest pixels."""
-    rows, columns = map(_nearest, image.shape, shape)
-    if shape[0] < len(image):
-        return image.take(rows, axis=0).take(columns, axis=1)
-    return image.take(columns, axis=1).take(rows, axis=0)
-
-
-def _nearest(before: int, after: int) -> IntArray:
-    """Return the old pixel under the middle of each new one, along an axis that is resized."""
-    return ((np.arange(after) + 0.5) * before / after).astype(np.intp)
-
-
-def _resampled(image: FloatArray, rows: int) -> FloatArray:
-    """Resize the first axis, each new row the mean of what it covers."""
-    resized = np.empty((rows, image.shape[1]), np.float32)
-    for new, old, weights in _bands(len(image), rows):
-        np.matmul(weights, image[old], out=resized[new])
-    return resized
-
-
-@lru_cache(maxsize=8)
-def _bands(before: int, after: int) -> list[tuple[slice, slice, FloatArray]]:
-    """Cut the matrix of overlaps into blocks along its diagonal, as the rest is zero."""
-    edges, bands = np.linspace(0, before, after + 1), []
-    for start in range(0, after, _BAND_ROWS):
-        own = edges[start : start + _BAND_ROWS + 1]
-        old = np.arange(int(own[0]), min(int(own[-1]) + 1, before))
-        weights = np.diff(np.clip(own[:, None] - old, 0, 1), axis=0) * after / before
-        rows = slice(start, start + _BAND_ROWS)
-        bands.append((rows, slice(old[0], old[-1] + 1), weights.astype(np.float32)))
-    return bands

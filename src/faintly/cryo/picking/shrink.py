@@ -6,6 +6,7 @@ import numpy as np
 
 from faintly.core.fourier import sum_blocks, wide_blur
 from faintly.core.noise import level_and_spread, median, stride_for
+from faintly.cryo.picking.resizing import lanczos, picked, resized
 from faintly.errors import InputError
 from faintly.model.arrays import AnyArray, BoolArray, FloatArray
 from faintly.model.length import Length
@@ -14,6 +15,7 @@ from faintly.model.micrograph import Micrograph, SmallImage
 WORKING_DIAMETER_PX = 20
 SMALLEST_DIAMETER_PX = 6
 _SMALLEST_SIDE_PX = 32
+_WORTH_REDUCING = 1.1
 _LARGEST_SLICE_PX = 8e6
 _SUSPECT_SIGMAS = 4.5
 _DEFECT_SIGMAS = 6.0
@@ -44,6 +46,18 @@ def negated(prepared: Prepared) -> Prepared:
     """Return the copy as it would be for particles of the other contrast."""
     image = replace(prepared.image, pixels=-prepared.image.pixels)
     return replace(prepared, image=image, shade=-prepared.shade)
+
+
+def reduced(prepared: Prepared, diameter_px: float) -> Prepared:
+    """Return the copy with particles `diameter_px` across, unless they are smaller already."""
+    image, ratio = prepared.image, prepared.diameter_px / diameter_px
+    if ratio < _WORTH_REDUCING:
+        return prepared
+    shape = tuple(round(side / ratio) for side in image.pixels.shape)
+    pixels, blank = resized(image.pixels, shape, lanczos, ratio), picked(prepared.blank, shape)
+    pixels[blank] = 0
+    smaller = replace(image, pixels=pixels, step_px=image.step_px * ratio)
+    return Prepared(smaller, diameter_px, blank, picked(prepared.shade, shape))
 
 
 def _step_px(diameter_px: float) -> int:

@@ -116,8 +116,8 @@ def pick(
         examples_complete=examples_complete,
     )
     plan, decoded = pipeline.plan(image_sources(images, pixel_size_a), options), Decoded()
-    learnt, found = plan.learn(plan.sources, decoded), dict[str, Candidates]()
     with Workers(jobs, executor) as workers:
+        learnt, found = plan.learn(plan.sources, decoded, workers.threads), dict[str, Candidates]()
         work = partial(_pick, learnt, plan.settings, decoded.for_workers(workers))
         for outcome in workers.map(work, plan.sources):
             if outcome.value is None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from faintly.core.threads import Map, threads
 from faintly.cryo.picking.modelling import adapt_model, learn_model
 from faintly.cryo.picking.picker import pick_micrograph
 from faintly.cryo.picking.sample import Member, Sample
@@ -50,12 +51,15 @@ class Plan:
     saved_path: Path | None
     references: "References | None"
 
-    def learn(self, sources: Sequence[MicrographSource], decoded: Decoded) -> PickModel:
+    def learn(
+        self, sources: Sequence[MicrographSource], decoded: Decoded, thread_count: int = 1
+    ) -> PickModel:
         """Return a new model, or the saved one adapted to these micrographs."""
-        if self.saved is None:
-            return learn(sources, self.settings, self.references, decoded)
-        sample = sample_of(sources, self.settings, decoded, self.saved)
-        return adapt_model(self.saved, sample, self.settings)
+        with threads(thread_count) as each:
+            sample = sample_of(sources, self.settings, decoded, self.saved, each)
+            if self.saved is None:
+                return learn_model(sample, self.settings, self.references)
+            return adapt_model(self.saved, sample, self.settings)
 
 
 def plan(found: Sequence[MicrographSource], options: PickOptions) -> Plan:
@@ -88,12 +92,9 @@ def sample_size(settings: PickSettings) -> int:
 
 
 def learn(
-    sources: Sequence[MicrographSource],
-    settings: PickSettings,
-    references: "References | None" = None,
-    decoded: Decoded | None = None,
+    sources: Sequence[MicrographSource], settings: PickSettings, decoded: Decoded | None = None
 ) -> PickModel:
-    return learn_model(sample_of(sources, settings, decoded or Decoded()), settings, references)
+    return learn_model(sample_of(sources, settings, decoded or Decoded()), settings)
 
 
 def sample_of(
@@ -101,6 +102,7 @@ def sample_of(
     settings: PickSettings,
     decoded: Decoded,
     model: PickModel | None = None,
+    each: Map = map,
 ) -> Sample:
     """Take those with most examples, then others by their names and not by their order."""
 
@@ -108,19 +110,23 @@ def sample_of(
         marks = marks_of(source)
         return -len(marks.good) if marks else 0, source.lot()
 
-    members, failures = list[Member](), []
-    for tried, source in enumerate(sorted(sources, key=turn)):
-        if len(members) == sample_size(settings) or (members and tried >= _MOST_TRIED):
-            break
+    def attempt(source: MicrographSource) -> Member | InputError:
         try:
-            members.append(member(source, model or settings, decoded))
+            return member(source, model or settings, decoded)
         except InputError as error:
             if marks_of(source):
                 raise UsageError(str(error)) from None
-            failures.append(error)
+            return error
+
+    waiting, tried, members = sorted(sources, key=turn), list[Member | InputError](), list[Member]()
+    while turns := waiting[len(tried) :][: sample_size(settings) - len(members)]:
+        tried += each(attempt, turns)
+        members = [one for one in tried if isinstance(one, Member)]
+        if members and len(tried) >= _MOST_TRIED:
+            break
     if not members:
-        raise NothingToLearnFrom(failures[0])
-    return Sample(members, (model or settings).bright)
+        raise NothingToLearnFrom(tried[0])
+    return Sample(members, (model or settings).bright, each)
 
 
 class NothingToLearnFrom(InputError):

@@ -61,13 +61,12 @@ def pick_run(request: PickRequest, *, workers: Workers, progress: Progress) -> N
     )
     check_any_present({source.name: source.path for source in found})
     plan, decoded = pipeline.plan(sorted(found, key=table_order), request.options), Decoded()
-    if (plan.saved or plan.settings).method != "template":
-        workers.suggest(len(plan.sources) // _MICROGRAPHS_TO_REPAY_A_WORKER)
+    workers.suggest(len(plan.sources) // _MICROGRAPHS_TO_REPAY_A_WORKER, or_threads=True)
     with start_pick_run(request, plan) as run:
         workers.warm_up(pick_stored, count=len(plan.sources) - len(run.last_good))
         model: PickModel | None
         try:
-            model = stored_model(run, progress) or new_model(run, plan, decoded, progress)
+            model = stored_model(run, progress) or new_model(run, plan, decoded, workers, progress)
         except pipeline.NothingToLearnFrom:  # each then fails for its own reason
             model = plan.saved and fix_model(run, plan.saved, progress)
         work = partial(pick_stored, model, plan.settings, decoded.for_workers(workers))
@@ -137,12 +136,14 @@ def stored_model(run: Run, progress: Progress) -> PickModel | None:
     return model or None
 
 
-def new_model(run: Run, plan: pipeline.Plan, decoded: Decoded, progress: Progress) -> PickModel:
+def new_model(
+    run: Run, plan: pipeline.Plan, decoded: Decoded, workers: Workers, progress: Progress
+) -> PickModel:
     if marks := [len(marked.good) for marked in map(marks_of, plan.sources) if marked]:
         where = counted(len(marks), "micrograph")
         progress.note(f"Learning from {counted(sum(marks), 'example')} on {where}.")
     progress.begin("Learning")
-    model = plan.learn(plan.sources, decoded)
+    model = plan.learn(plan.sources, decoded, workers.threads)
     if plan.saved is not None:
         unchanged = model.appearance is plan.saved.appearance
         how = "as it is" if unchanged else "adapted to these micrographs"

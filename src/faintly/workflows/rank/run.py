@@ -83,7 +83,7 @@ def clean_coordinates(
     plan, request = picking.plan(sources, ours), replace(request, options=ours)
     reads = [coordinates, *[Path(str(given.examples))] * bool(marks)]
     with start_pick_run(request, plan, reads, coordinates=coordinates.as_posix()) as run:
-        model = stored_model(run, progress) or new_model(run, plan, Decoded(), progress)
+        model = stored_model(run, progress) or new_model(run, plan, Decoded(), workers, progress)
         work = partial(_judge, model, plan.settings)
         process(run, listed, work, workers=workers, progress=progress, stage="Judging")
         if marks and run.done:

@@ -60,4 +60,7 @@ def junk_shares(survey: Survey, mask: Mask) -> dict[str, float]:
     dirt = survey.dirty(mask) & ~outside
     icy = maps["ice"] > maps["debris"]
     cells = (dirt & icy, dirt & ~icy, outside & ~beam, beam)
-    return {name: round(float(c.mean()), 4) for name, c in zip(JUNK_NAMES, cells, strict=True)}
+    return {
+        name: round(np.count_nonzero(c) / c.size, 4)
+        for name, c in zip(JUNK_NAMES, cells, strict=True)
+    }

@@ -8,7 +8,14 @@ import numpy as np
 
 from faintly.core.peaks import Peaks
 from faintly.cryo.classes.harmonics import Basis
-from faintly.cryo.classes.views import ANGLES_RAD, SHIFTS_PX, VIEW, Views, relative_likelihoods
+from faintly.cryo.classes.views import (
+    ANGLES_RAD,
+    SHIFTS,
+    VIEW,
+    Views,
+    relative_likelihoods,
+    shifted_functions,
+)
 from faintly.cryo.picking.auto.whitening import Whitened
 from faintly.cryo.picking.segmentation import peaks_at
 from faintly.cryo.windows import windows_at
@@ -17,7 +24,6 @@ from faintly.model.picking import Appearance
 
 # Views are averages of the plainer particles, so they are matched at this share of their strength.
 STRENGTH = 0.8
-_REACH_PX = int(np.abs(SHIFTS_PX).max())
 _KEPT_POWER = 0.97
 _FAR = 1e4  # a log ratio that nothing reaches
 _AT_ONCE = 128  # candidates whose likelihoods stay in the cache
@@ -35,6 +41,7 @@ class Bank:
     mixtures: FloatArray
     offsets: FloatArray
     nudges: FloatArray
+    shifts_px: FloatArray
     unwanted: BoolArray
 
 
@@ -48,17 +55,16 @@ def template_bank(appearance: Appearance, diameter_px: float) -> Bank:
 def _bank(coefficients: bytes, shares: bytes, marks: bytes, diameter_px: float) -> Bank:
     flat, weights, flags = (np.frombuffer(b, np.float32) for b in (coefficients, shares, marks))
     views, unwanted = Views(flat.reshape(len(weights), -1), weights), flags > 0
-    functions = np.pad(VIEW.images(diameter_px), [(0, 0), (_REACH_PX,) * 2, (_REACH_PX,) * 2])
+    functions = shifted_functions(diameter_px)
     wide = Basis((functions.shape[-1] // 2 + 0.5) / round(diameter_px, 1), VIEW.highest_order + 3)
-    shifted = [wide.expand(np.roll(functions, shift, (1, 2)), diameter_px) for shift in SHIFTS_PX]
-    templates = np.concatenate(views.turned() @ shifted)
+    templates = np.concatenate(views.turned() @ wide.expand(functions, diameter_px))
     units = templates / (np.linalg.norm(templates, axis=1, keepdims=True) + 1e-9)
     power, directions = np.linalg.eigh(units.T @ units)
     directions = directions[:, np.cumsum(power) >= (1 - _KEPT_POWER) * power.sum()]
     axes, mixtures = wide.draw(directions.T, diameter_px), templates @ directions
-    priors = np.tile(np.repeat(views.log_priors(), len(ANGLES_RAD)), len(SHIFTS_PX))
+    priors = np.tile(np.repeat(views.log_priors(), len(ANGLES_RAD)), len(SHIFTS))
     offsets = (priors - STRENGTH * (mixtures**2).sum(axis=1) / 2).astype(np.float32)
-    return Bank(axes, mixtures, offsets, _nudges(axes, mixtures), unwanted)
+    return Bank(axes, mixtures, offsets, _nudges(axes, mixtures), SHIFTS * diameter_px, unwanted)
 
 
 def _nudges(axes: FloatArray, mixtures: FloatArray) -> FloatArray:
@@ -105,7 +111,7 @@ def _fitted(coordinates: FloatArray, bank: Bank) -> FloatArray:
     fit += bank.offsets
     belief, best, top = relative_likelihoods(fit)
     sums = belief.reshape(-1, len(ANGLES_RAD)) @ np.ones(len(ANGLES_RAD), np.float32)
-    sums = sums.reshape(-1, len(SHIFTS_PX), len(bank.unwanted))
+    sums = sums.reshape(-1, len(SHIFTS), len(bank.unwanted))
     by_shift, by_view = sums.sum(axis=2), sums.sum(axis=1)
     total = by_shift.sum(axis=1)
     # A plain particle settles on one shift, so the rest of the way comes from the slope there.
@@ -115,5 +121,5 @@ def _fitted(coordinates: FloatArray, bank: Bank) -> FloatArray:
         np.einsum("ikj,ij->ik", bank.nudges[best], coordinates) / np.maximum(strength, 0.5)[:, None]
     )
     settled = by_shift.max(axis=1) ** 2 / total
-    shift = (by_shift @ SHIFTS_PX + settled[:, None] * np.clip(nudge, -1, 1)) / total[:, None]
+    shift = (by_shift @ bank.shifts_px + settled[:, None] * np.clip(nudge, -1, 1)) / total[:, None]
     return np.column_stack([shift, top[:, None] + np.log(by_view)])

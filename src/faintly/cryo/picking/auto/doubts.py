@@ -33,11 +33,10 @@ def refuse_other_contrast(sample: Sample, learnt: Learnt, given: Length | None) 
     """Refuse to pick halos, if the network sees far more particles in the negated images."""
     surveys = learnt.batch.surveys[:_CONTRAST_MICROGRAPHS]
     own = sum(map(network_count, surveys))
-    opposite = [survey(negated(each.prepared)) for each in surveys]
+    opposite = list(sample.each(survey, (negated(each.prepared) for each in surveys)))
     if given is None and own < _SPARSE * Batch(surveys).area:  # halos are at the wrong scale, too
-        other_way = learn_particle(
-            Sample(sample.members[:_CONTRAST_MICROGRAPHS], not sample.bright), None
-        )
+        few = sample.members[:_CONTRAST_MICROGRAPHS]
+        other_way = learn_particle(replace(sample, members=few, bright=not sample.bright), None)
         if _signal(other_way) > max(_signal(learnt), _PLAIN_SIGMAS):
             opposite = list(other_way.batch.surveys)
     other = sum(map(network_count, opposite))

@@ -20,9 +20,10 @@ def marginal_log_odds(peaks: Peaks, spacing_px: float) -> FloatArray:
     gap_px = np.hypot(peaks.x[first] - peaks.x[second], peaks.y[first] - peaks.y[second])
     cost = np.tile(softplus((1 - gap_px / spacing_px) / _SOFTNESS), 2)
     sender, receiver = np.append(first, second), np.append(second, first)
+    reply = np.roll(np.arange(len(sender)), len(first))
     messages, log_odds = np.zeros(len(sender)), peaks.score
     for _ in range(_ROUNDS if len(first) else 0):
-        without_receiver = log_odds[sender] - np.roll(messages, len(first))
+        without_receiver = log_odds[sender] - messages[reply]
         fresh = softplus(without_receiver - cost) - softplus(without_receiver)
         messages = fresh + _DAMPING * (messages - fresh)
         log_odds = peaks.score + np.bincount(receiver, messages, len(peaks.x))

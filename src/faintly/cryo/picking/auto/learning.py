@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 
 import numpy as np
 
 from faintly.core.peaks import Peaks, close_pairs, inset_px, spaced
+from faintly.core.threads import Map
 from faintly.cryo.classes.views import (
     VIEW,
     Views,
@@ -47,8 +49,8 @@ _UNLIKE_EXAMPLES = 2.0  # times their log likelihood ratio
 class Batch:
     """Micrographs at one scale, each whitened once for a mask."""
 
-    def __init__(self, surveys: Sequence[Survey]) -> None:
-        self.surveys, self._images = surveys, dict[Mask, list[Whitened]]()
+    def __init__(self, surveys: Sequence[Survey], each: Map = map) -> None:
+        self.surveys, self.each, self._images = surveys, each, dict[Mask, list[Whitened]]()
 
     @property
     def area(self) -> float:
@@ -57,16 +59,16 @@ class Batch:
 
     def images(self, mask: Mask) -> list[Whitened]:
         if mask not in self._images:
-            self._images = {mask: [whitened(each, mask) for each in self.surveys]}
+            self._images = {mask: list(self.each(whitened, self.surveys, repeat(mask)))}
         return self._images[mask]
 
     def searches(self, appearance: Appearance) -> list[Search]:
-        pairs = zip(self.surveys, self.images(appearance.mask), strict=True)
-        return [search(each, image, appearance) for each, image in pairs]
+        images = self.images(appearance.mask)
+        return list(self.each(search, self.surveys, images, repeat(appearance)))
 
 
 def batch_of(sample: Sample, diameter: Length, area_px: float = _LEARNING_AREA_PX) -> Batch:
-    return Batch([survey(part) for part in sample.middles(diameter, area_px)])
+    return Batch(list(sample.each(survey, sample.middles(diameter, area_px))), sample.each)
 
 
 def first_appearance(batch: Batch, picks: Sequence[Peaks], *, foil: bool = True) -> Appearance:

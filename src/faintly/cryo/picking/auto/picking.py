@@ -10,7 +10,10 @@ from faintly.cryo.picking.auto.scoring import CLOSEST_SHARE, judge, scores
 from faintly.cryo.picking.auto.search import search, whitened
 from faintly.cryo.picking.junk import STRICT, survey
 from faintly.cryo.picking.picker import Found
+from faintly.cryo.picking.resizing import picked
+from faintly.cryo.picking.segmentation import peaks_at
 from faintly.cryo.picking.shrink import Prepared
+from faintly.model.arrays import BoolArray
 from faintly.model.picking import Appearance
 
 _HOPELESS_SCORE = -1.5  # a match that overlaps another and scores under this is not listed
@@ -27,11 +30,20 @@ def learnt_peaks(prepared: Prepared, appearance: Appearance, closest_px: float |
     rows = np.argsort(-score, kind="stable")
     rows = rows[(~overlaps | (found.clear & (score > _HOPELESS_SCORE)))[rows]]
     assessment = assessed(seen, appearance, peaks.score[score >= 0])
-    peaks = peaks._replace(score=score).take(rows)
-    return Found(peaks, found.image.ignored, overlaps[rows], view[rows], assessment)
+    x, y = prepared.image.to_small(seen.prepared.image.to_full(np.array([peaks.x, peaks.y])))
+    peaks = peaks_at(x, y, score, prepared.blank.shape).take(rows)
+    return Found(
+        peaks, _junk(found.image.ignored, prepared), overlaps[rows], view[rows], assessment
+    )
 
 
 def masked(peaks: Peaks, prepared: Prepared) -> Found:
     """Return peaks where no particle was learnt, with all that stands out masked."""
     seen = survey(prepared)
-    return Found(peaks, seen.junk(STRICT), assessment=assessed(seen, None, np.empty(0)))
+    return Found(
+        peaks, _junk(seen.junk(STRICT), prepared), assessment=assessed(seen, None, np.empty(0))
+    )
+
+
+def _junk(searched: BoolArray, prepared: Prepared) -> BoolArray:
+    return picked(searched, prepared.blank.shape) | prepared.blank

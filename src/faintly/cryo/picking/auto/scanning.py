@@ -37,7 +37,7 @@ def likeliest_diameter(sample: Sample) -> Length:
         return surest.scaled(size)
 
     def promise(diameter: Length) -> float:
-        seed = find_seed(batches[diameter].images(Mask()))
+        seed = find_seed(batches[diameter], Mask())
         return seed.excess - 2 * seed.error
 
     return max(batches, key=promise)

@@ -21,7 +21,7 @@ _ROUND_WEIGHT = 0.25
 # The least response that is proposed, in deviations: this share of a typical particle's, in bounds.
 _PROPOSED_SHARE, _PROPOSED_SIGMAS = 0.35, (0.8, 2.0)
 _NETWORK_LOG_ODDS = -1.5
-_SAME_PLACE_DIAMETERS = 0.25
+_NEXT_DIAMETERS, _SAME_PLACE_DIAMETERS = 0.075, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +74,11 @@ def search(survey: Survey, image: Whitened, appearance: Appearance) -> Search:
     rounds = find_peaks(sigmas, threshold=lowest)
     centres = survey.segmentation.centres(_NETWORK_LOG_ODDS)
     proposals = Peaks._make(map(np.concatenate, zip(rounds, centres, strict=True)))
-    proposals = proposals.take(spaced(proposals.x, proposals.y, 1.5))
+    proposals = proposals.take(
+        spaced(proposals.x, proposals.y, _NEXT_DIAMETERS * image.diameter_px)
+    )
     matches = matched(image, proposals, template_bank(appearance, image.diameter_px))
-    peaks = _polished(matches.peaks, proposals, appearance)
+    peaks = _polished(matches.peaks, proposals, appearance, image.diameter_px)
     round_ratio = np.maximum(sigmas[peaks.row, peaks.column], 0) ** 2 / 2 - 0.5
     pull = _ROUND_WEIGHT * (round_ratio - peaks.score)
     matches = Matches(
@@ -88,10 +90,10 @@ def search(survey: Survey, image: Whitened, appearance: Appearance) -> Search:
     return Search(survey, image, sigmas, heights, matches.take(apart))
 
 
-def _polished(peaks: Peaks, proposals: Peaks, appearance: Appearance) -> Peaks:
+def _polished(peaks: Peaks, proposals: Peaks, appearance: Appearance, diameter_px: float) -> Peaks:
     """Centre a round particle by its round average, which has no noise in it to pull aside."""
     power = appearance.shares @ appearance.views**2
     roundness = np.interp(power[VIEW.orders == 0].sum() / (power.sum() + 1e-9), (0.5, 0.8), (0, 1))
     right, down = proposals.x - peaks.x, proposals.y - peaks.y
-    pull = roundness * (np.hypot(right, down) < 1.5)
+    pull = roundness * (np.hypot(right, down) < _NEXT_DIAMETERS * diameter_px)
     return peaks._replace(x=peaks.x + pull * right, y=peaks.y + pull * down)

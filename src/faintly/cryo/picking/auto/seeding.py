@@ -8,7 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from faintly.core.peaks import Peaks, spaced
+from faintly.core.threads import Map
 from faintly.cryo.picking.auto.evidence import Evidence, weigh
+from faintly.cryo.picking.auto.learning import Batch
 from faintly.cryo.picking.auto.search import ROUND
 from faintly.cryo.picking.auto.whitening import Whitened
 from faintly.cryo.picking.correlation import kernel_gain
@@ -17,6 +19,7 @@ from faintly.cryo.picking.marking import nearest_within
 from faintly.cryo.picking.shrink import WORKING_DIAMETER_PX
 from faintly.cryo.windows import radii
 from faintly.model.arrays import FloatArray
+from faintly.model.picking import Mask
 
 # Solid and hollow shapes, as (inner, outer) radius in diameters.
 _STARTS = ((0, 0.2), (0, 0.32), (0, 0.45), (0.2, 0.34), (0.28, 0.44), (0.38, 0.54))
@@ -26,9 +29,12 @@ _INVERTED_SHARE = 0.3
 _SURE_LOG_ODDS, _SNAP_DIAMETERS = -0.5, 0.45
 
 
-def find_seed(images: Sequence[Whitened]) -> Evidence:
+def find_seed(batch: Batch, mask: Mask) -> Evidence:
     """Return the matches of the round template that has most evidence."""
-    seeds = _seeds(images) or [weigh([np.zeros((1, 1))] * len(images), [1] * len(images))]
+    images = batch.images(mask)
+    seeds = _seeds(images, batch.each) or [
+        weigh([np.zeros((1, 1))] * len(images), [1] * len(images))
+    ]
     return max(seeds, key=merit)
 
 
@@ -55,8 +61,8 @@ def snapped(peaks: Peaks, survey: Survey, *, add: bool) -> Peaks:
     return moved.take(spaced(moved.x, moved.y, diameter_px / 2))
 
 
-def _seeds(sample: Sequence[Whitened]) -> list[Evidence]:
-    maps = [_round_maps(image) for image in sample]
+def _seeds(sample: Sequence[Whitened], each: Map) -> list[Evidence]:
+    maps = list(each(_round_maps, sample))
     rows = np.concatenate([m[:, ::2, ::2].reshape(len(m), -1) for m in maps], axis=1)
     rows = rows[:, np.einsum("ij,ij->j", rows, rows) > 2 * _KNEE_SIGMAS**2]
     profiles = np.array([_ring(*start) for start in _STARTS])

@@ -105,14 +105,14 @@ def _learnt(sample: Sample, start: Length, *, trust: float) -> Learnt:
 
 def _first_idea(batch: Batch) -> _Idea | None:
     """Seed with all that stands out masked, for faint particles, or only the network's junk."""
-    faint, plain = (find_seed(batch.images(mask)) for mask in (STRICT, Mask()))
+    faint, plain = (find_seed(batch, mask) for mask in (STRICT, Mask()))
     enough = faint.is_common and faint.excess > _STRICT_SHARE * plain.excess
     idea = _idea(batch, seed := faint if enough else max(plain, faint, key=merit))
     if idea and not _fits(idea) and seed is plain and (other := _beneath(batch, seed)):
         return other
     if not any(each.dirty(Mask()).any() for each in batch.surveys):
         return idea
-    loose = find_seed(batch.images(LOOSE))
+    loose = find_seed(batch, LOOSE)
     if not _is_masked_away(batch, loose, seed if idea else None):
         return idea
     return _like_objects(batch, loose) or (idea if seed.is_common else None)
@@ -122,7 +122,7 @@ def _beneath(batch: Batch, seed: Evidence) -> _Idea | None:
     """Beads or ice may be what is plainest. Mask them, and see if something common fits better."""
     picks = seed.sure_peaks()
     limits = np.quantile(reached(batch.surveys, picks)[1:], 0.8, axis=1) * _PEELED_SHARE
-    under = find_seed(batch.images(Mask(0.0, *np.maximum(limits, STRICT[1:3]).tolist())))
+    under = find_seed(batch, Mask(0.0, *np.maximum(limits, STRICT[1:3]).tolist()))
     idea = _idea(batch, under) if under.is_common else None
     return idea if idea and _fits(idea) and 2 * len(idea.heights) > _count(picks) else None
 
