@@ -85,9 +85,10 @@ class Appearance:
     is how close particles come, in diameters.
 
     The rest describes the sample: how well a typical particle matched, how many more peaks than
-    troughs a square diameter had, and the typical values of the features that tell a particle
-    from junk. `correction` is what examples add to the log odds: a constant, then a weight for
-    each feature. Where one is None, each micrograph speaks for itself.
+    troughs a square diameter had and how many particles each stands for, and the typical values
+    of the features that tell a particle from junk. `correction` is what examples add to the log
+    odds: a constant, then a weight for each feature. Where one is None, each micrograph speaks
+    for itself.
     """
 
     profile: FloatArray
@@ -98,6 +99,7 @@ class Appearance:
     spacing: float = 0.7
     typical_log_ratio: float = 0.0
     peak_excess: float | None = None
+    particles_per_excess: float = 1.0
     typical_features: FloatArray | None = None
     correction: FloatArray | None = None
     cutoff_log_odds: float = -0.4

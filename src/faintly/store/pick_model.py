@@ -100,6 +100,7 @@ def _appearance(fields: dict[str, Any]) -> Appearance:
         spacing=float(fields["spacing"]),
         typical_log_ratio=float(fields["typical_log_ratio"]),
         peak_excess=fields["peak_excess"] and float(fields["peak_excess"]),
+        particles_per_excess=float(fields.get("particles_per_excess", 1)),
         typical_features=fields["typical_features"]
         and _array(fields["typical_features"], _FEATURES),
         correction=fields["correction"] and _array(fields["correction"], _FEATURES + 1),

@@ -17,12 +17,12 @@ from faintly.cryo.classes.views import (
     refine_views,
     shifted_coefficients,
 )
+from faintly.cryo.picking.auto.crowding import with_crowding
 from faintly.cryo.picking.auto.scoring import (
     LEAST_LOG_RATIO,
     best_cutoff,
     faintest_learnt,
     judge,
-    peak_excess,
     typical_features,
     typical_ratio,
 )
@@ -115,7 +115,7 @@ def calibrated(
 
     Whatever matches far better than the `examples` do is taken to be something else.
     """
-    searches = batch.searches(appearance)
+    searches, size = batch.searches(appearance), size_of(appearance)
     best = [_best_matches(each) for each in searches]
     if examples:
         highest = _UNLIKE_EXAMPLES * _ratio_of(examples, searches)
@@ -126,14 +126,9 @@ def calibrated(
     appearance = replace(
         appearance,
         typical_log_ratio=(typical := typical_ratio(np.concatenate(heights))),
-        spacing=_SPACING * float(np.clip(size_of(appearance), 0.8, 1.2)),
+        spacing=_SPACING * float(np.clip(size, 0.8, 1.2)),
     )
-    excess, variance = np.transpose([peak_excess(each, appearance) for each in searches])
-    # Some of the sample may be empty. And a template fitted to it finds an excess by chance.
-    usual = np.quantile(excess, 0.6) - np.sqrt(variance.mean() / len(excess))
-    # The grain of one empty hole can give as large an excess as particles that are barely visible.
-    confirmed = appearance.confirmed or bool(examples) or np.count_nonzero(excess > usual / 2) >= 3
-    appearance = replace(appearance, peak_excess=max(float(usual), 0), confirmed=bool(confirmed))
+    appearance = with_crowding(appearance, searches, size, confirmed=bool(examples))
     judged = [judge(each, appearance) for each in searches]
     sure = [
         rows & (each.matches.peaks.score > faintest_learnt(typical)) & (odds.present > 0)

@@ -12,7 +12,8 @@ import numpy as np
 from scipy.special import expit
 
 from faintly.core.fourier import wide_blur
-from faintly.core.peaks import Peaks, close_pairs, find_peaks, spaced
+from faintly.core.peaks import Peaks, close_pairs, spaced
+from faintly.cryo.picking.auto.crowding import prior_log_odds
 from faintly.cryo.picking.auto.exclusion import marginal_log_odds, softplus
 from faintly.cryo.picking.auto.search import Search
 from faintly.model.arrays import BoolArray, FloatArray
@@ -43,17 +44,6 @@ _TYPICAL_LOG_ODDS = np.log([0.2, 0.35, 1.0]), (2.8, 3.0, 4.5)
 LEAST_LOG_RATIO, _NOISE_TYPICAL = 2.8, 3.6
 _PLAIN_LOG_RATIO = 8.0  # from here on, that selection no longer biases the median
 _LOG_RATIO_NOISE = 3.0  # added before two matches are compared, as faint ones differ by chance
-# The share of the particles that the excess of peaks over troughs counts, by their typical log
-# ratio. From simulations.
-_COUNTED_SHARES = (3.8, 6.5), (0.3, 1.0)
-# At the limit of visibility, real specimens hide more under the noise: up to so many for each
-# square diameter, fading out between these log ratios. From the two faint public specimens.
-_HIDDEN_PER_EXCESS, _MOST_HIDDEN, _HIDING = 11.0, 0.92, (4.6, 5.3)
-# Of the excess in a lone micrograph at that limit, as the grain of an empty hole gives as much.
-# A compromise between two public empty holes and one faint micrograph.
-_UNCONFIRMED_SHARE = 0.35
-_CROWDING_LOG_ODDS = 2.7  # gained as the ice fills, up to one particle for each square diameter
-_FULL_LOG_ODDS = 2.0  # that a micrograph holds particles, before it is looked at
 _SAMPLE_WEIGHT = 10  # matches that the sample counts for, beside a micrograph's own
 _CLUTTER_CELLS = 7
 _HIGHEST_LOG_RATIO = 12.0  # plainer particles are scaled to this, so that overlap still costs more
@@ -96,7 +86,7 @@ def judge(search: Search, appearance: Appearance) -> Judged:
     """Weigh each match against noise and its neighbours, and measure its features."""
     peaks, _, against = search.matches
     typical, clear = _typical_here(search, appearance), search.clear
-    present = np.logaddexp(peaks.score, against) + _prior_log_odds(search, appearance)
+    present = np.logaddexp(peaks.score, against) + prior_log_odds(search, appearance)
     present *= min(1, _HIGHEST_LOG_RATIO / typical)
     spacing_px = appearance.spacing * search.image.diameter_px
     present[clear] = marginal_log_odds(peaks._replace(score=present).take(clear), spacing_px)
@@ -145,15 +135,6 @@ def faintest_learnt(typical: float) -> float:
     return float(np.clip(typical / 4, LEAST_LOG_RATIO, 7))
 
 
-def peak_excess(search: Search, appearance: Appearance) -> tuple[float, float]:
-    """Return how many more peaks than troughs a square diameter has, and the variance of that."""
-    level = float(np.clip(0.6 * appearance.signal_sigmas, 2.5, 3.5))
-    lows = find_peaks(-search.sigmas, threshold=level)
-    peaks = np.count_nonzero(search.heights > level)
-    troughs = np.count_nonzero(~search.image.ignored[lows.row, lows.column])
-    return (peaks - troughs) / search.area, (2 * troughs + 1) / search.area**2
-
-
 def _plainness(typical: float) -> float:
     """Return 0 for particles that match no better than selected noise, up to 1 for plain ones."""
     return float(np.interp(typical, (_NOISE_TYPICAL + 0.8, _PLAIN_LOG_RATIO), (0, 1)))
@@ -174,27 +155,6 @@ def _typical_here(search: Search, appearance: Appearance) -> float:
     sure = peaks.take(search.clear & (peaks.score > max(LEAST_LOG_RATIO, 0.38 * typical)))
     sure = sure.take(spaced(sure.x, sure.y, search.image.diameter_px / 2))
     return float(np.median(np.append(sure.score, [typical] * _SAMPLE_WEIGHT)))
-
-
-def _prior_log_odds(search: Search, appearance: Appearance) -> float:
-    """Return the log odds of a particle at a peak, from how many the micrograph seems to hold."""
-    excess, variance = peak_excess(search, appearance)
-    usual = max(excess, 0) if appearance.peak_excess is None else appearance.peak_excess
-    spread = variance + (usual / 2) ** 2
-    empty, full = (
-        -((excess - mean) ** 2 / each + np.log(each)) / 2
-        for mean, each in ((0, variance), (usual, spread))
-    )
-    excess += (usual - excess) * variance / spread
-    typical = appearance.typical_log_ratio
-    density = excess / np.interp(typical, *_COUNTED_SHARES)
-    hidden = min(_HIDDEN_PER_EXCESS * usual, _MOST_HIDDEN) * np.interp(typical, _HIDING, (1, 0))
-    hidden *= min(1.5 * excess / (usual or 1), 1)  # less in a micrograph that seems emptier
-    doubted = density * np.interp(typical, _HIDING, (_UNCONFIRMED_SHARE, 1))
-    density = np.maximum(density, hidden) if appearance.confirmed else doubted
-    density *= expit(_FULL_LOG_ODDS + full - empty)
-    density = np.clip(density, 1 / search.area, 1)
-    return float(np.log(density) - _CROWDING_LOG_ODDS * (1 - density))
 
 
 def _features(search: Search, typical: float, present: FloatArray) -> FloatArray:
