@@ -37,7 +37,7 @@ from faintly.model.length import Length
 from faintly.model.picking import MARK_REACH, Appearance, Mask
 
 _LEARNING_AREA_PX = 1e6
-_MOST_WINDOWS = 900
+_MOST_WINDOWS = 2000
 _FIRST_ROUNDS, _LATER_ROUNDS = 8, 5
 # In diameters: how close particles usually come, and how close long ones do, side by side.
 _SPACING, _CLOSEST = 0.7, 0.55

@@ -36,10 +36,10 @@ class Features(NamedTuple):
 
 
 # Log odds for each unit. One set, tuned on the labels of seven public specimens together.
-JUNK_WEIGHTS = np.array(Features(4.0, 2.5, 0.45, 2.5, -1.4, -1.5, -1.5, -0.7))
+JUNK_WEIGHTS = np.array(Features(4.7, 2.75, 0.45, 3.4, -0.6, -1.5, -1.5, -0.6))
 # A typical particle's log odds against junk, by the log of the peak excess: the more particles
 # there are, the smaller a share of the objects junk is.
-_TYPICAL_LOG_ODDS = np.log([0.2, 0.35, 1.0]), (2.8, 3.0, 4.5)
+_TYPICAL_LOG_ODDS = np.log([0.2, 0.35, 1.0]), (2.0, 3.0, 5.5)
 # Matches above this are learnt from. Pure noise has a median of `_NOISE_TYPICAL` among them.
 LEAST_LOG_RATIO, _NOISE_TYPICAL = 2.8, 3.6
 _PLAIN_LOG_RATIO = 8.0  # from here on, that selection no longer biases the median

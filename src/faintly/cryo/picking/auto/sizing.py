@@ -27,7 +27,7 @@ from faintly.model.arrays import FloatArray
 from faintly.model.length import Length
 from faintly.model.picking import Appearance, Mask
 
-_PASSES = 2
+_PASSES, _FAINT_PASSES = 2, 4  # faint views take longer to settle
 CLOSE_ENOUGH = 0.08  # a change of scale under this is not worth making
 # Sizes over the assumed diameter: of an idea that fits, and of masked things that may be particles.
 _TOO_SMALL, _TOO_LARGE = 0.65, 1.4
@@ -93,7 +93,7 @@ def _learnt(sample: Sample, start: Length, *, trust: float) -> Learnt:
     # A faint particle shows only its core, so its outline falls short and the user knows better.
     faintness = float(np.interp(np.median(first.heights), (3.6, 4.3), (1, 0)))
     smallest = trust * (0.6 + 0.33 * faintness)
-    for _ in range(_PASSES):
+    for _ in range(_FAINT_PASSES if faintness else _PASSES):
         size = np.clip(size_of(appearance) * (1 + 0.1 * faintness), 0.5, 1.6)
         wanted = float(np.clip(scale * size, smallest, 1.75))
         if abs(wanted / scale - 1) > CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
