@@ -28,11 +28,15 @@ class Member:
 
 @dataclass(frozen=True)
 class Sample:
-    """`each` maps a function over micrographs, perhaps on several threads."""
+    """`each` maps a function over micrographs, perhaps on several threads.
+
+    Marked micrographs take the place of others. `unguided` is the sample as it would have been.
+    """
 
     members: Sequence[Member]
     bright: bool
     each: Map = map
+    unguided: Sequence[Member] = ()
 
     def middles(self, diameter: Length, area_px: float) -> Iterator[Prepared]:
         """Yield the middle of each micrograph, with about `area_px` small pixels between them.
@@ -56,12 +60,13 @@ class Sample:
         return [member.marks or Marks(np.empty((0, 2))) for member in self.members]
 
     def unmarked(self) -> "Sample":
-        return replace(self, members=[replace(member, marks=None) for member in self.members])
+        members = [replace(member, marks=None) for member in self.unguided or self.members]
+        return replace(self, members=members, unguided=())
 
     def held(self, count: int) -> "Sample":
         """Return the first few, which stay in memory once read."""
         members = [replace(member, read=cache(member.read)) for member in self.members[:count]]
-        return replace(self, members=members)
+        return replace(self, members=members, unguided=())
 
     def fits(self, diameter: Length) -> bool:
         return all(

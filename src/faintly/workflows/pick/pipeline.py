@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -106,11 +106,9 @@ def sample_of(
 ) -> Sample:
     """Take those with most examples, then others by their names and not by their order."""
 
-    def turn(source: MicrographSource) -> tuple[int, tuple[bytes, str]]:
-        marks = marks_of(source)
-        return -len(marks.good) if marks else 0, source.lot()
-
-    def attempt(source: MicrographSource) -> Member | InputError:
+    @cache
+    def attempt(row: int) -> Member | InputError:
+        source = sources[row]
         try:
             return member(source, model or settings, decoded)
         except InputError as error:
@@ -118,15 +116,21 @@ def sample_of(
                 raise UsageError(str(error)) from None
             return error
 
-    waiting, tried, members = sorted(sources, key=turn), list[Member | InputError](), list[Member]()
-    while turns := waiting[len(tried) :][: sample_size(settings) - len(members)]:
-        tried += each(attempt, turns)
-        members = [one for one in tried if isinstance(one, Member)]
-        if members and len(tried) >= _MOST_TRIED:
-            break
-    if not members:
-        raise NothingToLearnFrom(tried[0])
-    return Sample(members, (model or settings).bright, each)
+    def first_usable(rows: list[int]) -> list[Member]:
+        tried, members = list[Member | InputError](), list[Member]()
+        while turns := rows[len(tried) :][: sample_size(settings) - len(members)]:
+            tried += each(attempt, turns)
+            members = [one for one in tried if isinstance(one, Member)]
+            if members and len(tried) >= _MOST_TRIED:
+                break
+        if not members:
+            raise NothingToLearnFrom(tried[0])
+        return members
+
+    examples = [len(marks.good) if marks else 0 for marks in map(marks_of, sources)]
+    by_lot = sorted(range(len(sources)), key=lambda row: sources[row].lot())
+    members = first_usable(sorted(by_lot, key=lambda row: -examples[row]))
+    return Sample(members, (model or settings).bright, each, first_usable(by_lot))
 
 
 class NothingToLearnFrom(InputError):

@@ -36,7 +36,7 @@ def refuse_other_contrast(sample: Sample, learnt: Learnt, given: Length | None) 
     opposite = list(sample.each(survey, (negated(each.prepared) for each in surveys)))
     if given is None and own < _SPARSE * Batch(surveys).area:  # halos are at the wrong scale, too
         few = sample.members[:_CONTRAST_MICROGRAPHS]
-        other_way = learn_particle(replace(sample, members=few, bright=not sample.bright), None)
+        other_way = learn_particle(Sample(few, not sample.bright, sample.each), None)
         if _signal(other_way) > max(_signal(learnt), _PLAIN_SIGMAS):
             opposite = list(other_way.batch.surveys)
     other = sum(map(network_count, opposite))

@@ -25,8 +25,10 @@ _AGREEMENT = 0.8  # as the F1 of one model's picks against the other's
 
 def learn_auto(sample: Sample, given: Length | None) -> PickModel:
     """Learn from the sample alone, then from any marks that its members carry."""
-    learnt = learn_particle(sample, given)
-    if not sample.is_marked:
+    learnt = learn_particle(sample.unmarked(), given)
+    if sample.is_marked:
+        learnt = learnt._replace(batch=batch_of(sample, learnt.diameter))
+    else:
         refuse_other_contrast(sample, learnt, given)
     return _model(sample, learnt, given)
 

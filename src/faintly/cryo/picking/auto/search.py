@@ -17,7 +17,7 @@ from faintly.model.picking import Appearance, Mask
 
 ROUND = Basis(0.7, 0)
 # The round average speaks for the views that were too rare to learn, with this weight.
-_ROUND_WEIGHT = 0.1
+_ROUND_WEIGHT = 0.18
 # The least response that is proposed, in deviations: this share of a typical particle's, in bounds.
 _PROPOSED_SHARE, _PROPOSED_SIGMAS = 0.35, (0.8, 2.0)
 _NETWORK_LOG_ODDS = -1.5

@@ -27,7 +27,7 @@ from faintly.cryo.picking.auto.sizing import CLOSE_ENOUGH, Learnt
 from faintly.cryo.picking.junk import STRICT, sparing
 from faintly.cryo.picking.sample import Sample
 from faintly.errors import UsageError
-from faintly.model.arrays import FloatArray
+from faintly.model.arrays import FloatArray, IntArray
 from faintly.model.length import Length
 from faintly.model.marks import BAD, GOOD, Marks
 from faintly.model.picking import Appearance, Mask
@@ -43,6 +43,9 @@ _MASKED_SHARE = 0.08  # of the examples, above which the mask is wrong
 # a feature.
 _LEVEL_DEVIATION, _FEATURE_DEVIATION = 1.0, 0.25
 _WORTH_FREEING = 4.0  # nats that the features' weights must gain over the constant alone
+# What complete labels' correction must gain in F1, as it suits their own micrographs best: a
+# constant, and a term over the root of their number.
+_LEAST_GAIN, _CHANCE_GAIN = 0.01, 0.25
 _ONE_KIND_LOG_ODDS = 0.5
 _ANCHOR_WEIGHT = 60.0  # all unmarked matches together count as this many marks
 
@@ -145,33 +148,53 @@ def _with_cutoff(batch: Batch, appearance: Appearance, marks: Sequence[Marks]) -
         for name in ("log_odds", "features", "mark")
     )
     complete = any(each.complete for each in marks)
+    cutoff = appearance.cutoff_log_odds
     if (mark == BAD).any():
         assert appearance.typical_features is not None
-        likely = features[log_odds > min(0, np.quantile(log_odds, 0.9))]
-        deviations = np.r_[_LEVEL_DEVIATION, _FEATURE_DEVIATION / (likely.std(axis=0) + 0.02)]
         terms = np.c_[np.ones(len(mark)), features - appearance.typical_features]
-        # Marks are no fair sample unless they are complete, so the rest hold on to their odds.
-        anchor = 0 if complete else _ANCHOR_WEIGHT / max(expit(log_odds).sum(), _ANCHOR_WEIGHT)
-        weight = np.where(mark == 0, anchor, log_odds > -6)
-        target = np.where(mark == 0, expit(log_odds), mark == GOOD)
-        free, free_loss = _logistic_fit(terms * deviations, log_odds, target, weight)
-        level, level_loss = _logistic_fit(
-            terms * deviations * np.eye(len(free))[0], log_odds, target, weight
-        )
-        correction = deviations * (free if free_loss < level_loss - _WORTH_FREEING else level)
+        correction = _correction(terms, log_odds, mark, complete)
+        corrected = log_odds + terms @ correction
         # Much of the level belongs to the marked micrographs, and not to the rest.
         count = sum(each.complete or len(each.bad) > 0 for each in marks)
-        correction[0] *= count / (count + 1)
-        appearance, log_odds = (
-            replace(appearance, correction=correction),
-            log_odds + terms @ correction,
-        )
-    cutoff, good = best_cutoff(log_odds), log_odds[mark == GOOD]
+        surplus, gain = correction[0] / (count + 1), _gain(log_odds - cutoff, corrected, mark)
+        if not complete or gain > _LEAST_GAIN + _CHANCE_GAIN / max(np.sum(mark == GOOD), 1) ** 0.5:
+            correction[0] -= surplus
+            appearance, log_odds = replace(appearance, correction=correction), corrected - surplus
+            cutoff = best_cutoff(log_odds)
+    good = log_odds[mark == GOOD]
     if not complete and len(good) >= _FEWEST_EXAMPLES:
         cutoff = min(cutoff, float(np.median(good)))
         if appearance.unwanted.any():  # what is left between the kinds is mostly neither
             cutoff = max(cutoff, min(float(np.median(good)), _ONE_KIND_LOG_ODDS))
     return replace(appearance, cutoff_log_odds=cutoff)
+
+
+def _correction(
+    terms: FloatArray, log_odds: FloatArray, mark: IntArray, complete: bool
+) -> FloatArray:
+    """Return what to add to the log odds for each term: a constant, then the features."""
+    likely = terms[log_odds > min(0, np.quantile(log_odds, 0.9)), 1:]
+    deviations = np.r_[_LEVEL_DEVIATION, _FEATURE_DEVIATION / (likely.std(axis=0) + 0.02)]
+    # Marks are no fair sample unless they are complete, so the rest hold on to their odds.
+    anchor = 0 if complete else _ANCHOR_WEIGHT / max(expit(log_odds).sum(), _ANCHOR_WEIGHT)
+    weight = np.where(mark == 0, anchor, log_odds > -6)
+    target = np.where(mark == 0, expit(log_odds), mark == GOOD)
+    (free, free_loss), (level, level_loss) = (
+        _logistic_fit(terms * deviations * used, log_odds, target, weight)
+        for used in (1, np.eye(len(deviations))[0])
+    )
+    return deviations * (free if free_loss < level_loss - _WORTH_FREEING else level)
+
+
+def _gain(above_cutoff: FloatArray, corrected: FloatArray, mark: IntArray) -> float:
+    """Return how much higher F1 is among the marked matches, once their odds are corrected."""
+    before, after = (
+        2
+        * np.sum(kept & (mark == GOOD))
+        / max(np.sum(kept & (mark != 0)) + np.sum(mark == GOOD), 1)
+        for kept in (above_cutoff > 0, corrected > best_cutoff(corrected))
+    )
+    return float(after - before)
 
 
 def _logistic_fit(
