@@ -92,7 +92,7 @@ def test_a_kill_while_replacing_costs_no_old_result(pick, cli, monkeypatch, move
     with monkeypatch.context() as patch:
         patch.setattr(replacing, "_move", dying)
         patch.setattr("faintly.workflows.starting.put_back", lambda _: None)
-        patch.setattr(pipeline, "learn", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(pipeline, "learn_model", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         assert pick("mics", "--overwrite", "--diameter", "30px").returncode == 130
     assert "2 already done, 0 to do" in pick("mics").stdout
     assert outputs("run") == before

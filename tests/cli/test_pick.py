@@ -17,7 +17,11 @@ from faintly.model.length import Length
 from faintly.model.picking import PickSettings
 from faintly.store.pick_run import load_candidates, load_source
 from faintly.store.run import Run
+from faintly.workflows.pick.options import PickOptions
+from faintly.workflows.pick.sources import Decoded
 from faintly.workflows.pick import pipeline as picking
+from faintly.workflows.pick.options import PickOptions
+from faintly.workflows.pick.sources import Decoded
 from faintly.workflows.pick import sources
 
 
@@ -132,8 +136,10 @@ def test_a_run_grown_and_changed_in_steps_equals_one_made_at_once(pick):
 
 
 def test_the_model_is_learnt_once_until_the_user_asks_again(pick, monkeypatch):
-    names, samples, learn = planted.write_many(3), [], picking.learn
-    monkeypatch.setattr(picking, "learn", lambda s, *rest: samples.append(s) or learn(s, *rest))
+    names, samples, learn = planted.write_many(3), [], picking.learn_model
+    monkeypatch.setattr(
+        picking, "learn_model", lambda s, *rest: samples.append(s.members) or learn(s, *rest)
+    )
     pick(*names[:2])
     pick(*names)
     pick(*names, "--overwrite")
@@ -277,7 +283,7 @@ def test_stored_candidates_are_those_that_were_picked(pick):
     run = Run.open(Path("run"), "pick")
     source, stored = load_source(run.done[0]), load_candidates(run, run.done[0])
     settings = PickSettings("doglfc", Length(24, 24, "px"))
-    fresh = picking.pick_one(source, picking.learn([source], settings), settings)
+    fresh = picking.pick_one(source, picking.plan([source], PickOptions(settings)).learn([source], Decoded()), settings)
     assert (source.ctf.defocus_u_a, source.pixel_size_a) == (15000, 2)
     for column in ("x", "y", "score", "reason", "junk"):
         np.testing.assert_allclose(getattr(stored, column), getattr(fresh, column), rtol=1e-6)

@@ -53,8 +53,9 @@ class Survey:
         beyond, walls = beam | (maps["foil"] > 0), ndimage.maximum_filter(edges, 3)
         banks = ndimage.maximum_filter(walls, 2 * _BANK_CELLS + 1)
         regions, count = ndimage.label(~walls)
+        # The beam's fringes lie on both banks, so they do not say which is outside.
         foil, whole = (
-            np.bincount(regions[b], minlength=count + 1) for b in (banks & beyond, banks)
+            np.bincount(regions[b], minlength=count + 1) for b in (banks & beyond & ~beam, banks)
         )
         patches, _ = ndimage.label(beyond)
         reaching = np.isin(patches, np.unique(patches[edges & beyond]))

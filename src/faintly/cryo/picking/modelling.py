@@ -12,6 +12,7 @@ from faintly.core.peaks import Peaks
 from faintly.cryo.picking.cutoff import balanced_cut, otsu_cut
 from faintly.cryo.picking.dog import FILTER_SCALE
 from faintly.cryo.picking.picker import filter_peaks, spacing_for
+from faintly.cryo.picking.resizing import picked
 from faintly.cryo.picking.sample import WHOLE_PX, Sample
 from faintly.cryo.picking.shrink import Prepared, negated
 from faintly.model.arrays import FloatArray
@@ -93,7 +94,7 @@ def _marked_by(references: "References", sample: Sample, settings: PickSettings)
     model = _with_references(model, references, few, parts, settings)
     cutoff, parts = _cutoff(model, few, parts, settings), list(few.middles(diameter, WHOLE_PX))
     for row, part, peaks in zip(rows, parts, _peaks(model, few, parts, settings), strict=True):
-        clear = ~survey(part).junk(Mask())[peaks.row, peaks.column]
+        clear = ~picked(survey(part).junk(Mask()), part.blank.shape)[peaks.row, peaks.column]
         points = np.c_[peaks.x, peaks.y][clear & (peaks.score > cutoff)]
         members[row] = replace(members[row], marks=Marks(part.image.to_full(points)))
     return replace(sample, members=members)

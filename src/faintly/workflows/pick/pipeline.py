@@ -91,12 +91,6 @@ def sample_size(settings: PickSettings) -> int:
     return 10 if settings.method == "auto" or settings.diameter is None else 4
 
 
-def learn(
-    sources: Sequence[MicrographSource], settings: PickSettings, decoded: Decoded | None = None
-) -> PickModel:
-    return learn_model(sample_of(sources, settings, decoded or Decoded()), settings)
-
-
 def sample_of(
     sources: Sequence[MicrographSource],
     settings: PickSettings,

@@ -115,7 +115,8 @@ def _from_positions(
         found = {s.name: _as_scored(s, rows[s.name], settings) for s in sources if s.name in rows}
     else:
         listed, decoded = listed_on(picks, sources), Decoded()
-        model = picking.learn([one.source for one in listed], settings, decoded=decoded)
+        plan = picking.plan([one.source for one in listed], PickOptions(settings))
+        model = plan.learn(plan.sources, decoded)
         judged = (judge(one, model, settings, decoded.take(one.source)) for one in listed)
         found = {one.name: as_stored(each) for one, each in zip(listed, judged, strict=True)}
     return [s for s in sources if s.name in found], lambda source: found[source.name]
