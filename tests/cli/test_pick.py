@@ -17,12 +17,10 @@ from faintly.model.length import Length
 from faintly.model.picking import PickSettings
 from faintly.store.pick_run import load_candidates, load_source
 from faintly.store.run import Run
-from faintly.workflows.pick.options import PickOptions
-from faintly.workflows.pick.sources import Decoded
 from faintly.workflows.pick import pipeline as picking
+from faintly.workflows.pick import sources
 from faintly.workflows.pick.options import PickOptions
 from faintly.workflows.pick.sources import Decoded
-from faintly.workflows.pick import sources
 
 
 @pytest.fixture(autouse=True)
@@ -283,7 +281,9 @@ def test_stored_candidates_are_those_that_were_picked(pick):
     run = Run.open(Path("run"), "pick")
     source, stored = load_source(run.done[0]), load_candidates(run, run.done[0])
     settings = PickSettings("doglfc", Length(24, 24, "px"))
-    fresh = picking.pick_one(source, picking.plan([source], PickOptions(settings)).learn([source], Decoded()), settings)
+    fresh = picking.pick_one(
+        source, picking.plan([source], PickOptions(settings)).learn([source], Decoded()), settings
+    )
     assert (source.ctf.defocus_u_a, source.pixel_size_a) == (15000, 2)
     for column in ("x", "y", "score", "reason", "junk"):
         np.testing.assert_allclose(getattr(stored, column), getattr(fresh, column), rtol=1e-6)

@@ -70,7 +70,9 @@ def test_the_cryosparc_table_holds_the_kept_picks(cli):
 def test_doubts_reach_the_table_the_terminal_and_the_report(cli, monkeypatch):
     learn, pick = pipeline.learn_model, pipeline.pick_micrograph
     seen = Assessment(doubts=("<b>ice</b>",))
-    monkeypatch.setattr(pipeline, "learn_model", lambda *a: replace(learn(*a), doubts=("try `bright`",)))
+    monkeypatch.setattr(
+        pipeline, "learn_model", lambda *a: replace(learn(*a), doubts=("try `bright`",))
+    )
     monkeypatch.setattr(pipeline, "pick_micrograph", lambda *a: replace(pick(*a), assessment=seen))
     said = cli(*PICK).stdout
     assert "Doubt: try --bright" in said

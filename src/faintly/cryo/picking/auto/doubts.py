@@ -1,6 +1,7 @@
 """Say, in the user's words, why what was learnt may be wrong."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -32,15 +33,19 @@ _NOTABLE_SHARE = 0.01
 def refuse_other_contrast(sample: Sample, learnt: Learnt, given: Length | None) -> None:
     """Refuse to pick halos, if the network sees far more particles in the negated images."""
     surveys = learnt.batch.surveys[:_CONTRAST_MICROGRAPHS]
-    own = sum(map(network_count, surveys))
+    own, area = sum(map(network_count, surveys)), Batch(surveys).area
     opposite = list(sample.each(survey, (negated(each.prepared) for each in surveys)))
-    if given is None and own < _SPARSE * Batch(surveys).area:  # halos are at the wrong scale, too
-        few = sample.members[:_CONTRAST_MICROGRAPHS]
-        other_way = learn_particle(Sample(few, not sample.bright, sample.each), None)
-        if _signal(other_way) > max(_signal(learnt), _PLAIN_SIGMAS):
-            opposite = list(other_way.batch.surveys)
+    few = Sample(sample.members[:_CONTRAST_MICROGRAPHS], not sample.bright, sample.each)
+    other_way = cache(partial(learn_particle, few, given))
+    # Halos are at the wrong scale, too.
+    unsized = given is None and own < _SPARSE * area
+    if unsized and _signal(other_way()) > max(_signal(learnt), _PLAIN_SIGMAS):
+        opposite = list(other_way().batch.surveys)
     other = sum(map(network_count, opposite))
-    if other > _OTHER_CONTRAST_RATIO * own + _OTHER_CONTRAST_COUNT:
+    # The gaps in a crowd can pass for a few particles, but have no shape to learn.
+    if other > _OTHER_CONTRAST_RATIO * own + _OTHER_CONTRAST_COUNT and (
+        other > _SPARSE * area or _signal(other_way()) > FAINT_SIGMAS
+    ):
         shade, remedy = ("darker", "Leave out") if sample.bright else ("lighter", "Give")
         raise UsageError(f"The particles are {shade} than the background. {remedy} `bright=True`.")
 

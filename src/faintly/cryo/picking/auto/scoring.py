@@ -12,10 +12,13 @@ import numpy as np
 from scipy.special import expit
 
 from faintly.core.fourier import wide_blur
+from faintly.core.noise import median
 from faintly.core.peaks import Peaks, close_pairs, spaced
 from faintly.cryo.picking.auto.crowding import prior_log_odds
 from faintly.cryo.picking.auto.exclusion import marginal_log_odds, softplus
 from faintly.cryo.picking.auto.search import Search
+from faintly.cryo.picking.segmentation import Segmentation
+from faintly.cryo.picking.shrink import sparse_sample
 from faintly.model.arrays import BoolArray, FloatArray
 from faintly.model.picking import Appearance
 
@@ -164,7 +167,7 @@ def _features(search: Search, typical: float, present: FloatArray) -> FloatArray
     )
     cells = seen.cells(peaks.row, peaks.column)
     sound = ~seen.sampled(image.ignored)
-    power = seen.density**2 * sound
+    power = seen.density**2 * sound * _rescaling(seen, sound)
     clutter = wide_blur(np.where(sound, power, power.sum() / max(sound.sum(), 1)), _CLUTTER_CELLS)
     likely = present * expit(8 * strength + 4)
     columns = Features(
@@ -178,6 +181,13 @@ def _features(search: Search, typical: float, present: FloatArray) -> FloatArray
         contact=_contact(peaks, likely, image.diameter_px),
     )
     return np.column_stack(columns)
+
+
+def _rescaling(seen: Segmentation, sound: BoolArray) -> float:
+    """Return the power of all that was recorded over that of the sound part. Dark foil is quiet."""
+    power, parts = sparse_sample(seen.density) ** 2, map(sparse_sample, (~seen.blank, sound))
+    whole, own = (median(np.append(power[part], 0)) for part in parts)
+    return min(whole / own, 1) if own else 1
 
 
 def _contact(peaks: Peaks, likely: FloatArray, diameter_px: float) -> FloatArray:
