@@ -27,7 +27,7 @@ _FADED_LOG_ODDS, _FADED_SHARE = 1.0, 0.6
 _LEAST_EDGE_CELLS = 60  # an edge is drawn four cells thick, so this is 2.5 diameters long
 _BANK_CELLS = 4  # how far from an edge its two sides are judged
 _SURE_SHARE = 0.8  # of a region's bank that must be foil, for the whole region to be
-_POCKET_SHARE = 0.03  # of the open area, under which a patch that junk cuts off is junk too
+_POCKET_SHARE = 0.06  # of the open area, under which a patch that junk cuts off is junk too
 _KEPT_DETAIL_SIGMAS = 2.0
 SEARCH_DIAMETER_PX = 14
 

@@ -5,8 +5,10 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
+from scipy.special import expit
 
-from faintly.core.fourier import sum_blocks
+from faintly.core.fourier import sum_blocks, wide_blur
 from faintly.core.network import run_network
 from faintly.core.peaks import Peaks, find_peaks
 from faintly.cryo.picking.network_input import NETWORK_DIAMETER_PX, OUTPUTS, network_input
@@ -18,6 +20,7 @@ from faintly.model.arrays import AnyArray, BoolArray, FloatArray, IntArray
 WEIGHTS = Path(__file__).with_name("segmentation.onnx")
 CELLS_PER_DIAMETER = NETWORK_DIAMETER_PX / 2
 _LEAST_LOG_ODDS = -1.5
+_RIDGE_BLUR_CELLS = 1.2
 _COARSEST_CELLS = 8  # the network's input must be a whole number of these
 
 
@@ -51,13 +54,22 @@ class Segmentation:
 
     @cached_property
     def _centres(self) -> Peaks:
-        peaks = find_peaks(self.maps["centre"], threshold=_LEAST_LOG_ODDS)
+        return self._in_pixels(find_peaks(self.maps["centre"], threshold=_LEAST_LOG_ODDS))
+
+    def _in_pixels(self, peaks: Peaks) -> Peaks:
         y, x = (np.array([peaks.y, peaks.x]) + 0.5) * self._cell_px[:, None] - 0.5
         return peaks_at(x, y, peaks.score, self.shape)
 
     def centres(self, least_log_odds: float) -> Peaks:
         """Return the particles that the network sees, in the small copy, scored by log odds."""
         return self._centres.take(self._centres.score > least_log_odds)
+
+    def middles(self, least_log_odds: float) -> Peaks:
+        """As `centres`, but in the middle of the ridge that a long particle gives."""
+        log_odds = self.maps["centre"]
+        peaks = find_peaks(wide_blur(expit(log_odds), _RIDGE_BLUR_CELLS), threshold=0)
+        score = ndimage.maximum_filter(log_odds, 3)[peaks.row, peaks.column]
+        return self._in_pixels(peaks._replace(score=score).take(score > least_log_odds))
 
     def cells(self, row: IntArray, column: IntArray) -> tuple[IntArray, IntArray]:
         """Return the row and the column of the cell that each pixel is in."""

@@ -49,7 +49,7 @@ def snapped(peaks: Peaks, survey: Survey, *, add: bool) -> Peaks:
 
     A round template finds a long particle several times and off its middle, or not at all.
     """
-    centres, diameter_px = survey.segmentation.centres(_SURE_LOG_ODDS), survey.prepared.diameter_px
+    centres, diameter_px = survey.segmentation.middles(_SURE_LOG_ODDS), survey.prepared.diameter_px
     on = nearest_within(
         np.c_[peaks.x, peaks.y], np.c_[centres.x, centres.y], _SNAP_DIAMETERS * diameter_px
     )

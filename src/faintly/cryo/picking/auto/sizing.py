@@ -62,13 +62,11 @@ class _Idea(NamedTuple):
 
 def learn_particle(sample: Sample, diameter: Length | None) -> Learnt:
     """Find the commonest plain thing of about this diameter, or of any, and learn its views."""
-    if diameter is not None:
-        return _learnt(sample, diameter, trust=1.0)
-    rough = _learnt(sample, likeliest_diameter(sample), trust=0.4)
-    best, wider = _learnt(sample, rough.diameter, trust=1.0), rough.diameter.scaled(_TOO_LARGE)
+    start = diameter or _learnt(sample, likeliest_diameter(sample), trust=0.4).diameter
+    best, wider = _learnt(sample, start, trust=1.0), start.scaled(_TOO_LARGE)
     # From a few copies, part of a long particle is as easily learnt as the whole.
     if best.appearance and best.batch.area < _SMALL_SAMPLE and sample.fits(wider):
-        other = _learnt(sample, wider, trust=1.6)
+        other = _learnt(sample, wider, trust=1.5)
         gain = (
             other.appearance.signal_sigmas / best.appearance.signal_sigmas
             if other.appearance
