@@ -39,6 +39,7 @@ from faintly.model.picking import MARK_REACH, Appearance, Mask
 _LEARNING_AREA_PX = 1e6
 # Faint particles need more windows for as clear an average.
 _MOST_WINDOWS, _MOST_FAINT_WINDOWS, _FAINT_LOG_RATIO = 900, 2000, 8.0
+_FEWEST_IN_VIEW = 12
 _FIRST_ROUNDS, _LATER_ROUNDS = 8, 5
 # In diameters: how close particles usually come, and how close long ones do, side by side.
 _SPACING, _CLOSEST = 0.7, 0.55
@@ -98,6 +99,15 @@ def refined(
         views=views.coefficients,
         shares=views.shares,
         mask=mask,
+    )
+
+
+def without_rare_views(appearance: Appearance, count: int) -> Appearance:
+    """Drop the views that few of `count` picks made. They memorise those, and often are junk."""
+    kept = appearance.shares >= min(_FEWEST_IN_VIEW / max(count, 1), appearance.shares.max() / 2)
+    views, shares = appearance.views[kept], appearance.shares[kept]
+    return replace(
+        appearance, views=views, shares=shares / shares.sum(), unwanted=appearance.unwanted[kept]
     )
 
 

@@ -17,6 +17,7 @@ from faintly.cryo.picking.auto.learning import (
     rescaled,
     size_of,
     training_set,
+    without_rare_views,
 )
 from faintly.cryo.picking.auto.scanning import likeliest_diameter
 from faintly.cryo.picking.auto.seeding import find_seed, merit, snapped
@@ -28,6 +29,7 @@ from faintly.model.length import Length
 from faintly.model.picking import Appearance, Mask
 
 _PASSES, _FAINT_PASSES = 2, 4  # faint views take longer to settle
+_SMALLEST_SCALES = (0.78, 0.93)  # of a given diameter, for plain and for faint particles
 CLOSE_ENOUGH = 0.08  # a change of scale under this is not worth making
 # Sizes over the assumed diameter: of an idea that fits, and of masked things that may be particles.
 _TOO_SMALL, _TOO_LARGE = 0.65, 1.4
@@ -62,11 +64,11 @@ class _Idea(NamedTuple):
 
 def learn_particle(sample: Sample, diameter: Length | None) -> Learnt:
     """Find the commonest plain thing of about this diameter, or of any, and learn its views."""
-    start = diameter or _learnt(sample, likeliest_diameter(sample), trust=0.4).diameter
+    start = diameter or _learnt(sample, likeliest_diameter(sample), trust=0.33).diameter
     best, wider = _learnt(sample, start, trust=1.0), start.scaled(_TOO_LARGE)
     # From a few copies, part of a long particle is as easily learnt as the whole.
     if best.appearance and best.batch.area < _SMALL_SAMPLE and sample.fits(wider):
-        other = _learnt(sample, wider, trust=1.5)
+        other = _learnt(sample, wider, trust=1.15)
         gain = (
             other.appearance.signal_sigmas / best.appearance.signal_sigmas
             if other.appearance
@@ -91,14 +93,15 @@ def _learnt(sample: Sample, start: Length, *, trust: float) -> Learnt:
     appearance = first.appearance
     # A faint particle shows only its core, so its outline falls short and the user knows better.
     faintness = float(np.interp(np.median(first.heights), (3.6, 4.3), (1, 0)))
-    smallest = trust * (0.6 + 0.33 * faintness)
+    smallest = trust * np.interp(faintness, (0, 1), _SMALLEST_SCALES)
     for _ in range(_FAINT_PASSES if faintness else _PASSES):
         size = np.clip(size_of(appearance) * (1 + 0.1 * faintness), 0.5, 1.6)
         wanted = float(np.clip(scale * size, smallest, 1.75))
         if abs(wanted / scale - 1) > CLOSE_ENOUGH and sample.fits(start.scaled(wanted)):
             before, batch = batch, batch_of(sample, start.scaled(wanted))
             scale, appearance = wanted, rescaled(appearance, wanted / scale, before, batch)
-        appearance = refined(batch, *calibrated(batch, appearance))
+        picks, appearance = calibrated(batch, appearance)
+        appearance = without_rare_views(refined(batch, picks, appearance), _count(picks))
     return Learnt(start.scaled(scale), batch, calibrated(batch, appearance)[1])
 
 
