@@ -32,7 +32,7 @@ RULES = {
     "a micrograph may be empty": {"auto.scoring._FULL_LOG_ODDS": 1e9},
     "each micrograph has its own signal": {"auto.scoring._SAMPLE_WEIGHT": 10_000},
 } | {
-    f"junk feature: {name}": {"auto.scoring.JUNK_WEIGHTS": JUNK_WEIGHTS * (np.arange(8) != index)}
+    f"junk feature: {name}": {"auto.scoring.JUNK_WEIGHTS": JUNK_WEIGHTS * (np.arange(7) != index)}
     for index, name in enumerate(Features._fields)
 }
 

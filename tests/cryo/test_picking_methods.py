@@ -129,13 +129,14 @@ def test_references_may_be_a_map_or_images(clean, kind, tmp_path):
 def saved(clean, tmp_path_factory):
     from faintly.model.micrograph import MicrographSource
     from faintly.model.picking import PickSettings
-    from faintly.workflows.pick.pipeline import learn
+    from faintly.workflows.pick.options import PickOptions
+    from faintly.workflows.pick.pipeline import plan
+    from faintly.workflows.pick.sources import Decoded
 
     folder = tmp_path_factory.mktemp("model")
     write_mrc(folder / "m.mrc", clean[0].pixels, SPECIMEN.pixel_a)
-    write_model(
-        folder / "model.json", learn([MicrographSource("m", folder / "m.mrc")], PickSettings())
-    )
+    planned = plan([MicrographSource("m", folder / "m.mrc")], PickOptions(PickSettings()))
+    write_model(folder / "model.json", planned.learn(planned.sources, Decoded()))
     return folder / "model.json"
 
 

@@ -18,7 +18,7 @@ from faintly.store.versions import check_version
 FORMAT_VERSION = 2
 _LARGEST_BYTES = 64 * 2**20
 # The lengths of the Fourier-Bessel expansions, and the number of features.
-_PROFILE_TERMS, _VIEW_TERMS, _FEATURES = 9, 98, 8
+_PROFILE_TERMS, _VIEW_TERMS, _FEATURES = 9, 98, 7
 
 
 def write_model(path: Path, model: PickModel) -> None:
@@ -63,6 +63,7 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
         usual = {
             "mask": Mask(0.0, *old["junk_limits"]),
             "cutoff_log_odds": Appearance.cutoff_log_odds,
+            "particles_per_excess": 1,
             "confirmed": True,
         }
         fields["appearance"] = old | unmeasured | usual | {"unwanted": old["decoys"]}
@@ -100,7 +101,7 @@ def _appearance(fields: dict[str, Any]) -> Appearance:
         spacing=float(fields["spacing"]),
         typical_log_ratio=float(fields["typical_log_ratio"]),
         peak_excess=fields["peak_excess"] and float(fields["peak_excess"]),
-        particles_per_excess=float(fields.get("particles_per_excess", 1)),
+        particles_per_excess=float(fields["particles_per_excess"]),
         typical_features=fields["typical_features"]
         and _array(fields["typical_features"], _FEATURES),
         correction=fields["correction"] and _array(fields["correction"], _FEATURES + 1),

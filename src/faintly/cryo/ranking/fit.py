@@ -32,7 +32,7 @@ _LOCAL_VARIANCE, _LEVEL_VARIANCE, _HALF_TRUST = 50.0, 1.0, 5
 _GENTLE_VARIANCE = 2.0
 # Marks show two kinds if there are so many of each, and so large a share can be told by the rest.
 _FEWEST_OF_A_KIND, _KIND_ACCURACY, _KIND_VARIANCE = 5, 0.85, 200.0
-# AffinityRank's weight then, and what takes back the picks that it adds. From draws of KLH's labels.
+# AffinityRank's weight then, and what takes back the picks that it adds. From KLH's labels.
 _KIND_SHARE, _KIND_OFFSET = 0.3, -0.3
 _JUNK_ANCHORS_PER_MARK = 40
 _CUTOFF_ANCHORS_PER_MARK, _MOST_CUTOFF_ANCHORS = 10, 200

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from faintly.core.peaks import find_peaks
+from faintly.cryo.picking.auto.assessment import network_count
 from faintly.cryo.picking.auto.search import Search
 from faintly.model.picking import Appearance
 
@@ -22,10 +23,10 @@ _PER_LOW_EXCESS = 7.5  # times the square of the excess at the low level over th
 _PER_CORE = 1.5  # over the square of the views' size, as a faint particle shows only its core
 _FAINT_LOG_RATIOS = (4.5, 5.5)  # between which those two fade out
 _MOST_PER_EXCESS = 7.0
-# Of the excess in a lone faint micrograph, as the specks in an empty hole give as much.
-# A compromise between two public empty holes and one faint micrograph.
-_UNCONFIRMED_SHARE = 0.35
-_CONFIRMING = 3  # micrographs
+# The specks in one empty hole give as large an excess as faint particles do. So either several
+# micrographs must agree, or the network must see so many particles in a square diameter. In public
+# empty holes it sees up to 0.03, and in faint specimens 0.05 or more.
+_CONFIRMING_MICROGRAPHS, _CONFIRMING_DENSITY = 3, 0.07
 _CROWDING_LOG_ODDS = 2.7  # gained as the ice fills, up to one particle for each square diameter
 _FULL_LOG_ODDS = 2.0  # that a micrograph holds particles, before it is looked at
 
@@ -41,23 +42,23 @@ def with_crowding(
     excess, variance = np.transpose([_excess(each, level) for each in searches])
     # Some of the sample may be empty. And a template fitted to it finds an excess by chance.
     usual = max(np.quantile(excess, 0.6) - np.sqrt(variance.mean() / len(excess)), 0)
-    confirmed |= appearance.confirmed or np.count_nonzero(excess > usual / 2) >= _CONFIRMING
-    each, faint = (
-        1 / np.interp(typical, *_COUNTED_SHARES),
-        np.interp(typical, _FAINT_LOG_RATIOS, (1, 0)),
-    )
+    agreeing = np.count_nonzero(excess > usual / 2)
+    confirmed |= appearance.confirmed or bool(agreeing >= _CONFIRMING_MICROGRAPHS)
+    each = 1 / np.interp(typical, *_COUNTED_SHARES)
+    faint = np.interp(typical, _FAINT_LOG_RATIOS, (1, 0))
     if faint and confirmed:
         low, spread = np.mean([_excess(one, _LOW_SIGMAS) for one in searches], axis=0)
         ratio = max(low, 0) / (max(excess.mean(), 0) + np.sqrt(spread / len(excess)))
         hidden = min(max(_PER_LOW_EXCESS * ratio**2, _PER_CORE / size**2), _MOST_PER_EXCESS)
         each = max(each, faint * hidden)
     elif faint:
-        each *= _UNCONFIRMED_SHARE**faint
+        seen = np.mean([network_count(one.survey) / one.area for one in searches])
+        each *= min(seen / _CONFIRMING_DENSITY, 1) ** (2 * faint)
     return replace(
         appearance,
         peak_excess=float(usual),
         particles_per_excess=float(each),
-        confirmed=bool(confirmed),
+        confirmed=confirmed,
     )
 
 

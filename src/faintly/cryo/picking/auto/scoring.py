@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from faintly.core.fourier import wide_blur
 from faintly.core.noise import median
-from faintly.core.peaks import Peaks, close_pairs, spaced
+from faintly.core.peaks import spaced
 from faintly.cryo.picking.auto.crowding import prior_log_odds
 from faintly.cryo.picking.auto.exclusion import marginal_log_odds, softplus
 from faintly.cryo.picking.auto.search import Search
@@ -35,14 +35,13 @@ class Features(NamedTuple):
     density: Column  # log of the finely blurred image: ice is denser
     roughness: Column  # log of the power within the particle's reach
     clutter: Column  # log of the power within a few diameters
-    contact: Column  # neighbours that touch it
 
 
-# Log odds for each unit. One set, tuned on the labels of seven public specimens together.
-JUNK_WEIGHTS = np.array(Features(4.7, 2.75, 0.45, 3.4, -0.6, -1.5, -1.5, -0.6))
+# Log odds for each unit. One set, tuned on seven public specimens, with and without added noise.
+JUNK_WEIGHTS = np.array(Features(4.2, 3.3, 0.6, 3.2, -0.45, -2.3, -2.3))
 # A typical particle's log odds against junk, by the log of the peak excess: the more particles
 # there are, the smaller a share of the objects junk is.
-_TYPICAL_LOG_ODDS = np.log([0.2, 0.35, 1.0]), (2.0, 3.0, 5.5)
+_TYPICAL_LOG_ODDS = np.log([0.2, 0.35, 1.0]), (2.8, 3.0, 5.5)
 # Matches above this are learnt from. Pure noise has a median of `_NOISE_TYPICAL` among them.
 LEAST_LOG_RATIO, _NOISE_TYPICAL = 2.8, 3.6
 _PLAIN_LOG_RATIO = 8.0  # from here on, that selection no longer biases the median
@@ -93,7 +92,7 @@ def judge(search: Search, appearance: Appearance) -> Judged:
     present *= min(1, _HIGHEST_LOG_RATIO / typical)
     spacing_px = appearance.spacing * search.image.diameter_px
     present[clear] = marginal_log_odds(peaks._replace(score=present).take(clear), spacing_px)
-    return Judged(search, present, _features(search, typical, expit(present) * clear))
+    return Judged(search, present, _features(search, typical))
 
 
 def scores(judged: Judged, appearance: Appearance) -> tuple[FloatArray, BoolArray]:
@@ -160,7 +159,7 @@ def _typical_here(search: Search, appearance: Appearance) -> float:
     return float(np.median(np.append(sure.score, [typical] * _SAMPLE_WEIGHT)))
 
 
-def _features(search: Search, typical: float, present: FloatArray) -> FloatArray:
+def _features(search: Search, typical: float) -> FloatArray:
     image, peaks, seen = search.image, search.matches.peaks, search.survey.segmentation
     strength = np.log(
         (np.maximum(peaks.score, -2) + _LOG_RATIO_NOISE) / (typical + _LOG_RATIO_NOISE)
@@ -169,7 +168,6 @@ def _features(search: Search, typical: float, present: FloatArray) -> FloatArray
     sound = ~seen.sampled(image.ignored)
     power = seen.density**2 * sound * _rescaling(seen, sound)
     clutter = wide_blur(np.where(sound, power, power.sum() / max(sound.sum(), 1)), _CLUTTER_CELLS)
-    likely = present * expit(8 * strength + 4)
     columns = Features(
         weakness=np.minimum(strength, 0) * _plainness(typical),
         strength=np.maximum(strength, 0),
@@ -178,7 +176,6 @@ def _features(search: Search, typical: float, present: FloatArray) -> FloatArray
         density=np.arcsinh(search.survey.blurred[0][cells]),
         roughness=np.log(image.roughness[peaks.row, peaks.column]),
         clutter=np.log(np.maximum(clutter[cells], 0.01)),
-        contact=_contact(peaks, likely, image.diameter_px),
     )
     return np.column_stack(columns)
 
@@ -188,14 +185,6 @@ def _rescaling(seen: Segmentation, sound: BoolArray) -> float:
     power, parts = sparse_sample(seen.density) ** 2, map(sparse_sample, (~seen.blank, sound))
     whole, own = (median(np.append(power[part], 0)) for part in parts)
     return min(whole / own, 1) if own else 1
-
-
-def _contact(peaks: Peaks, likely: FloatArray, diameter_px: float) -> FloatArray:
-    """Count each match's likely neighbours, the nearer for more."""
-    first, second = close_pairs(peaks.x, peaks.y, 1.2 * diameter_px)
-    gap = np.hypot(peaks.x[first] - peaks.x[second], peaks.y[first] - peaks.y[second]) / diameter_px
-    weights = np.tile((1 - gap / 1.2) * (gap > 0.45), 2) * likely[np.append(second, first)]
-    return np.bincount(np.append(first, second), weights, len(likely)).astype(float)
 
 
 def _all_of(*log_odds: FloatArray) -> FloatArray:

@@ -183,6 +183,8 @@ def _idea(batch: Batch, seed: Evidence, *, add: bool = True) -> _Idea | None:
         snapped(*pair, add=len(heights) < _FEW_MATCHES and add)
         for pair in zip(picks, batch.surveys, strict=True)
     ]
+    # What only the network saw stands out little.
+    heights = np.pad(heights, (0, max(_count(picks) - len(heights), 0)))
     appearance = first_appearance(batch, picks)
     # The plainest views will take over as learning goes on, so it is their size that counts.
     power = appearance.shares * (appearance.views**2).sum(axis=1) + 1e-9
