@@ -40,7 +40,8 @@ _STRICT_SHARE = 0.5  # of the evidence that the strict mask must leave, to be us
 _PEELED_SHARE = 0.6  # of an ill-fitting thing's density, at which it is masked
 _FEW_MATCHES = 10  # under this, the network's centres are added to the seed
 _MASKED_SHARE = 0.5  # of the plainest matches, above which the mask itself is in question
-_LEFT_SHARE = 0.2  # of them that the mask must leave; of ice alone it leaves under 0.05
+# This mask leaves under 0.3 of the matches in simulated ice alone, and over 0.6 among particles.
+_SURE_DIRT, _LEFT_SHARE = Mask(2.5), 0.45
 _ALIKE_SPREAD = 0.25  # between the quartiles of the log heights of things that are all one kind
 _ALIKE_SHAPE = 0.65  # or their correlation with their own average
 
@@ -117,10 +118,15 @@ def _first_idea(batch: Batch) -> _Idea | None:
     loose = find_seed(batch, LOOSE)
     if not _is_masked_away(batch, loose, seed if idea else None):
         return idea
-    # Sparse particles are often taken for dirt too, but far more of them are left than of ice.
-    left, masked = _count(seed.sure_peaks()), _count(loose.sure_peaks())
-    survives = seed.is_common or left >= max(_FEW_MATCHES, _LEFT_SHARE * masked)
-    return _like_objects(batch, loose) or (idea if survives else None)
+    return _like_objects(batch, loose) or (idea if seed.is_common else _half_masked(batch, loose))
+
+
+def _half_masked(batch: Batch, loose: Evidence) -> _Idea | None:
+    """The network takes lone particles for dirt too, but is far less sure of it than of ice."""
+    seed = find_seed(batch, _SURE_DIRT)
+    left = _count(seed.sure_peaks()) / max(_count(loose.sure_peaks()), 1)
+    idea = _idea(batch, seed) if seed.is_common and left > _LEFT_SHARE else None
+    return idea if idea and _fits(idea) else None
 
 
 def _beneath(batch: Batch, seed: Evidence) -> _Idea | None:
