@@ -1,12 +1,17 @@
 """Picking: accuracy on the public specimens and on simulations, and speed beside RELION."""
 
+import gzip
 import os
 import shutil
+import sys
+import time
 from pathlib import Path
 
 import harness
+import mrcfile
 import numpy as np
 import pandas as pd
+import tifffile
 from harness import DATA, FAINTLY, goal, measure
 
 import faintly
@@ -27,6 +32,10 @@ SPECIMENS = {
 }
 LOG = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220)
 AUTOPICK = ("relion_autopick", "--pickname", "autopick", "--shrink", 0, "--lowpass", 20)
+_STARTING = (
+    "import onnxruntime, faintly.cli.app, faintly.workflows.pick.run, "
+    "faintly.cryo.picking.auto.modelling"
+)
 
 
 def scored(name: str, scale: float | None = 1.0, **options: object):
@@ -183,7 +192,7 @@ def speed(scratch: Path, quick: bool) -> None:
         folder = scratch / size
         project(folder, size, 10 if quick else 200)
         peer_s = relion_s(folder, *LOG)
-        for method, least in (("doglfc", 30), ("auto", 25)):
+        for method, least in (("doglfc", 30), ("auto", 40)):
             cost = min((ours(folder, "all.star", method) for _ in range(3)), key=lambda c: c.cpu_s)
             print(f"{size}: {method}: {cost}")
             goal(f"{method}, times faster", peer_s / cost.cpu_s, at_least=least)
@@ -192,6 +201,51 @@ def speed(scratch: Path, quick: bool) -> None:
             goal("one micrograph, s", ours(folder, "mics/m000.mrc", "auto").wall_s, at_most=2)
             references(folder)
         shutil.rmtree(folder)
+
+
+def compressed(scratch: Path, quick: bool) -> None:
+    """Ten micrographs, against decoding each once with the library that wrote it."""
+    simulate(
+        scratch / "made", "--count", 10, "--size", 1024 if quick else 4096, "--diameter", "200px"
+    )
+    for kind in ("gzip", "LZW"):
+        (scratch / kind).mkdir()
+    for path in (scratch / "made").glob("*.mrc"):
+        pixels = mrcfile.read(path)
+        counts = ((pixels - pixels.mean()) / pixels.std() * 8 + 60).astype(np.int16)
+        mrcfile.write(scratch / "counts.mrc", counts, overwrite=True)
+        packed = gzip.compress((scratch / "counts.mrc").read_bytes(), 1)
+        (scratch / "gzip" / f"{path.name}.gz").write_bytes(packed)
+        tifffile.imwrite(scratch / "LZW" / f"{path.stem}.tif", counts, compression="lzw")
+    start_s = measure(sys.executable, "-c", _STARTING).cpu_s
+    for kind, read in (("gzip", mrcfile.read), ("LZW", tifffile.imread)):
+        before_s = time.process_time()
+        for path in (scratch / kind).iterdir():
+            read(path)
+        decoding_s, cost = time.process_time() - before_s, ours(scratch, kind, "auto")
+        print(f"{kind}: {cost}, of which {start_s:.2f} s start-up; decoding {decoding_s:.2f} s")
+        goal(f"{kind}, over decoding", (cost.cpu_s - start_s) / decoding_s, at_most=1.3)
+
+
+def harder_work(scratch: Path, quick: bool) -> None:
+    """Small particles, and a map as reference. Each goal is twice version 0.1's ratio."""
+    side, count = (512, 2) if quick else (4096, 10)
+    write_mrc(scratch / "map.mrc", built_in_shape(), 5.0)
+    for name, diameter, options, least in (
+        ("particles of 41 px", "41px", (), 1),
+        ("a map as reference", "130px", ("--references", "../map.mrc", "--method", "template"), 1),
+    ):
+        folder = scratch / diameter
+        many = count * (4 if options else 1)
+        simulate(folder, "--count", many, "--size", side, "--diameter", diameter)
+        blocks = read_star(folder / "micrographs.star")
+        some = {column: values[:2] for column, values in blocks["micrographs"].items()}
+        (folder / "some.star").write_text(star_text(blocks | {"micrographs": some}))
+        peer_s = measure(*AUTOPICK, "--i", "some.star", "--odir", "LoG/", *LOG, cwd=folder).cpu_s
+        arguments = ("micrographs.star", "--diameter", diameter, *options, "-j", 1, "-o", "run")
+        cost = measure(*FAINTLY, "pick", *arguments, cwd=folder)
+        print(f"{many} micrographs, {name}: {cost}; RELION LoG {peer_s * many / 2:.1f} s")
+        goal(f"{name}, times faster than LoG", peer_s * many / 2 / cost.cpu_s, at_least=least)
 
 
 def super_resolution(scratch: Path, quick: bool) -> None:
@@ -219,4 +273,6 @@ def references(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    harness.main(accuracy, examples, methods, junk, faint, speed, super_resolution)
+    harness.main(
+        accuracy, examples, methods, junk, faint, speed, compressed, harder_work, super_resolution
+    )

@@ -1,6 +1,7 @@
 """What each rule of the default picker gains: it is switched off, and all is picked again."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -10,13 +11,16 @@ import numpy as np
 import pandas as pd
 from harness import DATA, goal
 from picking import SPECIMENS
+from scipy.spatial import KDTree
 
 import faintly
 from faintly.cryo.picking.auto.scoring import JUNK_WEIGHTS, Features
 from faintly.cryo.simulation.micrographs import Specimen
 from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
 
-LEAST_GAIN, CARBON = 0.005, "mostly carbon"
+LEAST_GAIN, UNLABELLED = 0.005, DATA / "cryo" / "unlabelled"
+# Model-labelled middles of the side views in t20s.png.
+BARRELS = [(376, 775), (608, 799), (867, 552), (658, 651), (742, 188), (611, 235), (204, 759)]
 # Each rule, as the names under cryo.picking to replace, and what switches it off.
 RULES = {
     "foil fills what its edge cuts off": {"junk._SURE_SHARE": 2},
@@ -28,13 +32,54 @@ RULES = {
     "like objects are unmasked": {"auto.sizing._MASKED_SHARE": 2},
     "a wider scale is tried": {"auto.sizing._WIDER_GAIN": np.inf},
     "side lobes are not learnt": {"auto.learning._SIDE_LOBE_SHARE": -np.inf},
+    "half-masked particles are sought": {"auto.sizing._LEFT_SHARE": np.inf},
+    "a few copies are tried wider": {"auto.sizing._SMALL_SAMPLE": 0},
+    "seeds go to the middle of a ridge": {"segmentation._RIDGE_BLUR_CELLS": 0.3},
+    "rare views are dropped": {"auto.learning._FEWEST_IN_VIEW": 0},
+    "faint views get more passes": {"auto.sizing._FAINT_PASSES": 2},
+    "faint views get more windows": {"auto.learning._MOST_FAINT_WINDOWS": 900},
+    "low peaks count hidden particles": {"auto.crowding._PER_LOW_EXCESS": 0},
+    "small views count hidden particles": {"auto.crowding._PER_CORE": 0},
+    "a lone micrograph needs the network": {"auto.crowding._CONFIRMING_DENSITY": 1e-9},
+    "dark foil sets no scale": {"auto.scoring._rescaling": lambda *_: 1},
     "neighbours compete": {"auto.scoring.marginal_log_odds": lambda peaks, _: peaks.score},
-    "a micrograph may be empty": {"auto.scoring._FULL_LOG_ODDS": 1e9},
+    "a micrograph may be empty": {"auto.crowding._FULL_LOG_ODDS": 1e9},
     "each micrograph has its own signal": {"auto.scoring._SAMPLE_WEIGHT": 10_000},
 } | {
     f"junk feature: {name}": {"auto.scoring.JUNK_WEIGHTS": JUNK_WEIGHTS * (np.arange(7) != index)}
     for index, name in enumerate(Features._fields)
 }
+
+
+def darkened(shot, share: float):
+    """Put a share of the width under foil that lets a hundredth of the beam through."""
+    lit = np.where(np.arange(shot.pixels.shape[1]) < share * shot.pixels.shape[1], 0.01, 1)
+    mean, seen = shot.pixels.mean(), shot.x >= share * shot.pixels.shape[1]
+    pixels = (mean * lit + (shot.pixels - mean) * lit**0.5).astype(np.float32)
+    return replace(shot, pixels=pixels, x=shot.x[seen], y=shot.y[seen])
+
+
+def picked(path: Path, diameter_px: float | None) -> pd.DataFrame:
+    return faintly.pick(path, diameter_px=diameter_px).query("kept")[["x", "y"]]
+
+
+def off_the_carbon() -> float:
+    """Its left three quarters are carbon."""
+    return 1 - (picked(UNLABELLED / "mostly-carbon.png", 16).x < 384).sum() / 500
+
+
+def centred_barrels() -> float:
+    found = (picked(UNLABELLED / "t20s.png", size) for size in (150, 170, None))
+    return np.mean([KDTree(points).query(BARRELS)[0] < 20 for points in found])
+
+
+def left_empty() -> float:
+    holes = sorted((UNLABELLED / "graded" / "empty-ice").glob("*.png"))
+    return 1 - np.mean([len(picked(path, 14)) for path in holes]) / 500
+
+
+# Images with no labels. A full one would have some 500 picks.
+UNSCORED = {"t20s": centred_barrels, "mostly carbon": off_the_carbon, "empty holes": left_empty}
 
 
 @cache
@@ -50,8 +95,12 @@ def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
         every[name] = images, truth, diameter_px, options
     images, truth, diameter_px, options = every["negative-stain"]
     every["stain, told 2/3 of the size"] = images, truth, diameter_px, options | {"diameter_px": 29}
+    images, truth, diameter_px, options = every["viral"]
+    every["viral, told 3/4 of the size"] = images, truth, diameter_px, options | {"diameter_px": 45}
     usual = Specimen((720, 720), 40)
     faint = Specimen((960, 960), 40, contrast=0.4, crowding=0.4)
+    sparse = Specimen((960, 960), 40, contrast=4, crowding=0.03)
+    crowded = Specimen((1000, 1000), 40, contrast=0.35, crowding=0.6)
     z, y, x = np.indices((48,) * 3) - 24
     rings = (np.abs(np.hypot(x, y) - 9) < 4) & (np.abs(z) < 18) & (np.abs(np.abs(z) % 9 - 4.5) < 3)
     barrel = Specimen((720, 720), 48, volume=rings.astype(np.float32), contrast=1.5)
@@ -62,6 +111,9 @@ def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
         "beam": [with_beam_edge(usual.micrograph(i), fringe_px=20) for i in range(3)],
         "ice and carbon": [usual.micrograph(i, ice_blobs=8, carbon=True) for i in range(3)],
         "faint, some empty": [faint.micrograph(i, empty=i > 3) for i in range(6)],
+        "mostly dark": [darkened(usual.micrograph(i), 0.6 * (i == 0)) for i in range(3)],
+        "sparse among ice": [sparse.micrograph(i, ice_blobs=8) for i in range(4)],
+        "faint and crowded": [crowded.micrograph(i) for i in range(6)],
         "barrels": [barrel.micrograph(i) for i in range(3)],
         "spheres": [spheres.micrograph(i) for i in range(3)],
     }
@@ -74,9 +126,8 @@ def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
 
 
 def figures(name: str) -> pd.Series:
-    if name == CARBON:  # it has no labels, and its left three quarters are carbon
-        table = faintly.pick(DATA / "cryo/unlabelled/mostly-carbon.png", diameter_px=16)
-        return pd.Series({"share of picks in the hole": (table.x[table.kept] > 384).mean()})
+    if name in UNSCORED:
+        return pd.Series({"share that is right": UNSCORED[name]()})
     images, truth, diameter_px, options = cases()[name]
     table = faintly.pick(images, **options)
     shapes = {str(index): image.shape for index, image in enumerate(images)}
@@ -93,7 +144,7 @@ def figures(name: str) -> pd.Series:
 def rules(_: Path, quick: bool) -> None:
     """Each rule goes through the cases, smallest first, until one shows it to be worth keeping."""
     names = sorted(cases(), key=lambda name: _area(*cases()[name]))
-    names, with_all = [*names[:3], CARBON, *names[3:]][: 1 if quick else None], cache(figures)
+    names, with_all = [*names[:3], *UNSCORED, *names[3:]][: 1 if quick else None], cache(figures)
     for rule, switches in list(RULES.items())[: 1 if quick else None]:
         gains = {}
         for name in names:

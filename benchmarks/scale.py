@@ -66,15 +66,21 @@ def cores(scratch: Path, quick: bool) -> None:
         goal(f"{method}, speed on two cores", one.wall_s / two.wall_s, at_least=1.7)
 
 
-def one_movie(scratch: Path, quick: bool) -> None:
-    frames, side = (12, 128) if quick else (300, 1024)
-    size = ("--frames", frames, "--width", side, "--height", side)
-    measure(*FAINTLY, "simulate", "movie", *size, "-o", scratch / "in")
-    command = (*FAINTLY, "track", next((scratch / "in").rglob("*.tif")))
-    measure(*command, "-o", scratch / "compiling")
-    one, two = on_one_core_and_two(command, scratch / "run", quick)
-    print(f"one core {one}; two cores {two}")
-    goal("one movie, speed on two cores", one.wall_s / two.wall_s, at_least=1.2)
+def few(scratch: Path, quick: bool) -> None:
+    """Too few micrographs to repay a worker: the default against `-j 1`."""
+    paths, diameter = originals(scratch, quick)
+    command = (*FAINTLY, "pick", linked(paths, scratch / "mics", 24), "--overwrite")
+    for size in (diameter, "16px" if quick else "80px"):
+        turns = [
+            [
+                measure(*command, "--diameter", size, *jobs, "-o", scratch / "run").wall_s
+                for jobs in (("-j", 1), ())
+            ]
+            for _ in range(1 if quick else 3)
+        ]
+        one_s, default_s = map(min, zip(*turns, strict=True))
+        print(f"particles of {size}: one core {one_s:.2f} s, the default {default_s:.2f} s")
+        goal("24 micrographs, the default's speed over one core's", one_s / default_s, at_least=1.1)
 
 
 def watching(scratch: Path, quick: bool) -> None:
@@ -122,4 +128,4 @@ def reading(scratch: Path, quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    harness.main(growth, cores, one_movie, watching, reading)
+    harness.main(growth, cores, few, watching, reading)

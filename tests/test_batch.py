@@ -1,5 +1,6 @@
 import concurrent.futures
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -25,6 +26,18 @@ def test_little_work_gets_few_processes_unless_a_number_was_asked_for():
     default.suggest(0)
     asked.suggest(0)
     assert (default.jobs, asked.jobs) == (1, 3)
+
+
+def test_little_work_may_run_on_threads_of_this_process(monkeypatch):
+    monkeypatch.setattr(batch, "usable_cores", lambda: 8)
+    meeting = threading.Barrier(4, timeout=20)
+    with Workers(None) as workers:
+        workers.suggest(1, or_threads=True)
+        outcomes = list(workers.map(lambda _: (meeting.wait(), os.getpid())[1], range(8)))
+    assert [outcome.value for outcome in outcomes] == [os.getpid()] * 8
+    plenty = Workers(None)
+    plenty.suggest(6, or_threads=True)
+    assert (plenty.jobs, plenty.are_this_process) == (6, False)
 
 
 def test_a_failure_is_one_line_and_the_rest_finish():

@@ -9,6 +9,7 @@ import pytest
 from scipy.spatial import KDTree
 
 import faintly
+from faintly.core.threads import threads
 from faintly.cryo.picking.modelling import adapt_model, is_in_doubt, learn_model, relearn_model
 from faintly.cryo.picking.picker import pick_micrograph
 from faintly.cryo.picking.sample import Member, Sample
@@ -25,6 +26,7 @@ from faintly.store.pick_model import read_model, write_model
 
 SPECIMEN = Specimen(shape=(600, 600), diameter_px=40, seed=7)
 SETTINGS = PickSettings(diameter=Length(40, 40, "px"))
+THIRTY = PickSettings(diameter=Length(30, 30, "px"))
 
 
 def sample_of(images, *marks):
@@ -78,6 +80,41 @@ def test_the_beams_edge_is_masked_and_named(plain, fringe_px):
     assert near(kept, np.c_[plain[0][0].x, plain[0][0].y]) > 0.9
     assert near(np.c_[shots[0].x, shots[0].y], kept) > 0.9
     assert "beam" in found.assessment.doubts[0]
+
+
+@pytest.mark.parametrize("seed", [5, 6])
+def test_wide_fringes_do_not_mask_the_lit_side(plain, seed):
+    shot = with_beam_edge(replace(SPECIMEN, seed=seed).micrograph(0), fringe_px=25)
+    assert near(np.c_[shot.x, shot.y], picks(shot.pixels, plain[1])) > 0.9
+
+
+def test_a_few_plain_particles_are_found_among_as_much_ice():
+    specimen = Specimen((720, 720), 30, contrast=4, crowding=0.03)
+    shots = [specimen.micrograph(index, ice_blobs=8) for index in range(4)]
+    assert f1(shots[0], learn_model(sample_of(pixels(shots)), THIRTY)) > 0.7
+
+
+def test_faint_sparse_particles_are_not_taken_for_a_hidden_crowd():
+    specimen = Specimen((800, 800), 30, contrast=0.4, crowding=0.08, seed=3)
+    shots = [specimen.micrograph(index) for index in range(6)]
+    model = learn_model(sample_of(pixels(shots)), THIRTY)
+    found = sum(len(picks(shot.pixels, model)) for shot in shots)
+    assert found == pytest.approx(sum(len(shot.x) for shot in shots), rel=0.4)
+    assert np.mean([f1(shot, model) for shot in shots]) > 0.55
+
+
+@pytest.mark.parametrize("complete", [False, True])
+def test_examples_that_agree_with_the_model_change_no_other_pick(plain, complete):
+    (first, second), model = plain
+    marks = Marks(np.c_[first.x, first.y][: None if complete else 10], complete=complete)
+    taught = learn_model(sample_of(pixels(plain[0]), marks), SETTINGS)
+    assert np.array_equal(picks(second.pixels, taught), picks(second.pixels, model))
+
+
+def test_threads_learn_the_same_model(plain):
+    with threads(3) as each:
+        model = learn_model(replace(sample_of(pixels(plain[0])), each=each), SETTINGS)
+    assert model.appearance.views == pytest.approx(plain[1].appearance.views, abs=1e-3)
 
 
 def test_ice_alone_is_no_particle_and_is_named():
@@ -191,6 +228,14 @@ def test_ten_clicks_on_either_species_give_that_species(data, wanted):
     found = table.loc[table.kept, ["x", "y"]]
     assert near(kinds[wanted][10:][["x", "y"]], found, 4) > 0.85
     assert near(kinds[1 - wanted][["x", "y"]], found, 4) <= 0.1
+
+
+@pytest.mark.parametrize("diameter_px", [170, None])
+def test_a_barrel_is_picked_at_its_middle_and_not_on_three_of_its_rings(data, diameter_px):
+    table = faintly.pick(data / "cryo/unlabelled/t20s.png", diameter_px=diameter_px)
+    # Model-labelled side views, whose rings are 50 px apart.
+    middles = [(376, 775), (608, 799), (867, 552), (658, 651), (742, 188), (611, 235), (204, 759)]
+    assert near(middles, table.loc[table.kept, ["x", "y"]], 20) > 0.7
 
 
 def test_the_carbon_is_masked_and_not_the_hole_where_carbon_fills_the_image(data):

@@ -232,7 +232,7 @@ def test_faint_particles_are_picked_around_a_ball_of_ice_and_not_in_it(data):
     table = faintly.pick(folder / "Ucsf_stack_1142_DW.mrc", diameter_px=30)
     mask = read_stack(folder / "contamination_mask.mrc")[0][0] > 0.5
     x, y = table.loc[table.kept, ["x", "y"]].round().astype(int).to_numpy().T
-    assert len(x) > 150
+    assert len(x) > 250
     assert mask[y, x].mean() < 0.01
     assert ndimage.binary_dilation(mask, iterations=60)[y, x].sum() > 5
 
@@ -240,7 +240,7 @@ def test_faint_particles_are_picked_around_a_ball_of_ice_and_not_in_it(data):
 @pytest.mark.slow
 def test_the_grain_of_a_lone_empty_hole_is_not_taken_for_hidden_particles(data):
     for path in sorted((data / "cryo" / "unlabelled" / "graded" / "empty-ice").glob("*.png")):
-        assert faintly.pick(path, diameter_px=14)["kept"].sum() < 200
+        assert faintly.pick(path, diameter_px=14)["kept"].sum() < 60
 
 
 @pytest.mark.slow
