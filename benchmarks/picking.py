@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 import tifffile
 from harness import DATA, FAINTLY, goal, measure
+from scipy.ndimage import gaussian_filter
 
 import faintly
+from faintly.core.fourier import sum_blocks
 from faintly.cryo.maps.projection import Projector, even_views
 from faintly.cryo.simulation.micrographs import Specimen, built_in_shape, diameter_in_voxels
 from faintly.io.images.mrc import read_stack, write_mrc
@@ -30,6 +32,7 @@ SPECIMENS = {
     "viral": (60, 0.45, 0.55),
     "apoferritin-low-dose": (76, 0.53, 0.58),
 }
+NOISE = {"ribosome": 1.5, "betagal": 1.1, "apoferritin": 1.5, "klh": 1.6}
 LOG = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220)
 AUTOPICK = ("relion_autopick", "--pickname", "autopick", "--shrink", 0, "--lowpass", 20)
 _STARTING = (
@@ -59,6 +62,37 @@ def accuracy(_: Path, quick: bool) -> None:
         others = [scored(name, scale).average_precision for scale in (0.75, 1.25, None)]
         print(f"        diameter x 0.75, x 1.25, left out: {np.round(others, 3)}")
         goal(f"{name}, worst cost of those", result.average_precision - min(others), at_most=0.03)
+
+
+def with_noise(name: str, strength: float) -> tuple[list, pd.DataFrame, float]:
+    """Return a specimen's images, labels and diameter, binned and with white noise added.
+
+    At the particles' scale, the noise is `strength` times all that the image held.
+    """
+    block, rng = round(SPECIMENS[name][0] / 22), np.random.default_rng(1)
+    paths, images = sorted((DATA / "cryo" / name / "images").iterdir()), []
+    diameter_px = SPECIMENS[name][0] / block
+    for path in paths:
+        image = sum_blocks(faintly.read_micrograph(path).pixels, block)
+        noise = rng.standard_normal(image.shape, np.float32)
+        seen = gaussian_filter(image, diameter_px / 10) - gaussian_filter(image, diameter_px)
+        gain = strength * seen.std() / gaussian_filter(noise, diameter_px / 10).std()
+        images.append(image + gain * noise)
+    labels = pd.read_csv(DATA / "cryo" / name / "labels.csv")
+    labels["micrograph"] = labels.micrograph.map({path.name: i for i, path in enumerate(paths)})
+    labels[["x", "y"]] = (labels[["x", "y"]] + 0.5) / block - 0.5
+    return images, labels, diameter_px
+
+
+def fainter(_: Path, quick: bool) -> None:
+    """Real particles at the limit of visibility, from sparse to touching: is the cutoff right?"""
+    for name, strength in list(NOISE.items())[: 1 if quick else None]:
+        images, labels, diameter_px = with_noise(name, strength)
+        shapes = {str(index): image.shape for index, image in enumerate(images)}
+        limits = {"within_px": diameter_px / 4, "border_px": diameter_px, "image_shape": shapes}
+        result = faintly.evaluate(faintly.pick(images, diameter_px=diameter_px), labels, **limits)
+        print(f"{name} with noise: {result.average_precision:.3f} / {result.f1:.3f}")
+        goal("F1 under the best cutoff's", result.best_f1 - result.f1, at_most=0.03)
 
 
 def examples(_: Path, quick: bool) -> None:
@@ -232,8 +266,8 @@ def harder_work(scratch: Path, quick: bool) -> None:
     side, count = (512, 2) if quick else (4096, 10)
     write_mrc(scratch / "map.mrc", built_in_shape(), 5.0)
     for name, diameter, options, least in (
-        ("particles of 41 px", "41px", (), 1),
-        ("a map as reference", "130px", ("--references", "../map.mrc", "--method", "template"), 1),
+        ("particles of 41 px", "41px", (), 27),
+        ("a map as reference", "130px", ("--references", "../map.mrc", "--method", "template"), 4),
     ):
         folder = scratch / diameter
         many = count * (4 if options else 1)
@@ -274,5 +308,14 @@ def references(folder: Path) -> None:
 
 if __name__ == "__main__":
     harness.main(
-        accuracy, examples, methods, junk, faint, speed, compressed, harder_work, super_resolution
+        accuracy,
+        fainter,
+        examples,
+        methods,
+        junk,
+        faint,
+        speed,
+        compressed,
+        harder_work,
+        super_resolution,
     )

@@ -10,7 +10,7 @@ import harness
 import numpy as np
 import pandas as pd
 from harness import DATA, goal
-from picking import SPECIMENS
+from picking import NOISE, SPECIMENS, with_noise
 from scipy.spatial import KDTree
 
 import faintly
@@ -33,11 +33,9 @@ RULES = {
     "a wider scale is tried": {"auto.sizing._WIDER_GAIN": np.inf},
     "side lobes are not learnt": {"auto.learning._SIDE_LOBE_SHARE": -np.inf},
     "half-masked particles are sought": {"auto.sizing._LEFT_SHARE": np.inf},
-    "a few copies are tried wider": {"auto.sizing._SMALL_SAMPLE": 0},
     "seeds go to the middle of a ridge": {"segmentation._RIDGE_BLUR_CELLS": 0.3},
     "rare views are dropped": {"auto.learning._FEWEST_IN_VIEW": 0},
     "faint views get more passes": {"auto.sizing._FAINT_PASSES": 2},
-    "faint views get more windows": {"auto.learning._MOST_FAINT_WINDOWS": 900},
     "low peaks count hidden particles": {"auto.crowding._PER_LOW_EXCESS": 0},
     "small views count hidden particles": {"auto.crowding._PER_CORE": 0},
     "a lone micrograph needs the network": {"auto.crowding._CONFIRMING_DENSITY": 1e-9},
@@ -51,10 +49,10 @@ RULES = {
 }
 
 
-def darkened(shot, share: float):
-    """Put a share of the width under foil that lets a hundredth of the beam through."""
-    lit = np.where(np.arange(shot.pixels.shape[1]) < share * shot.pixels.shape[1], 0.01, 1)
-    mean, seen = shot.pixels.mean(), shot.x >= share * shot.pixels.shape[1]
+def darkened(shot, radius_px: float):
+    """Leave a hole around one corner, in foil that lets a fiftieth of the beam through."""
+    lit = np.where(np.hypot(*np.indices(shot.pixels.shape)) < radius_px, 1, 0.02)
+    mean, seen = shot.pixels.mean(), np.hypot(shot.x, shot.y) < radius_px - 40
     pixels = (mean * lit + (shot.pixels - mean) * lit**0.5).astype(np.float32)
     return replace(shot, pixels=pixels, x=shot.x[seen], y=shot.y[seen])
 
@@ -65,7 +63,8 @@ def picked(path: Path, diameter_px: float | None) -> pd.DataFrame:
 
 def off_the_carbon() -> float:
     """Its left three quarters are carbon."""
-    return 1 - (picked(UNLABELLED / "mostly-carbon.png", 16).x < 384).sum() / 500
+    table = faintly.pick(UNLABELLED / "mostly-carbon.png", diameter_px=16)
+    return (table.x[table.kept] >= 384).mean() if table.kept.any() else 1.0
 
 
 def centred_barrels() -> float:
@@ -97,6 +96,9 @@ def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
     every["stain, told 2/3 of the size"] = images, truth, diameter_px, options | {"diameter_px": 29}
     images, truth, diameter_px, options = every["viral"]
     every["viral, told 3/4 of the size"] = images, truth, diameter_px, options | {"diameter_px": 45}
+    for name, strength in NOISE.items():
+        images, truth, diameter_px = with_noise(name, strength)
+        every[f"{name} with noise"] = images, truth, diameter_px, {"diameter_px": diameter_px}
     usual = Specimen((720, 720), 40)
     faint = Specimen((960, 960), 40, contrast=0.4, crowding=0.4)
     sparse = Specimen((960, 960), 40, contrast=4, crowding=0.03)
@@ -111,7 +113,7 @@ def cases() -> dict[str, tuple[list, pd.DataFrame, float, dict]]:
         "beam": [with_beam_edge(usual.micrograph(i), fringe_px=20) for i in range(3)],
         "ice and carbon": [usual.micrograph(i, ice_blobs=8, carbon=True) for i in range(3)],
         "faint, some empty": [faint.micrograph(i, empty=i > 3) for i in range(6)],
-        "mostly dark": [darkened(usual.micrograph(i), 0.6 * (i == 0)) for i in range(3)],
+        "mostly dark": [darkened(usual.micrograph(i), 500 if i == 0 else 2000) for i in range(3)],
         "sparse among ice": [sparse.micrograph(i, ice_blobs=8) for i in range(4)],
         "faint and crowded": [crowded.micrograph(i) for i in range(6)],
         "barrels": [barrel.micrograph(i) for i in range(3)],

@@ -7,6 +7,15 @@ import pandas as pd
 from harness import DATA, FAINTLY, goal, main, measure
 
 import faintly
+from faintly.model.length import Length
+from faintly.model.marks import Marks
+from faintly.model.picking import PickSettings
+from faintly.store.pick_run import Picks
+from faintly.workflows.pick import pipeline as picking
+from faintly.workflows.pick.function import candidate_table
+from faintly.workflows.pick.options import PickOptions
+from faintly.workflows.pick.sources import Decoded, image_sources
+from faintly.workflows.rank.pipeline import learn_ranking
 
 DIAMETERS_PX = {"ribosome": 56, "betagal": 108, "apoferritin": 76, "klh": 180, "negative-stain": 44}
 
@@ -69,6 +78,34 @@ def klh_side_views(scratch, quick):
         goal(f"{title}, worst example", rates.max(), at_most=0.12)
 
 
+def two_kinds(_, quick):
+    """Ten good marks on side views and ten bad ones on top views, as the review sends them."""
+    paths, labels = sorted((DATA / "cryo/klh/images").iterdir()), labels_of("klh")
+    plan = picking.plan(
+        image_sources(paths), PickOptions(PickSettings(diameter=Length(180, 180, "px")))
+    )
+    model = plan.learn(plan.sources, Decoded())
+    found = {source.name: picking.pick_one(source, model, plan.settings) for source in plan.sources}
+    rates = []
+    for draw in range(1 if quick else 20):
+        clicks = labels.groupby("view").sample(10, random_state=draw)
+        marks = {
+            source.name: Marks(
+                *(own[own.view == view][["x", "y"]].to_numpy() for view in ("side", "top"))
+            )
+            for source in plan.sources
+            if len(own := clicks[clicks.micrograph == source.path.name])
+        }
+        ranking = learn_ranking(plan.sources, lambda source: found[source.name], marks)
+        ranked = [Picks.of(ranking.apply(s, found[s.name], plan.settings)) for s in plan.sources]
+        score = scored(candidate_table(plan.sources, ranked), labels.query("view == 'side'"), "klh")
+        rates.append((score.precision, score.recall))
+    precision, recall = np.transpose(rates)
+    print(f"worst draw: {precision.min():.2f} and {recall.min():.2f}")
+    goal("share of the picks that are side views", precision.mean(), at_least=0.9)
+    goal("share of the side views that are kept", recall.mean(), at_least=0.85)
+
+
 def ten_clicks(scratch, quick):
     """Ten random labels of one micrograph as examples, averaged over three micrographs."""
     print("| Average precision / F1 | auto | and clicks | doglfc | and clicks |")
@@ -127,4 +164,4 @@ def memory(scratch, quick):
 
 
 if __name__ == "__main__":
-    main(self_seeded, klh_side_views, ten_clicks, speed, memory)
+    main(self_seeded, klh_side_views, two_kinds, ten_clicks, speed, memory)

@@ -271,4 +271,4 @@ def test_a_thin_line_is_junk_and_the_particles_beside_it_are_picked():
     image[:, 314:326] -= 1.2
     table = faintly.pick(image, diameter_px=DIAMETER_PX)
     errors(table.loc[table.kept, ["x", "y"]].to_numpy(), points, within_px=8)
-    assert (table.reason[abs(table.x - 320) < 10] == "junk").sum() >= 5
+    assert (table.reason[abs(table.x - 320) < 10] == "junk").mean() > 0.5

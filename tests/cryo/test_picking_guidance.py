@@ -226,7 +226,7 @@ def test_ten_clicks_on_either_species_give_that_species(data, wanted):
     kinds = [pd.read_csv(folder / name) for name in ("labels.csv", "some-small-rings.csv")]
     table = faintly.pick(folder / "images", bright=True, examples=kinds[wanted][:10])
     found = table.loc[table.kept, ["x", "y"]]
-    assert near(kinds[wanted][10:][["x", "y"]], found, 4) > 0.85
+    assert near(kinds[wanted][["x", "y"]], found, 4) >= 0.9
     assert near(kinds[1 - wanted][["x", "y"]], found, 4) <= 0.1
 
 

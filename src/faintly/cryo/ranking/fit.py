@@ -33,7 +33,7 @@ _GENTLE_VARIANCE = 2.0
 # Marks show two kinds if there are so many of each, and so large a share can be told by the rest.
 _FEWEST_OF_A_KIND, _KIND_ACCURACY, _KIND_VARIANCE = 5, 0.85, 200.0
 # AffinityRank's weight then, and what takes back the picks that it adds. From KLH's labels.
-_KIND_SHARE, _KIND_OFFSET = 0.3, -0.3
+_KIND_SHARE, _KIND_OFFSET = 0.3, -0.45
 _JUNK_ANCHORS_PER_MARK = 40
 _CUTOFF_ANCHORS_PER_MARK, _MOST_CUTOFF_ANCHORS = 10, 200
 # The median pick's log odds on the scale of RankOdds, and how unsure one example leaves the cutoff.

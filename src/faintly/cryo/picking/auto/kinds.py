@@ -18,7 +18,7 @@ from faintly.model.picking import Appearance
 
 _FEWEST_MARKS = 3
 _ALIKE = 0.8  # views that correlate this well, at their best angle, show one kind
-_BY_CHANCE = 0.01  # that examples drawn at random would all miss a kind
+_BY_CHANCE = 0.02  # that examples drawn at random would all miss a kind
 _OUTVOTED = 5.0  # times as large a share of the bad marks as of the good
 
 

@@ -37,8 +37,7 @@ from faintly.model.length import Length
 from faintly.model.picking import MARK_REACH, Appearance, Mask
 
 _LEARNING_AREA_PX = 1e6
-# Faint particles need more windows for as clear an average.
-_MOST_WINDOWS, _MOST_FAINT_WINDOWS, _FAINT_LOG_RATIO = 900, 2000, 8.0
+_MOST_WINDOWS = 900
 _FEWEST_IN_VIEW = 12
 _FIRST_ROUNDS, _LATER_ROUNDS = 8, 5
 # In diameters: how close particles usually come, and how close long ones do, side by side.
@@ -89,8 +88,7 @@ def refined(
     if not any(len(peaks.x) for peaks in picks):
         return earlier
     mask = sparing(batch.surveys, picks, earlier.typical_log_ratio)._replace(foil=earlier.mask.foil)
-    most = _MOST_FAINT_WINDOWS if earlier.typical_log_ratio < _FAINT_LOG_RATIO else _MOST_WINDOWS
-    windows, weights = training_set(batch.images(mask), picks, most)
+    windows, weights = training_set(batch.images(mask), picks)
     views = refine_views(views_of(earlier), windows, weights, _LATER_ROUNDS)
     views = recentred(views) if recentre else views
     return replace(
@@ -190,10 +188,10 @@ def rescaled(appearance: Appearance, factor: float, before: Batch, after: Batch)
 
 
 def training_set(
-    images: Sequence[Whitened], picks: Sequence[Peaks], most: int = _MOST_WINDOWS
+    images: Sequence[Whitened], picks: Sequence[Peaks]
 ) -> tuple[FloatArray, FloatArray]:
     """Return the picks' coefficients, best first, and weights that are low in rough places."""
-    picks = _usable(images, picks, most)
+    picks = _usable(images, picks)
     pairs = list(zip(images, picks, strict=True))
     windows = [shifted_coefficients(i.pixels, p.row, p.column, i.diameter_px) for i, p in pairs]
     roughness = np.concatenate([image.roughness[peaks.row, peaks.column] for image, peaks in pairs])
@@ -201,7 +199,7 @@ def training_set(
     return np.concatenate(windows)[order], np.minimum(np.median(roughness) / roughness, 1)[order]
 
 
-def _usable(images: Sequence[Whitened], picks: Sequence[Peaks], most: int) -> list[Peaks]:
+def _usable(images: Sequence[Whitened], picks: Sequence[Peaks]) -> list[Peaks]:
     """Drop picks in junk or cut by the edge, unless that leaves none, and thin out the rest."""
     whole = []
     for image, peaks in zip(images, picks, strict=True):
@@ -209,7 +207,7 @@ def _usable(images: Sequence[Whitened], picks: Sequence[Peaks], most: int) -> li
         sound = (inside_px > 0.4 * image.diameter_px) & _unshadowed(peaks, image.diameter_px)
         whole.append(peaks.take(sound & ~image.ignored[peaks.row, peaks.column]))
     count = sum(len(peaks.x) for peaks in whole)
-    every = -(-count // most)
+    every = -(-count // _MOST_WINDOWS)
     return [peaks.take(slice(None, None, every)) for peaks in whole] if count else list(picks)
 
 

@@ -35,7 +35,6 @@ CLOSE_ENOUGH = 0.08  # a change of scale under this is not worth making
 _TOO_SMALL, _TOO_LARGE = 0.65, 1.4
 _LIKE_OBJECT_SIZES = (0.52, 1.4)
 _WIDER_GAIN = 2.0  # in evidence, for a wider scale to win
-_SMALL_SAMPLE, _WHOLE_GAIN = 100, 1.0  # in square diameters, and in signal
 _STRICT_SHARE = 0.5  # of the evidence that the strict mask must leave, to be used
 _PEELED_SHARE = 0.6  # of an ill-fitting thing's density, at which it is masked
 _FEW_MATCHES = 10  # under this, the network's centres are added to the seed
@@ -65,19 +64,11 @@ class _Idea(NamedTuple):
 
 def learn_particle(sample: Sample, diameter: Length | None) -> Learnt:
     """Find the commonest plain thing of about this diameter, or of any, and learn its views."""
-    start = diameter or _learnt(sample, likeliest_diameter(sample), trust=0.33).diameter
-    best, wider = _learnt(sample, start, trust=1.0), start.scaled(_TOO_LARGE)
-    # From a few copies, part of a long particle is as easily learnt as the whole.
-    if best.appearance and best.batch.area < _SMALL_SAMPLE and sample.fits(wider):
-        other = _learnt(sample, wider, trust=1.15)
-        gain = (
-            other.appearance.signal_sigmas / best.appearance.signal_sigmas
-            if other.appearance
-            else 0
-        )
-        if gain > _WHOLE_GAIN:
-            return other
-    return best
+    if diameter is not None:
+        return _learnt(sample, diameter, trust=1.0)
+    rough = _learnt(sample, likeliest_diameter(sample), trust=0.33)
+    best = _learnt(sample, rough.diameter, trust=1.0)
+    return best if best.appearance else rough  # a seed may fail at a scale where the views hold
 
 
 def _learnt(sample: Sample, start: Length, *, trust: float) -> Learnt:
