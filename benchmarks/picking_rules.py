@@ -20,7 +20,7 @@ from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
 
 LEAST_GAIN, UNLABELLED = 0.005, DATA / "cryo" / "unlabelled"
 # Model-labelled middles of the side views in t20s.png.
-BARRELS = [(376, 775), (608, 799), (867, 552), (658, 651), (742, 188), (611, 235), (204, 759)]
+BARRELS = [(376, 777), (610, 802), (868, 552), (665, 637), (757, 207), (630, 260), (410, 113)]
 # Each rule, as the names under cryo.picking to replace, and what switches it off.
 RULES = {
     "foil fills what its edge cuts off": {"junk._SURE_SHARE": 2},

@@ -234,8 +234,9 @@ def test_ten_clicks_on_either_species_give_that_species(data, wanted):
 def test_a_barrel_is_picked_at_its_middle_and_not_on_three_of_its_rings(data, diameter_px):
     table = faintly.pick(data / "cryo/unlabelled/t20s.png", diameter_px=diameter_px)
     # Model-labelled side views, whose rings are 50 px apart.
-    middles = [(376, 775), (608, 799), (867, 552), (658, 651), (742, 188), (611, 235), (204, 759)]
+    middles = [(376, 777), (610, 802), (868, 552), (665, 637), (757, 207), (630, 260), (410, 113)]
     assert near(middles, table.loc[table.kept, ["x", "y"]], 20) > 0.7
+    assert near([(120, 655), (561, 485)], table.loc[table.kept, ["x", "y"]], 25) == 1  # top views
 
 
 def test_the_carbon_is_masked_and_not_the_hole_where_carbon_fills_the_image(data):

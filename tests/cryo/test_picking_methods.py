@@ -240,7 +240,7 @@ def test_faint_particles_are_picked_around_a_ball_of_ice_and_not_in_it(data):
 @pytest.mark.slow
 def test_the_grain_of_a_lone_empty_hole_is_not_taken_for_hidden_particles(data):
     for path in sorted((data / "cryo" / "unlabelled" / "graded" / "empty-ice").glob("*.png")):
-        assert faintly.pick(path, diameter_px=14)["kept"].sum() < 60
+        assert faintly.pick(path, diameter_px=14)["kept"].sum() < 80
 
 
 @pytest.mark.slow

@@ -20,7 +20,8 @@ SHIFTS = (
 )
 _ROTATIONS = Rotations(VIEW.orders, len(ANGLES_RAD))
 _MOST_VIEWS = 5
-_WINDOWS_PER_VIEW = 20
+# A few windows still get three views, as a top and a side view have no average.
+_WINDOWS_PER_VIEW, _WINDOWS_PER_FIRST_VIEW, _FIRST_VIEWS = 20, 5, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,8 @@ def shifted_functions(diameter_px: float) -> FloatArray:
 def first_views(windows: FloatArray) -> Views:
     """Start from the round average, nudged towards windows of evenly spread ranks."""
     centred = windows[:, 0]
-    count = int(np.clip(len(windows) // _WINDOWS_PER_VIEW, 1, _MOST_VIEWS))
+    fewest = np.clip(len(windows) // _WINDOWS_PER_FIRST_VIEW, 1, _FIRST_VIEWS)
+    count = int(np.clip(len(windows) // _WINDOWS_PER_VIEW, fewest, _MOST_VIEWS))
     average = centred.mean(axis=0) * (VIEW.orders == 0)
     chosen = centred[(np.arange(count) * len(windows)) // count + len(windows) // (4 * count)]
     return Views(average + 0.3 * (chosen - average), np.full(count, 1 / count))

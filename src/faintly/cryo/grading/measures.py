@@ -3,7 +3,6 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy import fft
 
 from faintly.core.fourier import frequencies, sum_blocks, wide_blur
 from faintly.model.arrays import AnyArray, BoolArray, ComplexArray, FloatArray, IntArray
@@ -68,7 +67,7 @@ def _texture(candidates: Candidates) -> tuple[float | None, float | None]:
     if min(len(patches), len(details)) < _FEWEST_FREQUENCIES or not image.any():
         return None, None
     picks = _pick_counts(candidates, block, image.shape)
-    spectrum, of_picks = fft.rfft2([image, (picks - picks.mean()) * clear]).reshape(2, -1)
+    spectrum, of_picks = _rfft2(np.array([image, (picks - picks.mean()) * clear])).reshape(2, -1)
     # Solid particles make patches too, where they happen to gather.
     wide, own = spectrum[patches], of_picks[patches]
     wide -= own * np.vdot(own, wide).real / (np.vdot(own, own).real + 1e-12)
@@ -77,6 +76,12 @@ def _texture(candidates: Candidates) -> tuple[float | None, float | None]:
     swing = 2 * abs(np.mean((log_power - log_power.mean()) * turns))
     mottling = (np.median(np.abs(wide)) / (np.median(np.abs(spectrum[particles])) + 1e-12)) ** 2
     return mottling, np.exp(2 * swing)
+
+
+def _rfft2(images: FloatArray) -> ComplexArray:
+    from scipy import fft  # far faster than NumPy's, but the report must not wait for its import
+
+    return fft.rfft2(images)
 
 
 def _pick_counts(candidates: Candidates, block: int, shape: tuple[int, ...]) -> FloatArray:
@@ -129,7 +134,7 @@ def _ice_ring(pixels: AnyArray, pixel_size_a: float | None) -> float | None:
     tiles: FloatArray = np.array([strip[:, left : left + _TILE_PX] for left in lefts], np.float32)
     if not np.isfinite(tiles).all():
         return None
-    power = (np.abs(fft.rfft2(tiles)) ** 2).sum(axis=0)
+    power = (np.abs(_rfft2(tiles)) ** 2).sum(axis=0)
     per_a = frequencies((_TILE_PX, _TILE_PX)) / pixel_size_a
     bands = [
         (per_a >= 1 / b) & (per_a <= 1 / a) for a, b in (_RING_A, _BELOW_RING_A, _ABOVE_RING_A)

@@ -1,7 +1,6 @@
 """Say, in the user's words, why what was learnt may be wrong."""
 
 from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 
@@ -22,32 +21,30 @@ from faintly.model.length import Length
 from faintly.model.picking import Mask
 
 _CONTRAST_MICROGRAPHS = 3
-_OTHER_CONTRAST_RATIO, _OTHER_CONTRAST_COUNT = 3.0, 8
+_MORE, _FAR_MORE, _SOME_MORE = 1.5, 3.0, 5  # two ratios and a count, of what the network sees
 _LIKE_SIZES = (0.6, 1.6)  # working diameters over the given one, for a particle of that size
 _FEW_PARTICLES = 3
 _SPARSE = 0.08  # particles in each square diameter
-_PLAIN_SIGMAS, _PLAINER = 4.5, 1.2
+_PLAINER = 1.15
 _NOTABLE_SHARE = 0.01
 
 
 def refuse_other_contrast(sample: Sample, learnt: Learnt, given: Length | None) -> None:
-    """Refuse to pick halos, if the network sees far more particles in the negated images."""
+    """Refuse to pick halos, if the negated images hold more particles, and plainer ones."""
     surveys = learnt.batch.surveys[:_CONTRAST_MICROGRAPHS]
-    own, area = sum(map(network_count, surveys)), Batch(surveys).area
-    opposite = list(sample.each(survey, (negated(each.prepared) for each in surveys)))
-    few = Sample(sample.members[:_CONTRAST_MICROGRAPHS], not sample.bright, sample.each)
-    other_way = cache(partial(learn_particle, few, given))
-    # Halos are at the wrong scale, too.
-    unsized = given is None and own < _SPARSE * area
-    if unsized and _signal(other_way()) > max(_signal(learnt), _PLAIN_SIGMAS):
-        opposite = list(other_way().batch.surveys)
-    other = sum(map(network_count, opposite))
-    # The gaps in a crowd can pass for a few particles, but have no shape to learn.
-    if other > _OTHER_CONTRAST_RATIO * own + _OTHER_CONTRAST_COUNT and (
-        other > _SPARSE * area or _signal(other_way()) > FAINT_SIGMAS
-    ):
-        shade, remedy = ("darker", "Leave out") if sample.bright else ("lighter", "Give")
-        raise UsageError(f"The particles are {shade} than the background. {remedy} `bright=True`.")
+    opposite = sample.each(survey, (negated(each.prepared) for each in surveys))
+    own, other = (sum(map(network_count, each)) for each in (surveys, opposite))
+    if other <= _FAR_MORE * own + _SPARSE * Batch(surveys).area + _SOME_MORE:
+        if given and learnt.appearance and other <= _MORE * own + _SOME_MORE:
+            return
+        # Halos set the wrong scale, and a crowd's gaps pass for a few particles with no shape.
+        few = Sample(sample.members[:_CONTRAST_MICROGRAPHS], not sample.bright, sample.each)
+        other_way = learn_particle(few, given)
+        other = max(other, sum(map(network_count, other_way.batch.surveys)))
+        if other <= _MORE * own + _SOME_MORE or _signal(other_way) <= _PLAINER * _signal(learnt):
+            return
+    shade, remedy = ("darker", "Leave out") if sample.bright else ("lighter", "Give")
+    raise UsageError(f"The particles are {shade} than the background. {remedy} `bright=True`.")
 
 
 def model_doubts(sample: Sample, learnt: Learnt, given: Length | None) -> tuple[str, ...]:

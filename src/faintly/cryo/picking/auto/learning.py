@@ -38,7 +38,7 @@ from faintly.model.picking import MARK_REACH, Appearance, Mask
 
 _LEARNING_AREA_PX = 1e6
 _MOST_WINDOWS = 900
-_FEWEST_IN_VIEW = 12
+_FEWEST_IN_VIEW, _RARE_SHARE = 12, 0.08  # a view under both is dropped
 _FIRST_ROUNDS, _LATER_ROUNDS = 8, 5
 # In diameters: how close particles usually come, and how close long ones do, side by side.
 _SPACING, _CLOSEST = 0.7, 0.55
@@ -102,7 +102,7 @@ def refined(
 
 def without_rare_views(appearance: Appearance, count: int) -> Appearance:
     """Drop the views that few of `count` picks made. They memorise those, and often are junk."""
-    kept = appearance.shares >= min(_FEWEST_IN_VIEW / max(count, 1), appearance.shares.max() / 2)
+    kept = appearance.shares >= min(_FEWEST_IN_VIEW / max(count, 1), _RARE_SHARE)
     views, shares = appearance.views[kept], appearance.shares[kept]
     return replace(
         appearance, views=views, shares=shares / shares.sum(), unwanted=appearance.unwanted[kept]

@@ -173,7 +173,7 @@ def _correction(
     terms: FloatArray, log_odds: FloatArray, mark: IntArray, complete: bool
 ) -> FloatArray:
     """Return what to add to the log odds for each term: a constant, then the features."""
-    likely = terms[log_odds > min(0, np.quantile(log_odds, 0.9)), 1:]
+    likely = terms[log_odds > min(0, float(np.quantile(log_odds, 0.9))), 1:]
     deviations = np.r_[_LEVEL_DEVIATION, _FEATURE_DEVIATION / (likely.std(axis=0) + 0.02)]
     # Marks are no fair sample unless they are complete, so the rest hold on to their odds.
     anchor = 0 if complete else _ANCHOR_WEIGHT / max(expit(log_odds).sum(), _ANCHOR_WEIGHT)
