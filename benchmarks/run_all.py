@@ -6,17 +6,19 @@ import time
 from pathlib import Path
 
 TOPICS = (
-    *(
-        "traced",
-        "movies",
-        "transport",
-        "channels",
-        "picking",
-        "picking_rules",
-        "ranking",
-        "classes",
-    ),
-    *("maps", "formats", "review", "scale", "commands"),
+    "traced",
+    "movies",
+    "transport",
+    "channels",
+    "picking",
+    "picking_rules",
+    "ranking",
+    "classes",
+    "maps",
+    "formats",
+    "review",
+    "scale",
+    "commands",
 )
 
 if __name__ == "__main__":
