@@ -17,6 +17,8 @@ import faintly
 from faintly.cryo.picking.auto.scoring import JUNK_WEIGHTS, Features
 from faintly.cryo.simulation.micrographs import Specimen
 from faintly.cryo.simulation.shadows import with_beads, with_beam_edge
+from faintly.io.images.mrc import read_stack
+from faintly.model.picking import Mask
 
 LEAST_GAIN, UNLABELLED = 0.005, DATA / "cryo" / "unlabelled"
 # Model-labelled middles of the side views in t20s.png.
@@ -24,6 +26,9 @@ BARRELS = [(376, 777), (610, 802), (868, 552), (665, 637), (757, 207), (630, 260
 # Each rule, as the names under cryo.picking to replace, and what switches it off.
 RULES = {
     "foil fills what its edge cuts off": {"junk._SURE_SHARE": 2},
+    "what junk encloses is masked": {"junk._POCKET_SHARE": 0},
+    "faint seeds are sought under a strict mask": {"auto.sizing.STRICT": Mask()},
+    "what does not fit is masked": {"auto.sizing._beneath": lambda *_: None},
     "the network proposes": {"auto.search._NETWORK_LOG_ODDS": 99},
     "the round average shares the score": {"auto.search._ROUND_WEIGHT": 0},
     "the round average centres": {"auto.search._polished": lambda peaks, *_: peaks},
@@ -72,13 +77,25 @@ def centred_barrels() -> float:
     return np.mean([KDTree(points).query(BARRELS)[0] < 20 for points in found])
 
 
+def off_the_ice() -> float:
+    folder = UNLABELLED / "ice-ball"
+    mask = read_stack(folder / "contamination_mask.mrc")[0][0] > 0.5
+    x, y = picked(folder / "Ucsf_stack_1142_DW.mrc", 30).round().astype(int).to_numpy().T
+    return 1 - mask[y, x].mean() if len(x) else 0.0
+
+
 def left_empty() -> float:
     holes = sorted((UNLABELLED / "graded" / "empty-ice").glob("*.png"))
     return 1 - np.mean([len(picked(path, 14)) for path in holes]) / 500
 
 
 # Images with no labels. A full one would have some 500 picks.
-UNSCORED = {"t20s": centred_barrels, "mostly carbon": off_the_carbon, "empty holes": left_empty}
+UNSCORED = {
+    "t20s": centred_barrels,
+    "mostly carbon": off_the_carbon,
+    "empty holes": left_empty,
+    "ice ball": off_the_ice,
+}
 
 
 @cache

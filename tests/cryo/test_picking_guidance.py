@@ -239,6 +239,15 @@ def test_a_barrel_is_picked_at_its_middle_and_not_on_three_of_its_rings(data, di
     assert near([(120, 655), (561, 485)], table.loc[table.kept, ["x", "y"]], 25) == 1  # top views
 
 
+@pytest.mark.slow
+def test_a_few_faint_examples_are_averaged_and_not_memorised(data):
+    folder = data / "cryo/apoferritin-low-dose"
+    labels, path = pd.read_csv(folder / "labels.csv"), min((folder / "images").iterdir())
+    labels = labels[labels.micrograph == path.name]
+    table = faintly.pick(path, diameter_px=76, examples=labels.sample(20, random_state=0))
+    assert faintly.evaluate(table, labels, within_px=19, border_px=76).f1 > 0.4
+
+
 def test_the_carbon_is_masked_and_not_the_hole_where_carbon_fills_the_image(data):
     image = faintly.read_micrograph(data / "cryo/unlabelled/mostly-carbon.png").pixels
     settings = PickSettings(diameter=Length(16, 16, "px"))

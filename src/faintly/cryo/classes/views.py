@@ -20,8 +20,7 @@ SHIFTS = (
 )
 _ROTATIONS = Rotations(VIEW.orders, len(ANGLES_RAD))
 _MOST_VIEWS = 5
-# A few windows still get three views, as a top and a side view have no average.
-_WINDOWS_PER_VIEW, _WINDOWS_PER_FIRST_VIEW, _FIRST_VIEWS = 20, 5, 3
+_WINDOWS_PER_VIEW = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +58,9 @@ def shifted_functions(diameter_px: float) -> FloatArray:
     return np.array([down @ functions @ right.T for down, right in moves])
 
 
-def first_views(windows: FloatArray) -> Views:
+def first_views(windows: FloatArray, fewest: int) -> Views:
     """Start from the round average, nudged towards windows of evenly spread ranks."""
     centred = windows[:, 0]
-    fewest = np.clip(len(windows) // _WINDOWS_PER_FIRST_VIEW, 1, _FIRST_VIEWS)
     count = int(np.clip(len(windows) // _WINDOWS_PER_VIEW, fewest, _MOST_VIEWS))
     average = centred.mean(axis=0) * (VIEW.orders == 0)
     chosen = centred[(np.arange(count) * len(windows)) // count + len(windows) // (4 * count)]

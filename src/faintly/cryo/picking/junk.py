@@ -29,7 +29,7 @@ _BANK_CELLS = 4  # how far from an edge its two sides are judged
 _SURE_SHARE = 0.8  # of a region's bank that must be foil, for the whole region to be
 _POCKET_SHARE = 0.06  # of the open area, under which a patch that junk cuts off is junk too
 _KEPT_DETAIL_SIGMAS = 2.0
-SEARCH_DIAMETER_PX = 14
+SEARCH_DIAMETER_PX = 14  # the least that holds the views' six cycles to a diameter
 
 
 @dataclass(frozen=True, eq=False)

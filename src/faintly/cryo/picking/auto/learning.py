@@ -72,11 +72,15 @@ def batch_of(sample: Sample, diameter: Length, area_px: float = _LEARNING_AREA_P
     return Batch(list(sample.each(survey, sample.middles(diameter, area_px))), sample.each)
 
 
-def first_appearance(batch: Batch, picks: Sequence[Peaks], *, foil: bool = True) -> Appearance:
+def first_appearance(
+    batch: Batch, picks: Sequence[Peaks], *, foil: bool = True, fewest_views: int = 1
+) -> Appearance:
     """Average some picks into views, from no earlier idea of them."""
     mask = sparing(batch.surveys, picks, 0)._replace(foil=foil)
     windows, weights = training_set(batch.images(mask), picks)
-    views = recentred(refine_views(first_views(windows), windows, weights, _FIRST_ROUNDS))
+    views = recentred(
+        refine_views(first_views(windows, fewest_views), windows, weights, _FIRST_ROUNDS)
+    )
     none = np.zeros(len(views.shares), bool)
     return Appearance(round_average(views), views.coefficients, views.shares, none, mask)
 

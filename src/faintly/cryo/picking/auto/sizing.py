@@ -38,6 +38,8 @@ _WIDER_GAIN = 2.0  # in evidence, for a wider scale to win
 _STRICT_SHARE = 0.5  # of the evidence that the strict mask must leave, to be used
 _PEELED_SHARE = 0.6  # of an ill-fitting thing's density, at which it is masked
 _FEW_MATCHES = 10  # under this, the network's centres are added to the seed
+# Few seeds are plain ones, and still get several views: a top and a side view have no average.
+_FEWEST_VIEWS, _SEEDS_PER_VIEW = 3, 5
 _MASKED_SHARE = 0.5  # of the plainest matches, above which the mask itself is in question
 # This mask leaves under 0.3 of the matches in simulated ice alone, and over 0.6 among particles.
 _SURE_DIRT, _LEFT_SHARE = Mask(2.5), 0.45
@@ -180,9 +182,10 @@ def _idea(batch: Batch, seed: Evidence, *, add: bool = True) -> _Idea | None:
         snapped(*pair, add=len(heights) < _FEW_MATCHES and add)
         for pair in zip(picks, batch.surveys, strict=True)
     ]
+    fewest = int(np.clip(_count(picks) // _SEEDS_PER_VIEW, 1, _FEWEST_VIEWS))
     # What only the network saw stands out little.
     heights = np.pad(heights, (0, max(_count(picks) - len(heights), 0)))
-    appearance = first_appearance(batch, picks)
+    appearance = first_appearance(batch, picks, fewest_views=fewest)
     # The plainest views will take over as learning goes on, so it is their size that counts.
     power = appearance.shares * (appearance.views**2).sum(axis=1) + 1e-9
     return _Idea(appearance, size_of(replace(appearance, shares=power)), heights, seed.excess)

@@ -9,6 +9,7 @@ from scipy.special import expit
 from faintly.core.peaks import Peaks
 from faintly.core.scores import precision_recall
 from faintly.cryo.classes.views import VIEW
+from faintly.cryo.picking.auto.assessment import FAINT_SIGMAS
 from faintly.cryo.picking.auto.exclusion import softplus
 from faintly.cryo.picking.auto.kinds import with_kinds
 from faintly.cryo.picking.auto.learning import (
@@ -54,7 +55,7 @@ def taught(sample: Sample, own: Learnt, given: Length | None) -> Learnt:
     """Improve on what was learnt without the marks, which the sample's members carry."""
     best, marks = own, sample.marks
     if (count := sum(len(each.good) for each in marks)) >= _FEWEST_EXAMPLES:
-        best, seeded = _sparing_examples(own, marks), _from_examples(sample, given)
+        best, seeded = _sparing_examples(_confirmed(own), marks), _from_examples(sample, given)
         _check_alike(seeded, marks)
         # Views that were made from the examples match them a little too well.
         margin = 1 + max(_SEEDED_MARGIN / count**0.5, _LEAST_MARGIN)
@@ -64,6 +65,15 @@ def taught(sample: Sample, own: Learnt, given: Length | None) -> Learnt:
         return best
     appearance = with_kinds(best.batch, best.appearance, marks)
     return best._replace(appearance=_with_cutoff(best.batch, appearance, marks))
+
+
+def _confirmed(learnt: Learnt) -> Learnt:
+    """Count faint particles in full, now that the user has said that there are some."""
+    appearance = learnt.appearance
+    if not appearance or appearance.confirmed or appearance.signal_sigmas > FAINT_SIGMAS:
+        return learnt
+    believed = replace(appearance, confirmed=True)
+    return learnt._replace(appearance=calibrated(learnt.batch, believed)[1])
 
 
 def _check_alike(learnt: Learnt, marks: Sequence[Marks]) -> None:
