@@ -17,6 +17,8 @@ _LEAST_POWER = 4.0  # whitened; a window matches a weaker class by under two dev
 _LEAST_POWER_ALONE = 30.0
 _FAINTEST = 0.25  # of the typical class's power
 _WEAK_AND_BLURRED = 0.5  # of both its power and its resolution, in cycles
+# An average of fewer members is blurred whatever they are, by this power of their number.
+_SMALL_CLASS, _BLURRING = 25, 0.3
 _ROUND = 0.45  # the share of a blob's power that no rotation changes
 _FILLED = 0.4  # of its peak, in a blob's middle
 _SMOOTH = 0.85  # of the typical class's mean frequency
@@ -72,6 +74,7 @@ def reasons(
     unlike = (density > _GLARING * detail) | (mass > _OTHER_MASS) | (mass < 1 / _OTHER_MASS)
     smooth_blob = is_round & (shape.middle > _FILLED) & (detail < _SMOOTH) & unlike
     furthest = np.maximum(shape.offset_diameters, shift_px / diameter_px)
+    sharpness = cycles / typical(cycles) / np.clip(count / _SMALL_CLASS, 0.01, 1) ** _BLURRING
     faults = [
         (EMPTY, count == 0),
         (NOISE, ~real | (power < _FAINTEST * typical(power))),
@@ -79,7 +82,7 @@ def reasons(
         (EDGE, shape.unbroken > max(typical(shape.unbroken), 0) + _UNBROKEN),
         (ICE, np.minimum(density, mass) > _GLARING),
         (OFF_CENTRE, furthest > _FURTHEST_DIAMETERS),
-        (NOISE, np.maximum(cycles / typical(cycles), power / typical(power)) < _WEAK_AND_BLURRED),
+        (NOISE, np.maximum(sharpness, power / typical(power)) < _WEAK_AND_BLURRED),
     ]
     return [next((why for why, has in faults if has[k]), "") for k in range(len(count))]
 
