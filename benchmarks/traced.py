@@ -1,6 +1,7 @@
 """Tracking real movies and kymographs, scored against model-labelled traces."""
 
 import json
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -85,6 +86,21 @@ def measures(images):
     return row["motile_fraction"], row["run_length_px"]
 
 
+def mirrored(folder, quick):
+    """The mean F with space, time or both reversed too, as one join can move a score by 0.08."""
+    for name in list(GOALS)[-1 if quick else 0 :]:
+        images, scores = pixels(name), []
+        for time, space in product((1, -1), repeat=2):
+            tracks = track(images[::time, ..., ::space])
+            for column, step, size in (
+                ("frame", time, len(images)),
+                ("x", space, images.shape[-1]),
+            ):
+                tracks[column] = tracks[column] if step > 0 else size - 1 - tracks[column]
+            scores.append(score(tracks, DATA / "live" / "traced" / name)["F"])
+        print(f"{name}: {np.mean(scores):.3f}, from {min(scores):.3f} to {max(scores):.3f}")
+
+
 def backwards(folder, quick):
     """Play each movie backwards: its measures should stay the same."""
     movies = {name: pixels(name) for name in list(GOALS)[: 1 if quick else 3]}
@@ -99,4 +115,4 @@ def backwards(folder, quick):
 
 
 if __name__ == "__main__":
-    main(accuracy, backwards)
+    main(accuracy, mirrored, backwards)

@@ -21,7 +21,7 @@ _GAP_PER_NODE = 5  # frames that may be bridged, for each node of the shorter tr
 _SLACK, _STANDING = 5.0, 0.5
 _LONGEST_UNSEEN = 15  # frames in plain view, whatever the odds
 # Real objects keep their brightness better than the simulated ones. Chosen on the traced data.
-_ALIKE, _UNLIKE_COST = 0.3, 2.0  # a difference of log heights; the log odds for each unit more
+_ALIKE, _UNLIKE_COST = 0.15, 2.0  # a difference of log heights; the log odds for each unit more
 _BATCH_PAIRS = 10_000
 _USUAL_PAIRS = 32  # for each tail
 _AHEAD = HORIZONS_FRAMES[3:]

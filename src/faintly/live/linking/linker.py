@@ -19,11 +19,11 @@ class Round(NamedTuple):
     least_odds: float  # a log
 
 
-# These numbers were chosen on simulated movies and on the traced real data together.
+# These numbers were chosen on simulated movies and on the traced real data, also mirrored.
 # Long tracklets go first: the scraps that a crossing leaves may belong to either object.
-ROUNDS = [Round(1, 1, 3), Round(4, 12, 2), Round(1, 4, 1.5), Round(3, 48, -1), Round(1, 48, -3)]
+ROUNDS = [Round(1, 1, 3), Round(4, 12, 2), Round(1, 4, 1.5), Round(3, 48, -2), Round(1, 48, -3)]
 _PLAIN_ODDS, _PLAIN_ROOM = 1.0, 0.7  # for steps that need no judging; room is in lengths
-_UNLIKE = 0.4  # a change in the log of the height
+_UNLIKE = 0.3  # a change in the log of the height
 _DOUBTFUL = 0.35  # the probability at which a node adds nothing to a track's evidence
 _REAL = 2.5  # the evidence that a track needs
 _BATCH_PAIRS = 3000
