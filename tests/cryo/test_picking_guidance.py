@@ -248,6 +248,16 @@ def test_a_few_faint_examples_are_averaged_and_not_memorised(data):
     assert faintly.evaluate(table, labels, within_px=19, border_px=76).f1 > 0.4
 
 
+@pytest.mark.slow
+def test_clicks_that_happen_to_miss_a_view_do_not_drop_it(data):
+    folder = data / "cryo/ribosome"
+    labels = pd.read_csv(folder / "labels.csv")
+    first = labels[labels.micrograph == labels.micrograph.min()]
+    clicks = first.sample(frac=1, random_state=0)[:20]
+    table = faintly.pick(folder / "images", diameter_px=56, examples=clicks)
+    assert scored(table, folder, 56).recall > 0.95
+
+
 def test_the_carbon_is_masked_and_not_the_hole_where_carbon_fills_the_image(data):
     image = faintly.read_micrograph(data / "cryo/unlabelled/mostly-carbon.png").pixels
     settings = PickSettings(diameter=Length(16, 16, "px"))

@@ -17,14 +17,19 @@ from faintly.model.marks import BAD, GOOD, Marks
 from faintly.model.picking import Appearance
 
 _FEWEST_MARKS = 3
-_ALIKE = 0.8  # views that correlate this well, at their best angle, show one kind
+# Views that correlate this well, at their best angle, show one kind: where bad marks say which is
+# unwanted, and where only the lack of examples does.
+_ALIKE, _RELATED = 0.8, 0.5
 _BY_CHANCE = 0.02  # that examples drawn at random would all miss a kind
-_OUTVOTED = 5.0  # times as large a share of the bad marks as of the good
+_OUTVOTED = 5.0  # times as many bad marks as good ones, in number and in share
 
 
 def with_kinds(batch: Batch, appearance: Appearance, marks: Sequence[Marks]) -> Appearance:
     """Turn against the views that bad marks show, or that the examples plainly avoid."""
-    found = marked_matches(batch, appearance, marks)
+    # Each micrograph favours some views, so only the marked ones say what clicks would hit.
+    found = [each for each in marked_matches(batch, appearance, marks) if each.mark.any()]
+    if not found:
+        return appearance
     picked = np.concatenate([each.log_odds > appearance.cutoff_log_odds for each in found])
     view, mark = (
         np.concatenate([getattr(f, name) for f in found])[picked] for name in ("view", "mark")
@@ -45,11 +50,11 @@ def with_kinds(batch: Batch, appearance: Appearance, marks: Sequence[Marks]) -> 
 
 def _outvoted(likeness: FloatArray, good: IntArray, bad: IntArray, every: IntArray) -> BoolArray:
     """Judge each view together with those that are like it."""
-    alike = likeness > _ALIKE
+    alike = likeness > (_ALIKE if bad.any() else _RELATED)
     good_share, bad_share, share = (alike @ n / max(n.sum(), 1) for n in (good, bad, every))
     shunned = (alike @ bad >= _FEWEST_MARKS) & (bad_share > _OUTVOTED * good_share)
     avoided = (good_share < share / (2 * _OUTVOTED)) & ((1 - share) ** good.sum() < _BY_CHANCE)
-    unwanted = shunned & (alike @ bad > alike @ good) | avoided
+    unwanted = shunned & (alike @ bad > _OUTVOTED * (alike @ good)) | avoided
     # Once the user is seen to choose among kinds, a kind that has no example is not wanted.
     return (unwanted | unwanted.any() & (alike @ good == 0)) & (good < good.max())
 

@@ -46,7 +46,7 @@ _LEVEL_DEVIATION, _FEATURE_DEVIATION = 1.0, 0.25
 _WORTH_FREEING = 4.0  # nats that the features' weights must gain over the constant alone
 # What complete labels' correction must gain in F1, as it suits their own micrographs best: a
 # constant, and a term over the root of their number.
-_LEAST_GAIN, _CHANCE_GAIN = 0.01, 0.25
+_LEAST_GAIN, _CHANCE_GAIN = 0.03, 0.25
 _ONE_KIND_LOG_ODDS = 1.2
 _ANCHOR_WEIGHT = 60.0  # all unmarked matches together count as this many marks
 
