@@ -36,6 +36,7 @@ NOISE = {"ribosome": 1.5, "betagal": 1.1, "apoferritin": 1.5, "klh": 1.6}
 LOG = ("--LoG", "--LoG_diam_min", 180, "--LoG_diam_max", 220)
 AUTOPICK = ("relion_autopick", "--pickname", "autopick", "--shrink", 0, "--lowpass", 20)
 _STARTING = (
+    "import os; os.environ['ORT_DISABLE_TELEMETRY'] = '1'; "
     "import onnxruntime, faintly.cli.app, faintly.workflows.pick.run, "
     "faintly.cryo.picking.auto.modelling"
 )

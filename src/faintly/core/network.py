@@ -1,5 +1,6 @@
 """Run one of the networks that ship with the package."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,11 @@ def run_network(path: Path, *inputs: AnyArray) -> list[FloatArray]:
 
 @cache
 def _session(path: Path) -> Any:
+    # By default it keeps an identifier in the home folder, and reports to its makers as it loads.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
+    onnxruntime.disable_telemetry_events()  # for the builds that ignore the variable
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
