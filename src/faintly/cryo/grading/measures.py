@@ -21,10 +21,8 @@ _TILE_PX, _TILES, _LEVEL_ROWS = 128, 4, 12
 
 def measure(micrograph: Micrograph, candidates: Candidates, source: MicrographSource) -> Measures:
     """Return what can be told of a picked micrograph's quality without the others."""
-    seen, junk_fraction = (
-        candidates.assessment,
-        np.count_nonzero(candidates.junk) / candidates.junk.size,
-    )
+    seen = candidates.assessment
+    junk_fraction = np.count_nonzero(candidates.junk) / candidates.junk.size
     height, width = candidates.image.full_shape
     clear_area = max((1 - junk_fraction) * height * width / candidates.diameter_px**2, 1)
     picks = seen.picks if seen else int(_picked(candidates).sum())

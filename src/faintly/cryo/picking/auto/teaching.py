@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from faintly.core.peaks import Peaks
-from faintly.core.scores import precision_recall
+from faintly.core.scores import precision_recall, ratio
 from faintly.cryo.classes.views import VIEW
 from faintly.cryo.picking.auto.assessment import FAINT_SIGMAS
 from faintly.cryo.picking.auto.exclusion import softplus
@@ -28,7 +28,7 @@ from faintly.cryo.picking.auto.sizing import CLOSE_ENOUGH, Learnt
 from faintly.cryo.picking.junk import STRICT, sparing
 from faintly.cryo.picking.sample import Sample
 from faintly.errors import UsageError
-from faintly.model.arrays import FloatArray, IntArray
+from faintly.model.arrays import BoolArray, FloatArray, IntArray
 from faintly.model.length import Length
 from faintly.model.marks import BAD, GOOD, Marks
 from faintly.model.picking import Appearance, Mask
@@ -198,13 +198,12 @@ def _correction(
 
 def _gain(above_cutoff: FloatArray, corrected: FloatArray, mark: IntArray) -> float:
     """Return how much higher F1 is among the marked matches, once their odds are corrected."""
-    before, after = (
-        2
-        * np.sum(kept & (mark == GOOD))
-        / max(np.sum(kept & (mark != 0)) + np.sum(mark == GOOD), 1)
-        for kept in (above_cutoff > 0, corrected > best_cutoff(corrected))
-    )
-    return float(after - before)
+
+    def f1(kept: BoolArray) -> float:
+        picks, good = kept & (mark != 0), mark == GOOD
+        return ratio(2 * np.sum(picks & good), picks.sum() + good.sum())
+
+    return f1(corrected > best_cutoff(corrected)) - f1(above_cutoff > 0)
 
 
 def _logistic_fit(
